@@ -1,0 +1,43 @@
+// Views of numpy arrays. An array of the wrong type or layout is refused, never copied.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include "kernridge/base/errors.hpp"
+#include "kernridge/base/monitor.hpp"
+#include "kernridge/kernels/points.hpp"
+
+namespace kernridge::bindings {
+
+namespace py = pybind11;
+
+// Each throws ValueError unless given float64 of the right dimension.
+ConstView as_view(const py::array& matrix);
+View as_writable(py::array& matrix);
+Vector as_vector(const py::array& vector);
+
+// From a C-ordered array, or from (values, features, row starts, dimension) for sparse rows.
+Points as_points(py::handle points);
+
+py::array new_matrix(Index rows, Index cols);
+py::array to_numpy(const Matrix& matrix);
+py::array to_numpy(const Vector& vector);
+
+// Runs Python's signal handlers and progress hook, and rethrows what they raise.
+void listen(const Stage* stage);
+
+// Runs `work` without the GIL, and lets Ctrl-C stop it.
+template <class Work>
+auto interruptible(const Work& work) {
+  const py::gil_scoped_release release;
+  const Monitor monitor(listen);
+  return work();
+}
+
+void bind_runtime(py::module_& module);
+void bind_linalg(py::module_& module);
+void bind_kernels(py::module_& module);
+void bind_solvers(py::module_& module);
+
+}  // namespace kernridge::bindings

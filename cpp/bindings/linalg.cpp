@@ -1,0 +1,78 @@
+#include <pybind11/stl.h>
+
+#include "conversions.hpp"
+#include "kernridge/linalg/cholesky.hpp"
+#include "kernridge/linalg/inverse.hpp"
+#include "kernridge/linalg/matmul.hpp"
+#include "kernridge/linalg/symmetric_products.hpp"
+#include "kernridge/linalg/triangular.hpp"
+#include "kernridge/solvers/ridge_system.hpp"
+
+namespace kernridge::bindings {
+namespace {
+
+using Factor = LowerMatrix<double>;
+
+template <class Build>
+std::optional<Factor> factored(double smallest_pivot, const Build& build) {
+  return interruptible([&]() -> std::optional<Factor> {
+    Factor a = build();
+    if (!factor_in_place(a, smallest_pivot)) return std::nullopt;
+    return a;
+  });
+}
+
+template <Sweep Direction>
+py::array solved(const Factor& factor, const py::array& columns) {
+  const ConstView b = as_view(columns);
+  require(b.rows() == factor.size(), "the right-hand side does not match the factor");
+  py::array result = new_matrix(b.rows(), b.cols());
+  View x = as_writable(result);
+  interruptible([&] {
+    x.transpose() = b.transpose();
+    solve_in_place(factor, x, Direction);
+  });
+  return result;
+}
+
+}  // namespace
+
+void bind_linalg(py::module_& module) {
+  py::class_<Factor>(module, "Factor", py::module_local())
+      .def("solve", solved<Sweep::both>)
+      .def("whiten", solved<Sweep::forward>)
+      .def("log_determinant", log_determinant)
+      .def("inverse_diagonal",
+           [](const Factor& factor) {
+             return to_numpy(interruptible([&] { return inverse_diagonal(factor); }));
+           })
+      .def("inverse", [](const Factor& factor) {
+        py::array result = new_matrix(factor.size(), factor.size());
+        const View out = as_writable(result);
+        interruptible([&] { inverse(factor, out); });
+        return result;
+      });
+
+  module.def("factor_dense", [](const py::array& matrix, double smallest_pivot) {
+    const ConstView a = as_view(matrix);
+    require(a.rows() == a.cols(), "only a square matrix can be factored");
+    return factored(smallest_pivot, [&] { return to_tiles(a); });
+  });
+
+  module.def("factor_kernel", [](const Kernel& kernel, py::handle points, const py::array& ridge) {
+    const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
+    require(system.ridge.size() == system.size(), "there must be one ridge for each point");
+    return factored(0, [&] { return system.build<double>(); });
+  });
+
+  module.def("matmul", [](const py::array& left, const py::array& right) {
+    const ConstView a = as_view(left), b = as_view(right);
+    require(a.cols() == b.rows(), "the factors do not match");
+    py::array result = new_matrix(a.rows(), b.cols());
+    const View out = as_writable(result);
+    interruptible([&] { matmul(out, Update::assign, a, b); });
+    return result;
+  });
+}
+
+}  // namespace kernridge::bindings

@@ -1,0 +1,8 @@
+#include "conversions.hpp"
+
+PYBIND11_MODULE(KERNRIDGE_MODULE, module) {
+  kernridge::bindings::bind_runtime(module);
+  kernridge::bindings::bind_kernels(module);
+  kernridge::bindings::bind_linalg(module);
+  kernridge::bindings::bind_solvers(module);
+}

@@ -1,0 +1,111 @@
+// The elementary functions that dominate kernel evaluation, each within two units of rounding.
+// They skip what a kernel never needs, which makes them about twice as fast as general ones.
+#pragma once
+
+#include <array>
+#include <numbers>
+
+#include "kernridge/base/simd.hpp"
+
+namespace kernridge::simd {
+
+// Highest power first.
+template <std::size_t Size>
+KERNRIDGE_INLINE Packet polynomial(Packet x, const std::array<double, Size>& coefficients) {
+  Packet value = splat(coefficients[0]);
+  KERNRIDGE_UNROLL
+  for (std::size_t i = 1; i < Size; ++i) value = pmadd(value, x, splat(coefficients[i]));
+  return value;
+}
+
+#if defined(EIGEN_VECTORIZE_AVX512)
+
+// 2ᵗ for t ≤ 0: a table of sixteenths times a polynomial in the rest.
+KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
+  alignas(64) static constexpr double kSixteenths[16] = {1.0,
+                                                         1.0442737824274138,
+                                                         1.0905077326652577,
+                                                         1.1387886347566916,
+                                                         1.189207115002721,
+                                                         1.241857812073484,
+                                                         1.2968395546510096,
+                                                         1.3542555469368927,
+                                                         1.4142135623730951,
+                                                         1.4768261459394993,
+                                                         1.5422108254079407,
+                                                         1.6104903319492543,
+                                                         1.681792830507429,
+                                                         1.7562521603732995,
+                                                         1.8340080864093424,
+                                                         1.9152065613971474};
+  // Chebyshev fit of (2ʳ - 1)/r on |r| ≤ 1/32.
+  static constexpr std::array kSlope = {0.00015403723980749256, 0.0013333781576784268,
+                                        0.009618129106919537,   0.0555041086566393,
+                                        0.24022650695910075,    0.6931471805599457};
+  // Adding this rounds to sixteenths and leaves the table index in the lowest bits.
+  const Packet shift = splat(0x1.8p48);
+  t = pmax(t, splat(-1100.0));
+  const Packet shifted = padd(t, shift), rounded = psub(shifted, shift), r = psub(t, rounded);
+  const Packet base = _mm512_permutex2var_pd(load(kSixteenths), _mm512_castpd_si512(shifted),
+                                             load(kSixteenths + 8));
+  return _mm512_scalef_pd(pmadd(pmul(base, r), polynomial(r, kSlope), base), rounded);
+}
+
+#elif defined(EIGEN_VECTORIZE_SSE2) || defined(EIGEN_VECTORIZE_NEON)
+
+KERNRIDGE_INLINE Packet low_bits_to_exponent(Packet x) {
+#if defined(EIGEN_VECTORIZE_AVX2)
+  return _mm256_castsi256_pd(_mm256_slli_epi64(_mm256_castpd_si256(x), 52));
+#elif defined(EIGEN_VECTORIZE_SSE2)
+  return _mm_castsi128_pd(_mm_slli_epi64(_mm_castpd_si128(x), 52));
+#else
+  return vreinterpretq_f64_u64(vshlq_n_u64(vreinterpretq_u64_f64(x), 52));
+#endif
+}
+
+// 2ᵗ for t ≤ 0: a power of two times a polynomial in the rest.
+KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
+  // Chebyshev fit of eʳ on |r| ≤ ln(2)/2.
+  static constexpr std::array kExp = {2.510520637395701e-08,
+                                      2.7626357241447223e-07,
+                                      2.7557255425746435e-06,
+                                      2.4801504346997686e-05,
+                                      0.00019841269874800493,
+                                      0.0013888888932488599,
+                                      0.008333333333326141,
+                                      0.04166666666657314,
+                                      0.1666666666666667,
+                                      0.5000000000000006,
+                                      1.0,
+                                      1.0};
+  // Adding this rounds to an integer and leaves the biased exponent in the lowest bits. At the
+  // lower limit that exponent is zero, and so is the result.
+  const Packet shift = splat(0x1.8p52 + 1023);
+  t = pmax(t, splat(-1023.0));
+  const Packet shifted = padd(t, shift);
+  const Packet r = pmul(psub(t, psub(shifted, shift)), splat(std::numbers::ln2));
+  return pmul(polynomial(r, kExp), low_bits_to_exponent(shifted));
+}
+
+#else
+
+KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) { return Eigen::internal::pexp2(t); }
+
+#endif
+
+// exp(-rate·x) for rate·x ≥ 0.
+KERNRIDGE_INLINE Packet decay(double rate, Packet x) {
+  return exp2_nonpositive(pmul(x, splat(-rate * std::numbers::log2e)));
+}
+
+// cos(2πt). Counting in turns makes the reduction of large arguments exact.
+KERNRIDGE_INLINE Packet cos_turns(Packet t) {
+  // Chebyshev fit of sin(2πs)/s in s² on |s| ≤ 1/4.
+  static constexpr std::array kSine = {0.10089695501646812, -0.7177337921413454, 3.8199280942271643,
+                                       -15.0946416761179,   42.058693925428685,  -76.70585975282492,
+                                       81.60524927607362,   -41.341702240399755, 6.283185307179586};
+  const Packet s = psub(splat(0.25), pabs(psub(t, print(t))));
+  return pmul(s, polynomial(pmul(s, s), kSine));
+}
+
+}  // namespace kernridge::simd

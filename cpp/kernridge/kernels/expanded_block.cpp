@@ -1,0 +1,120 @@
+#include <array>
+#include <numbers>
+
+#include "kernridge/base/panel_products.hpp"
+#include "kernridge/base/parallel.hpp"
+#include "kernridge/kernels/metric_block.hpp"
+#include "kernridge/kernels/terms.hpp"
+
+namespace kernridge {
+namespace {
+
+using namespace simd;
+using Row = Eigen::Map<const Eigen::ArrayXd>;
+
+// Not a power of two, so that neighbouring points fall in different cache sets.
+constexpr Index kFeatureBlock = 248;
+
+// Each feature's median over a few points. One far outlier would drag a mean along with it.
+Eigen::ArrayXd robust_centre(const Points& points) {
+  std::array<double, 15> sample;
+  const Index size = std::min(std::ssize(sample), points.count);
+  Eigen::ArrayXd centre(points.dimension);
+  for (Index k = 0; k < points.dimension; ++k) {
+    for (Index i = 0; i < size; ++i) sample[i] = points.row(i * points.count / size)[k];
+    std::nth_element(sample.begin(), sample.begin() + size / 2, sample.begin() + size);
+    centre[k] = sample[size / 2];
+  }
+  return centre;
+}
+
+class ExpandedBlock final : public MetricBlock {
+ public:
+  ExpandedBlock(const Kernel& kernel, const Points& rows, const Points& cols)
+      : MetricBlock(kernel, rows, cols),
+        centre_(robust_centre(cols)),
+        scales_(Eigen::ArrayXd::Ones(cols.dimension)) {
+    if (kernel.scales()) scales_ = Row(kernel.scales(), cols.dimension);
+    // A wide rbf kernel is so flat near zero that the lost digits do not reach its value.
+    if (kernel.family().name == "rbf") {
+      harmless_size_ = 16 / std::numbers::e / kernel.parameters().gamma;
+    }
+  }
+
+  void load_rows(Index first, Index count) override {
+    first_row_ = first;
+    loaded_ = Panels<double>::in(row_storage_, count, rows_.dimension);
+    const double* values = rows_.row(first);
+    loaded_.assign([&](Index i, Index k) {
+      return (values[i * rows_.dimension + k] - centre_[k]) * scales_[k];
+    });
+    row_sizes_.setZero(round_up(count, kPanelRows));
+    for (Index i = 0; i < count; ++i) {
+      row_sizes_[i] =
+          ((Row(rows_.row(first + i), rows_.dimension) - centre_) * scales_).square().sum();
+    }
+  }
+
+  void fill(Index first_col, Panels<double> out) override {
+    double* centred = col_storage_.reserve(out.cols * kFeatureBlock);
+    col_sizes_.setZero(out.cols);
+    for (Index k = 0; k < loaded_.cols; k += kFeatureBlock) {
+      const Index depth = std::min(kFeatureBlock, loaded_.cols - k);
+      for (Index j = 0; j < out.cols; ++j) {
+        Eigen::Map<Eigen::ArrayXd> z(centred + j * kFeatureBlock, depth);
+        z = (Row(cols_.row(first_col + j) + k, depth) - centre_.segment(k, depth)) *
+            scales_.segment(k, depth);
+        col_sizes_[j] += z.square().sum();
+      }
+      multiply(out, k == 0 ? Update::assign : Update::add, loaded_.col_range(k, depth),
+               Operand<double>(centred, 1, kFeatureBlock));
+    }
+    for (Index p = 0; p < out.count(); ++p) {
+      for (Index j = 0; j < out.cols; ++j)
+        to_distances(p, col_sizes_[j], first_col + j, out.at(p, j));
+      checkpoint();
+    }
+  }
+
+ private:
+  // Turns one column of a panel from dot products into distances.
+  void to_distances(Index panel, double col_size, Index col, double* values) const {
+    // Even where cancellation is harmless, equal points must be exactly zero apart.
+    constexpr double kEqualShare = 0x1p-30;
+    for (Index i = 0; i < kPanelRows; i += kLanes) {
+      const Index row = panel * kPanelRows + i;
+      const Packet size = padd(load(&row_sizes_[row]), splat(col_size));
+      const Packet distance = pnmadd(splat(2.0), load(values + i), size);
+      const Packet share =
+          pselect(pcmp_lt(size, splat(harmless_size_)), splat(kEqualShare), splat(kTrustedShare));
+      const Packet doubtful = pcmp_lt_or_nan(distance, pmul(share, size));
+      pstoreu(values + i, distance);
+      if (!predux_any(doubtful)) continue;
+      pstoreu(values + i, pselect(doubtful, splat(-1.0), distance));
+      for (Index lane = 0; lane < kLanes; ++lane) {
+        if (values[i + lane] < 0) values[i + lane] = recompute(row + lane, col);
+      }
+    }
+  }
+
+  double recompute(Index row, Index col) const {
+    if (row >= loaded_.rows) return 0;
+    return terms::dense_pair<terms::SquaredDifference<true>>(
+        rows_.row(first_row_ + row), cols_.row(col), rows_.dimension, scales_.data());
+  }
+
+  Eigen::ArrayXd centre_, scales_, row_sizes_, col_sizes_;
+  double harmless_size_ = 0;
+  Index first_row_ = 0;
+  Buffer<double> row_storage_, col_storage_;
+  Panels<double> loaded_;
+};
+
+}  // namespace
+
+std::unique_ptr<MetricBlock> expanded_block(const Kernel& kernel, const Points& rows,
+                                            const Points& cols) {
+  return std::make_unique<ExpandedBlock>(kernel, rows, cols);
+}
+
+}  // namespace kernridge

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernridge/kernels/points.hpp"
+
+namespace kernridge {
+
+// A copy of some of the points.
+class PointSubset {
+ public:
+  PointSubset(const Points& from, std::span<const Index> chosen)
+      : count_(std::ssize(chosen)), dimension_(from.dimension) {
+    if (from.is_sparse()) row_starts_.push_back(0);
+    for (const Index i : chosen) {
+      values_.insert(values_.end(), from.row(i), from.row(i + 1));
+      if (!from.is_sparse()) continue;
+      features_.insert(features_.end(), from.features + from.start(i),
+                       from.features + from.start(i + 1));
+      row_starts_.push_back(std::ssize(values_));
+    }
+  }
+
+  Points points() const {
+    return {count_, dimension_, values_.data(), features_.data(),
+            row_starts_.empty() ? nullptr : row_starts_.data()};
+  }
+
+ private:
+  Index count_, dimension_;
+  std::vector<double> values_;
+  std::vector<std::int64_t> features_, row_starts_;
+};
+
+}  // namespace kernridge

@@ -1,0 +1,116 @@
+// Each profile gives the kernel's value, and its derivative, at a packet of metric values.
+#pragma once
+
+#include <cmath>
+
+#include "kernridge/kernels/elementary.hpp"
+#include "kernridge/kernels/kernel.hpp"
+
+namespace kernridge::profiles {
+
+using namespace simd;
+
+// A copy of the scalars, which the compiler can keep in registers.
+struct Profile {
+  double gamma, degree, coef0, shape;
+
+  static bool is_definite(const KernelParameters&) { return true; }
+
+  KERNRIDGE_INLINE Packet affine(Packet dot) const {
+    return pmadd(dot, splat(gamma), splat(coef0));
+  }
+  // Capped where the kernel is zero anyway, so that an infinite distance cannot give ∞·0.
+  KERNRIDGE_INLINE Packet radius(Packet squared, double factor) const {
+    return pmin(pmul(psqrt(squared), splat(factor * gamma)), splat(1000.0));
+  }
+};
+
+struct Indefinite : Profile {
+  static bool is_definite(const KernelParameters&) { return false; }
+};
+
+struct Identity : Profile {
+  Packet value(Packet x) const { return x; }
+  Packet slope(Packet) const { return splat(1.0); }
+};
+
+struct Unknown : Identity {
+  static bool is_definite(const KernelParameters&) { return false; }
+};
+
+struct Negation : Indefinite {
+  Packet value(Packet x) const { return psub(splat(0.0), x); }
+  Packet slope(Packet) const { return splat(-1.0); }
+};
+
+struct SquareRoot : Indefinite {
+  Packet value(Packet x) const { return psqrt(x); }
+  Packet slope(Packet x) const { return pdiv(splat(0.5), psqrt(x)); }
+};
+
+struct Exponential : Profile {
+  Packet value(Packet x) const { return decay(gamma, x); }
+  Packet slope(Packet x) const { return pmul(value(x), splat(-gamma)); }
+};
+
+struct Matern12 : Profile {
+  Packet value(Packet squared) const { return decay(gamma, psqrt(squared)); }
+  // At the cusp this is zero, the mean of the one-sided derivatives.
+  Packet slope(Packet squared) const {
+    const Packet away = pdiv(pmul(value(squared), splat(-gamma / 2)), psqrt(squared));
+    return pselect(pcmp_lt(splat(0.0), squared), away, splat(0.0));
+  }
+};
+
+struct Matern32 : Profile {
+  Packet value(Packet squared) const {
+    const Packet r = radius(squared, std::numbers::sqrt3);
+    return pmul(padd(r, splat(1.0)), decay(1, r));
+  }
+  Packet slope(Packet squared) const {
+    return pmul(decay(1, radius(squared, std::numbers::sqrt3)), splat(-1.5 * gamma * gamma));
+  }
+};
+
+struct Matern52 : Profile {
+  static constexpr double kSqrt5 = 2.23606797749979;
+  Packet value(Packet squared) const {
+    const Packet r = radius(squared, kSqrt5);
+    return pmul(polynomial(r, std::array{1.0 / 3, 1.0, 1.0}), decay(1, r));
+  }
+  Packet slope(Packet squared) const {
+    const Packet r = radius(squared, kSqrt5);
+    return pmul(pmul(padd(r, splat(1.0)), decay(1, r)), splat(-5.0 / 6 * gamma * gamma));
+  }
+};
+
+inline bool is_small_whole(double x) { return x >= 0 && x < 64 && x == double(int(x)); }
+
+KERNRIDGE_INLINE Packet power(Packet base, double exponent) {
+  if (!is_small_whole(exponent)) return Eigen::internal::generic_pow(base, splat(exponent));
+  Packet result = splat(1.0);
+  for (int bits = int(exponent); bits > 0; bits >>= 1, base = pmul(base, base)) {
+    if (bits & 1) result = pmul(result, base);
+  }
+  return result;
+}
+
+struct Polynomial : Profile {
+  static bool is_definite(const KernelParameters& p) {
+    return p.coef0 >= 0 && p.degree == std::floor(p.degree);
+  }
+  Packet value(Packet dot) const { return power(affine(dot), degree); }
+  Packet slope(Packet dot) const {
+    return degree == 0 ? splat(0.0) : pmul(power(affine(dot), degree - 1), splat(degree * gamma));
+  }
+};
+
+struct Sigmoid : Indefinite {
+  Packet value(Packet dot) const { return ptanh(affine(dot)); }
+  Packet slope(Packet dot) const {
+    const Packet k = value(dot);
+    return pmul(pnmadd(k, k, splat(1.0)), splat(gamma));
+  }
+};
+
+}  // namespace kernridge::profiles

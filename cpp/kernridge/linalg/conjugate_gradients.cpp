@@ -1,0 +1,115 @@
+#include "kernridge/linalg/conjugate_gradients.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernridge/base/monitor.hpp"
+#include "kernridge/base/parallel.hpp"
+
+namespace kernridge {
+namespace {
+
+// Residuals often rise before they fall, so the rate is not judged before this many steps.
+constexpr Index kStepsBeforeJudging = 12;
+
+class Iteration {
+ public:
+  Iteration(const LinearMap& apply, const LinearMap& precondition, const CgOptions& options)
+      : apply_(apply), precondition_(precondition), options_(options) {}
+
+  // The factor by which a column is short of its goals: at most 1 when it has met both.
+  double shortfall(Index column, double norm, double energy_squared) const {
+    if (norm == 0) return 0;
+    const double factor =
+        std::max(norm / options_.residual_goal[column],
+                 std::sqrt(std::abs(energy_squared)) / options_.energy_goal[column]);
+    return std::isnan(factor) ? kInfinity : factor;
+  }
+
+  // Improves the active columns of x until their updated residuals meet the goals. z is M⁻¹r.
+  // Returns false if it ran out of steps or broke down.
+  bool descend(Matrix r, Matrix z, std::vector<bool> active, Matrix& x) {
+    Matrix direction = z;
+    Vector energy = r.cwiseProduct(z).colwise().sum();
+    while (std::ranges::count(active, true) > 0) {
+      if (steps_ >= options_.max_steps || is_hopeless()) return false;
+      checkpoint();
+      const Matrix image = apply_(direction);
+      ++steps_;
+      Vector curvature(x.cols());
+      for (Index j = 0; j < x.cols(); ++j) {
+        if (!active[j]) continue;
+        curvature[j] = direction.col(j).dot(image.col(j));
+        if (!(curvature[j] > 0 && energy[j] > 0)) return false;
+        x.col(j) += energy[j] / curvature[j] * direction.col(j);
+        r.col(j) -= energy[j] / curvature[j] * image.col(j);
+      }
+      z = precondition_(r);
+      double worst = 0;
+      for (Index j = 0; j < x.cols(); ++j) {
+        if (!active[j]) continue;
+        energy[j] = r.col(j).dot(z.col(j));
+        // Conjugating explicitly keeps the rate when M⁻¹ is applied in float32.
+        direction.col(j) = z.col(j) - z.col(j).dot(image.col(j)) / curvature[j] * direction.col(j);
+        const double factor = shortfall(j, r.col(j).norm(), energy[j]);
+        active[j] = factor > 1;
+        worst = std::max(worst, factor);
+      }
+      record(std::log(std::max(worst, 1.0)));
+    }
+    return true;
+  }
+
+  Index steps() const { return steps_; }
+
+ private:
+  void record(double gap) {
+    if (steps_ == 1) first_gap_ = gap;
+    best_gap_ = std::min(best_gap_, gap);
+    if (first_gap_ > 0) stage_.reach(1 - best_gap_ / first_gap_);
+  }
+
+  // True when even twice the rate so far would miss the goals.
+  bool is_hopeless() const {
+    const double rate = (first_gap_ - best_gap_) / double(steps_);
+    return options_.abandon_early && steps_ >= kStepsBeforeJudging &&
+           best_gap_ > 2 * rate * double(options_.max_steps - steps_);
+  }
+
+  const LinearMap& apply_;
+  const LinearMap& precondition_;
+  const CgOptions& options_;
+  Stage stage_{"iterating", 1};
+  Index steps_ = 0;
+  double first_gap_ = 0, best_gap_ = kInfinity;  // logarithms of the worst shortfall
+};
+
+}  // namespace
+
+CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondition,
+                              const Matrix& b, const CgOptions& options, Matrix& x) {
+  Iteration iteration(apply, precondition, options);
+  x.setZero(b.rows(), b.cols());
+  Matrix r = b;
+  Vector previous = Vector::Constant(b.cols(), kInfinity);
+  std::vector<bool> active(b.cols(), true);
+  for (bool can_go_on = true;;) {
+    const Matrix z = precondition(r);
+    const Vector norm = r.colwise().norm(), floor = options.rounding_floor(x);
+    for (Index j = 0; j < b.cols(); ++j) {
+      if (!active[j]) continue;
+      const double factor = iteration.shortfall(j, norm[j], r.col(j).dot(z.col(j)));
+      const bool stalled = !(factor < previous[j] / 2) && iteration.steps() > 0;
+      const bool at_floor = norm[j] <= floor[j] && (stalled || norm[j] <= options.residual_goal[j]);
+      active[j] = factor > 1 && !at_floor;
+      if (active[j] && stalled) can_go_on = false;
+      previous[j] = factor;
+    }
+    const bool converged = std::ranges::count(active, true) == 0;
+    if (converged || !can_go_on) return {converged, iteration.steps(), norm};
+    can_go_on = iteration.descend(r, z, active, x);
+    r = b - apply(x);
+  }
+}
+
+}  // namespace kernridge

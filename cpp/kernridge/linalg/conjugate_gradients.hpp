@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "kernridge/base/types.hpp"
+
+namespace kernridge {
+
+// Maps a block of columns to a block of the same shape, column by column.
+using LinearMap = std::function<Matrix(const Matrix&)>;
+
+// Each vector has one entry for each right-hand side.
+struct CgOptions {
+  Vector residual_goal;  // for ‖r‖
+  Vector energy_goal;    // for √(rᵀM⁻¹r), which bounds the error in A's norm when M ≼ A
+  // The largest ‖r‖ that rounding alone explains at a solution. A column that stops improving
+  // below it has converged as far as a direct solve would.
+  std::function<Vector(const Matrix& solution)> rounding_floor;
+  Index max_steps = 0;
+  // Give up as soon as the rate so far shows that max_steps will not be enough.
+  bool abandon_early = false;
+};
+
+struct CgSummary {
+  bool converged = false;
+  Index steps = 0;
+  Vector residual;  // the true ‖b - A·x‖ of each column
+};
+
+// Solves A·x = b for symmetric positive definite A, from x = 0. `precondition` applies M⁻¹, and may
+// do so inexactly. Convergence is judged on the true residual, and the iteration restarts from it.
+CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondition,
+                              const Matrix& b, const CgOptions& options, Matrix& x);
+
+}  // namespace kernridge

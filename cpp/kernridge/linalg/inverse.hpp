@@ -1,0 +1,16 @@
+// What a Cholesky factor L says about A = L·Lᵀ as a whole.
+#pragma once
+
+#include "kernridge/linalg/lower_matrix.hpp"
+
+namespace kernridge {
+
+double log_determinant(const LowerMatrix<double>& factor);
+
+// The diagonal of A⁻¹, in n³/3 flops and no further n × n storage.
+Vector inverse_diagonal(const LowerMatrix<double>& factor);
+
+// out = A⁻¹, in 2n³/3 flops and n²/2 further numbers.
+void inverse(const LowerMatrix<double>& factor, View out);
+
+}  // namespace kernridge

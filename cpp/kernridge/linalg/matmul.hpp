@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernridge/base/register_tile.hpp"
+
+namespace kernridge {
+
+// c (=, +=, -=) a·b on dense matrices in any layout, in parallel. c overlaps neither factor.
+void matmul(View c, Update update, ConstView a, ConstView b);
+
+}  // namespace kernridge

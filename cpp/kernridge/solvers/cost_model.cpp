@@ -1,0 +1,148 @@
+#include "kernridge/solvers/cost_model.hpp"
+
+#include <cmath>
+
+#include "kernridge/kernels/block_builder.hpp"
+#include "kernridge/kernels/fused_products.hpp"
+
+namespace kernridge {
+namespace {
+
+// Memory is no faster on a processor with wider vectors, so it costs more flops there.
+constexpr double kReadCostPerByte = 0.6 * simd::kLanes;
+constexpr double kFirstTouchCostPerByte = 1.2 * simd::kLanes;
+// Updating the iteration's vectors, for each of their entries.
+constexpr double kVectorCost = 600;
+// Thin blocks run below the speed of a large product.
+constexpr double kThinBlockPenalty = 1.3;
+// The share of a rival solver's cost that may be spent on a look at the spectrum.
+constexpr double kProbeShare = 0.04;
+// The iteration and the solvers around it hold about this many n × targets matrices.
+constexpr double kWorkingMatrices = 14;
+
+}  // namespace
+
+double single_precision_noise(Index size) {
+  return double(std::numeric_limits<float>::epsilon()) * std::sqrt(double(size));
+}
+
+CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance)
+    : n_(double(system.size())),
+      targets_(double(targets)),
+      entry_cost_(system.kernel.flops_per_entry(system.points)),
+      product_cost_(symmetric_product_flops(system.kernel, system.points, targets)),
+      digits_(std::log(20 / tolerance)) {
+  const Vector diagonal = kernel_diagonal(system.kernel, system.points) + system.ridge;
+  smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal).minCoeff();
+}
+
+double CostModel::vector_bytes() const { return 8 * n_ * (kWorkingMatrices * targets_ + 8); }
+
+double CostModel::cholesky_bytes() const {
+  return LowerMatrix<double>::bytes(Index(n_)) + vector_bytes() / 2;
+}
+
+double CostModel::indefinite_bytes() const { return 8 * n_ * n_ + vector_bytes() / 2; }
+
+double CostModel::mixed_bytes() const {
+  return LowerMatrix<float>::bytes(Index(n_)) + vector_bytes();
+}
+
+double CostModel::cg_bytes(Index rank) const {
+  const double r = double(rank);
+  return 8 * r * (n_ + 1000 + 17 * targets_) + LowerMatrix<double>::bytes(rank) + vector_bytes();
+}
+
+Index CostModel::largest_rank(double bytes) const {
+  Index rank = 0;
+  for (Index step = Index{1} << 20; step > 0; step /= 2) {
+    if (double(rank + step) <= n_ && cg_bytes(rank + step) <= bytes) rank += step;
+  }
+  return rank;
+}
+
+// The classical bound for conjugate gradients, and one more product for the true residual.
+double CostModel::steps(double condition) const {
+  const double root = std::sqrt(std::max(condition, 1 + 1e-12));
+  return 1 + std::ceil(digits_ / std::log1p(2 / (root - 1)));
+}
+
+double CostModel::triangular_solve_cost(double bytes_per_entry) const {
+  const double arithmetic = 2.5 * bytes_per_entry / 8 * targets_;
+  return n_ * n_ * (bytes_per_entry * kReadCostPerByte + arithmetic);
+}
+
+double CostModel::cholesky_cost() const {
+  const double build = n_ * n_ / 2 * (entry_cost_ + 8 * kFirstTouchCostPerByte);
+  return build + n_ * n_ * n_ / 3 + triangular_solve_cost(8) + product_cost_;
+}
+
+double CostModel::mixed_setup_cost() const {
+  return n_ * n_ / 2 * (entry_cost_ + 4 * kFirstTouchCostPerByte) + n_ * n_ * n_ / 6;
+}
+
+double CostModel::mixed_step_cost() const {
+  return product_cost_ + triangular_solve_cost(4) + kVectorCost * n_ * targets_;
+}
+
+double CostModel::mixed_cost() const {
+  // The ridge bounds the smallest eigenvalue from below, but K often adds to it. So a tiny ridge is
+  // given the benefit of the doubt, and the factorisation stops at a pivot that proves it wrong.
+  const double noise = single_precision_noise(Index(n_));
+  const double error = smallest_relative_ridge_ > noise ? noise / smallest_relative_ridge_ : 1;
+  return mixed_setup_cost() + (steps(1 + error) + 1) * mixed_step_cost();
+}
+
+double CostModel::cg_step_cost(Index rank) const {
+  const double per_entry = 2 * 8 * kReadCostPerByte + 7 * targets_;
+  return product_cost_ + n_ * (double(rank) * per_entry + kVectorCost * targets_);
+}
+
+double CostModel::factor_cost(double rank) const {
+  return n_ * rank * (entry_cost_ + 8 * kFirstTouchCostPerByte + kThinBlockPenalty * rank);
+}
+
+double CostModel::remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const {
+  const double r = double(final_rank);
+  const double woodbury = n_ * r * (kThinBlockPenalty * r + 100) + r * r * r / 3;
+  return factor_cost(r) - factor_cost(double(rank)) + woodbury +
+         steps(1 + top_eigenvalue) * cg_step_cost(final_rank);
+}
+
+Index CostModel::proposals(Index rank) const {
+  return std::clamp(round_up(std::max(rank / 2, Index(n_) / 100), kBlockUnit), kBlockUnit,
+                    5 * kBlockUnit);
+}
+
+CostModel::Forecast CostModel::forecast_cg(const std::vector<SpectrumSample>& samples,
+                                           Index largest_rank) const {
+  // A random pivot removes tr(R²)/tr(R) from the leftover R on average, which is the size of R's
+  // leading eigenvalues. Those are taken to go on falling as a power of the rank.
+  const SpectrumSample last = samples.back();
+  if (samples.size() < 3 || last.trace <= 0) {
+    const double cost = remaining_cg_cost(last.rank, last.rank, last.trace);
+    return {last.trace > 0 ? largest_rank : last.rank, cost};
+  }
+  auto earlier = samples.end() - 2;
+  while (earlier > samples.begin() + 1 && 3 * earlier->rank > 2 * last.rank) --earlier;
+  const double decay = std::max(0.0, std::log(earlier->trace / last.trace)) /
+                       std::log(double(last.rank) / double(earlier->rank));
+  const double top_eigenvalue = last.trace * std::min(1.0, decay / double(last.rank));
+
+  Forecast best{last.rank, remaining_cg_cost(last.rank, last.rank, top_eigenvalue)};
+  for (Index rank = last.rank; rank < largest_rank;) {
+    rank = std::min(largest_rank, rank + std::max(proposals(rank), rank / 8));
+    const double fall = std::pow(double(last.rank) / double(rank), decay + 1);
+    const double cost = remaining_cg_cost(last.rank, rank, top_eigenvalue * fall);
+    if (cost < best.cost) best = {rank, cost};
+  }
+  return best;
+}
+
+bool CostModel::worth_probing(Index rank, double rival) const {
+  const Index next = rank + proposals(rank);
+  const bool could_win = remaining_cg_cost(rank, next, 0) < rival;
+  return could_win && factor_cost(double(next)) < kProbeShare * rival;
+}
+
+}  // namespace kernridge

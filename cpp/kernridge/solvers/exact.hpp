@@ -1,0 +1,38 @@
+// Solves (K + diag(ridge))·c + b·1 = y, with 1ᵀc = 0 when there is an intercept b.
+#pragma once
+
+#include <string_view>
+
+#include "kernridge/solvers/ridge_system.hpp"
+
+namespace kernridge {
+
+enum class Solver { automatic, cholesky, mixed, cg };
+
+// "auto", "cholesky", "mixed" or "cg".
+Solver solver_named(std::string_view name);
+
+struct ExactOptions {
+  Solver solver = Solver::automatic;
+  bool fit_intercept = false;
+  double tolerance = 1e-10;
+  Index max_steps = 1000;
+  double memory_limit = kInfinity;  // bytes
+};
+
+struct ExactSolution {
+  Matrix coefficients;      // n × targets
+  Vector intercept;         // one for each target
+  std::string_view solver;  // "cholesky", "mixed", "cg", or "lu" for an indefinite matrix
+  Index steps = 1;
+  double residual = 0;  // the largest true relative residual among the targets
+};
+
+// A relative residual above this means that rounding has reached the predictions.
+inline constexpr double kLargestResidual = 1e-4;
+
+// y is n × targets. Throws ConditioningError, ConvergenceError or MemoryLimitError sooner than
+// return an answer that it has not verified.
+ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOptions& options);
+
+}  // namespace kernridge

@@ -1,0 +1,135 @@
+#include "kernridge/solvers/exact_methods.hpp"
+
+#include <cmath>
+
+#include "kernridge/kernels/block_builder.hpp"
+#include "kernridge/linalg/cholesky.hpp"
+#include "kernridge/linalg/lu.hpp"
+#include "kernridge/linalg/triangular.hpp"
+
+namespace kernridge {
+namespace {
+
+// Predictions are held to this multiple of the tolerance, as a share of y's standard deviation.
+constexpr double kPredictionErrorPerTolerance = 100;
+
+double worst_ratio(const Vector& residual_norms, const Matrix& y) {
+  const Vector sizes = y.colwise().norm();
+  const Vector ratios =
+      (sizes.array() > 0).select(residual_norms.cwiseQuotient(sizes), residual_norms);
+  return ratios.allFinite() ? ratios.maxCoeff() : kInfinity;
+}
+
+ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vector intercept,
+                       std::string_view solver) {
+  Matrix residual = y - system.apply(c);
+  residual.rowwise() -= intercept.transpose();
+  return {std::move(c), std::move(intercept), solver, 1, worst_ratio(residual.colwise().norm(), y)};
+}
+
+}  // namespace
+
+std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const Matrix& y,
+                                               bool intercept) {
+  const Index n = system.size(), targets = y.cols();
+  Matrix c = Matrix::Ones(n, targets + intercept);
+  c.leftCols(targets) = y;
+  {
+    LowerMatrix<double> a = system.build<double>();
+    // With no ridge, a pivot at the level of rounding is a zero that came out positive by luck.
+    double smallest_pivot = 0;
+    if (system.ridge.isZero(0)) {
+      for (Index i = 0; i < n; ++i) smallest_pivot += 8 * kEpsilon * std::abs(a(i, i));
+    }
+    if (!factor_in_place(a, smallest_pivot)) return std::nullopt;
+    solve_in_place(a, writable(c));
+  }
+  Vector b = Vector::Zero(targets);
+  if (intercept) {
+    b = c.leftCols(targets).colwise().sum() / c.col(targets).sum();
+    for (Index t = 0; t < targets; ++t) c.col(t) -= b[t] * c.col(targets);
+    c.conservativeResize(n, targets);
+  }
+  return verified(system, y, std::move(c), std::move(b), "cholesky");
+}
+
+std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix& y,
+                                         bool intercept) {
+  // An indefinite A can be singular where the bordered matrix [A 1; 1ᵀ 0] is not.
+  const Index n = system.size(), size = n + intercept;
+  Buffer<double> storage;
+  Eigen::Map<Matrix> a(storage.reserve(size * size), size, size);
+  kernel_matrix(system.kernel, system.points, system.points, writable(a.topLeftCorner(n, n)));
+  const double largest = a.topLeftCorner(n, n).cwiseAbs().maxCoeff();
+  const double border = largest > 0 ? largest : 1;
+  a.diagonal().head(n) += system.ridge;
+  if (intercept) {
+    a.row(n).setConstant(border);
+    a.col(n).setConstant(border);
+    a(n, n) = 0;
+  }
+  Matrix c = Matrix::Zero(size, y.cols());
+  c.topRows(n) = y;
+  const double smallest_pivot = system.ridge.isZero(0) ? 8 * kEpsilon * double(n) * largest : 0;
+  if (!lu_solve_in_place(a, c, smallest_pivot)) return std::nullopt;
+  Vector b = Vector::Zero(y.cols());
+  if (intercept) b = border * c.row(n);
+  return verified(system, y, c.topRows(n), std::move(b), "lu");
+}
+
+IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
+                                    const ExactOptions& options, const LinearMap& precondition,
+                                    double step_budget) {
+  const Index n = system.size();
+  const Vector diagonal = kernel_diagonal(system.kernel, system.points);
+  const Vector sizes = y.colwise().norm();
+  Vector spreads = (y.rowwise() - y.colwise().mean()).colwise().norm();
+  spreads = spreads.cwiseMax(kEpsilon * sizes);
+
+  CgOptions cg;
+  cg.residual_goal = options.tolerance * spreads;
+  // A prediction errs by at most √k(x, x) times the error in A's norm.
+  cg.energy_goal = kPredictionErrorPerTolerance * cg.residual_goal /
+                   std::sqrt(double(n) * std::max(diagonal.maxCoeff(), 1e-300));
+  cg.rounding_floor = [&](const Matrix& c) {
+    const Vector terms = (diagonal.cwiseSqrt().asDiagonal() * c).colwise().norm();
+    return Vector(8 * kEpsilon * (std::sqrt(diagonal.sum()) * terms + sizes));
+  };
+  cg.max_steps = Index(std::min(double(options.max_steps), step_budget));
+  cg.abandon_early = step_budget < kInfinity;
+
+  ExactSolution solution;
+  solution.intercept = Vector::Zero(y.cols());
+  CgSummary summary;
+  if (options.fit_intercept) {
+    // The intercept takes the constant part of every residual, and every step keeps 1ᵀc = 0.
+    Vector weights = precondition(Vector::Ones(n));
+    weights /= weights.sum();
+    Vector level;
+    const auto without_level = [&](Matrix r) {
+      level = (weights.asDiagonal() * r).colwise().sum();
+      r.rowwise() -= level.transpose();
+      return r;
+    };
+    const auto balanced = [&](const Matrix& r) {
+      Matrix z = precondition(r);
+      for (Index t = 0; t < z.cols(); ++t) z.col(t) -= z.col(t).sum() * weights;
+      return z;
+    };
+    const Matrix centred = without_level(y);
+    solution.intercept = level;
+    summary = conjugate_gradients([&](const Matrix& v) { return without_level(system.apply(v)); },
+                                  balanced, centred, cg, solution.coefficients);
+    // The last product was the one with the solution, for the true residual.
+    if (summary.steps > 0) solution.intercept -= level;
+  } else {
+    summary = conjugate_gradients([&](const Matrix& v) { return system.apply(v); }, precondition, y,
+                                  cg, solution.coefficients);
+  }
+  solution.steps = std::max<Index>(summary.steps, 1);
+  solution.residual = worst_ratio(summary.residual, y);
+  const bool sound = solution.residual <= std::max(kLargestResidual, options.tolerance);
+  return {std::move(solution), summary.converged && sound};
+}
+
+}  // namespace kernridge

@@ -1,0 +1,124 @@
+#include "kernridge/solvers/pivoted_cholesky.hpp"
+
+#include <numeric>
+
+#include "kernridge/base/panel_products.hpp"
+#include "kernridge/base/parallel.hpp"
+#include "kernridge/kernels/block_builder.hpp"
+#include "kernridge/kernels/point_subset.hpp"
+#include "kernridge/linalg/triangular.hpp"
+
+namespace kernridge {
+
+PivotedCholesky::PivotedCholesky(const Kernel& kernel, const Points& points, Vector weights,
+                                 double tolerance, std::uint64_t seed)
+    : kernel_(kernel),
+      points_(points),
+      weights_(std::move(weights)),
+      leftover_(kernel_diagonal(kernel, points)),
+      negligible_(tolerance * leftover_),
+      random_(seed) {}
+
+bool PivotedCholesky::grow(Index proposals, Index most) {
+  if (!(leftover_trace() > 0 && leftover_trace() < kInfinity) || most <= 0) return false;
+  Matrix factor;
+  const std::vector<Index> accepted = thin(propose(proposals), most, factor);
+  if (!accepted.empty()) append(accepted, factor);
+  return true;
+}
+
+std::vector<Index> PivotedCholesky::propose(Index count) {
+  Vector cumulative = leftover_.cwiseProduct(weights_);
+  std::partial_sum(cumulative.begin(), cumulative.end(), cumulative.begin());
+  std::vector<Index> candidates(count);
+  for (Index& candidate : candidates) {
+    const double position = uniform() * cumulative[cumulative.size() - 1];
+    candidate =
+        std::upper_bound(cumulative.begin(), cumulative.end() - 1, position) - cumulative.begin();
+  }
+  return candidates;
+}
+
+Panels<double> PivotedCholesky::factor_rows(const std::vector<Index>& chosen,
+                                            Buffer<double>& storage) const {
+  const auto rows = Panels<double>::in(storage, std::ssize(chosen), rank());
+  Index col = 0;
+  for (const Panels<double>& block : blocks_) {
+    rows.col_range(col, block.cols).assign([&](Index i, Index j) { return block(chosen[i], j); });
+    col += block.cols;
+  }
+  return rows;
+}
+
+Matrix PivotedCholesky::leftover_block(const std::vector<Index>& chosen) const {
+  const Index size = std::ssize(chosen);
+  const PointSubset subset(points_, chosen);
+  BlockBuilder builder(kernel_, subset.points(), subset.points());
+  builder.load_rows(0, size);
+  const Panels<double> block = builder.values(0, size);
+  Buffer<double> storage;
+  const Panels<double> rows = factor_rows(chosen, storage);
+  multiply(block, Update::subtract, rows, Operand<double>::transpose_of(rows));
+  Matrix dense(size, size);
+  block.visit([&](Index i, Index j, double value) { dense(i, j) = value; });
+  return dense;
+}
+
+// Returns the accepted candidates, and in `factor` the Cholesky factor of their leftover block.
+std::vector<Index> PivotedCholesky::thin(const std::vector<Index>& candidates, Index most,
+                                         Matrix& factor) {
+  Matrix h = leftover_block(candidates);
+  const Vector drawn_with = h.diagonal();
+  const Index size = h.rows();
+  std::vector<Index> kept, accepted;
+  for (Index i = 0; i < size && std::ssize(kept) < most; ++i) {
+    const double negligible = negligible_[candidates[i]];
+    if (!(drawn_with[i] > negligible)) leftover_[candidates[i]] = 0;
+    if (!(h(i, i) > std::max(negligible, uniform() * drawn_with[i]))) continue;
+    h.col(i).tail(size - i) /= std::sqrt(h(i, i));
+    for (Index j = i + 1; j < size; ++j)
+      h.col(j).tail(size - j) -= h(j, i) * h.col(i).tail(size - j);
+    kept.push_back(i);
+    accepted.push_back(candidates[i]);
+  }
+  factor = h(kept, kept);
+  return accepted;
+}
+
+void PivotedCholesky::append(const std::vector<Index>& accepted, const Matrix& factor) {
+  const Index n = points_.count, width = std::ssize(accepted);
+  const PointSubset subset(points_, accepted);
+  Buffer<double> row_storage, tile_storage;
+  const Panels<double> pivot_rows = factor_rows(accepted, row_storage);
+  const auto tile = Panels<double>::in(tile_storage, width, width);
+  tile.assign([&](Index i, Index j) { return factor(i, j); });
+  const auto fresh = Panels<double>::in(storage_.emplace_back(), n, width);
+
+  constexpr Index kRows = 2 * kBlockUnit;
+  const double flops =
+      double(n * width) * (kernel_.flops_per_entry(points_) + double(2 * rank() + width));
+  PerWorker<BlockBuilder> builders;
+  parallel_for(ceil_div(n, kRows), flops, [&](Index task) {
+    const Index first = task * kRows;
+    const Panels<double> rows = fresh.row_range(first, kRows);
+    BlockBuilder& builder = builders.get(kernel_, points_, subset.points());
+    builder.load_rows(first, rows.rows);
+    builder.fill(0, rows);
+    require_finite(rows);
+    Index col = 0;
+    for (const Panels<double>& block : blocks_) {
+      multiply(rows, Update::subtract, block.row_range(first, kRows),
+               Operand<double>::transpose_of(pivot_rows.col_range(col, block.cols)));
+      col += block.cols;
+    }
+    divide_by_tile(rows, tile);
+    double* leftover = &leftover_[first];
+    rows.visit([&](Index i, Index, double value) { leftover[i] -= value * value; });
+  });
+  leftover_ = (leftover_.array() > negligible_.array()).select(leftover_, 0);
+  for (const Index pivot : accepted) leftover_[pivot] = 0;
+  blocks_.push_back(fresh);
+  pivots_.insert(pivots_.end(), accepted.begin(), accepted.end());
+}
+
+}  // namespace kernridge

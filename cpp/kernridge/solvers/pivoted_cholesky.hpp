@@ -1,0 +1,47 @@
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "kernridge/base/panels.hpp"
+#include "kernridge/kernels/kernel.hpp"
+
+namespace kernridge {
+
+// K ≈ F·Fᵀ by randomly pivoted Cholesky, grown a block at a time. Pivots are drawn in proportion to
+// the weighted diagonal of K - F·Fᵀ and thinned by rejection, which gives the distribution of
+// drawing them one by one (Epperly, Tropp and Webber, arXiv 2410.03969).
+class PivotedCholesky {
+ public:
+  // A point whose leftover diagonal falls to `tolerance` times its own is never a pivot.
+  PivotedCholesky(const Kernel& kernel, const Points& points, Vector weights, double tolerance,
+                  std::uint64_t seed);
+
+  // Draws `proposals` candidates and adds at most `most` of them. Returns false if none was left.
+  bool grow(Index proposals, Index most);
+
+  Index rank() const { return std::ssize(pivots_); }
+  const std::vector<Index>& pivots() const { return pivots_; }
+  // The weighted trace of K - F·Fᵀ.
+  double leftover_trace() const { return leftover_.dot(weights_); }
+  // F, as blocks of columns from left to right.
+  const std::vector<Panels<double>>& blocks() const { return blocks_; }
+
+ private:
+  double uniform() { return double(random_() >> 11) * 0x1p-53; }
+  std::vector<Index> propose(Index count);
+  Panels<double> factor_rows(const std::vector<Index>& chosen, Buffer<double>& storage) const;
+  Matrix leftover_block(const std::vector<Index>& chosen) const;
+  std::vector<Index> thin(const std::vector<Index>& candidates, Index most, Matrix& factor);
+  void append(const std::vector<Index>& accepted, const Matrix& factor);
+
+  const Kernel& kernel_;
+  Points points_;
+  Vector weights_, leftover_, negligible_;
+  std::mt19937_64 random_;
+  std::vector<Index> pivots_;
+  std::vector<Buffer<double>> storage_;
+  std::vector<Panels<double>> blocks_;
+};
+
+}  // namespace kernridge

@@ -1,0 +1,91 @@
+"""Routes an exact fit to the core, to the linear kernel's small system, or to interpolation."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ._dual import solve_dual
+from ._interpolation import interpolate
+from ._kernels import Kernel
+from ._linear import NormalEquations
+from ._progress import track
+from ._solution import Solution, SolverOptions
+from ._types import Floats, Points
+
+
+def counted_rows(weights: Floats, alphas: Floats) -> Floats | None:
+    """The rows that have a say, or None for all. A weight so small that alpha/weight overflows
+    is as good as zero."""
+    counted = weights > alphas.max() * 1e-300
+    return None if counted.all() else np.flatnonzero(counted)  # type: ignore[return-value]
+
+
+def solve_exact(
+    kernel: Kernel, X: Points, y: Floats, weights: Floats, alphas: Floats, options: SolverOptions
+) -> Solution:
+    """Solves for each column of y with its alpha, factoring once for each distinct value."""
+    if options.solver in ("mixed", "cg") and not (kernel.is_definite and alphas.min() > 0):
+        raise ValueError(
+            f"solver={options.solver!r} needs alpha > 0 and a named kernel that is positive "
+            f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
+            "Use solver='auto' or solver='cholesky'."
+        )
+    rows = counted_rows(weights, alphas)
+    if rows is not None:
+        found = solve_exact(kernel, kernel.subset(X, rows), y[rows], weights[rows], alphas, options)
+        dual = np.zeros_like(y)
+        dual[rows] = found.dual
+        return replace(found, dual=dual)
+
+    solve = _method(kernel, X, weights, options)
+    distinct = sorted(set(alphas.tolist()))
+    if len(distinct) == 1:
+        return solve(y, distinct[0])
+    parts = [solve(y[:, alphas == alpha], alpha) for alpha in track(distinct, "solving")]
+    original_order = np.argsort(np.argsort(alphas, kind="stable"))
+
+    def joined(field: str) -> Floats:
+        columns = np.concatenate([getattr(part, field) for part in parts], axis=-1)
+        return np.ascontiguousarray(columns[..., original_order])
+
+    return Solution(
+        joined("dual"),
+        joined("intercept"),
+        "+".join(sorted({part.solver for part in parts})),
+        max(part.steps for part in parts),
+        max(part.residual for part in parts),
+        None if parts[0].primal is None else joined("primal"),
+    )
+
+
+def _method(
+    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions
+) -> Callable[[Floats, float], Solution]:
+    if kernel.name != "linear":
+        return partial(_solve_kernel, *kernel.for_solver(X, options.memory_limit), weights, options)
+    if X.shape[1] < X.shape[0] and options.solver in ("auto", "cholesky"):
+        return NormalEquations(X, weights, options).solve
+    return partial(_solve_wide_linear, kernel, X, weights, options)
+
+
+def _solve_kernel(
+    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions, y: Floats, alpha: float
+) -> Solution:
+    if alpha == 0:
+        return interpolate(kernel, X, y, weights, options)
+    return solve_dual(kernel, X, y, alpha / weights, options)
+
+
+def _solve_wide_linear(
+    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions, y: Floats, alpha: float
+) -> Solution:
+    origin = np.zeros(X.shape[1])
+    if options.fit_intercept and isinstance(X, np.ndarray):
+        # The intercept absorbs any shift, and centred columns keep their digits.
+        origin = X.mean(axis=0)
+        X = X - origin
+    found = _solve_kernel(kernel, X, weights, options, y, alpha)
+    primal = X.T @ found.dual
+    return replace(found, primal=primal, intercept=found.intercept - origin @ primal)

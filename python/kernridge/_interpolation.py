@@ -1,0 +1,97 @@
+"""alpha = 0: interpolation, or the minimum-norm least-squares fit where K is singular."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import LinAlgWarning
+
+from ._dual import solve_dual
+from ._kernel_arguments import WIDTHS
+from ._kernels import Kernel
+from ._lapack import decompose
+from ._loader import core
+from ._memory import require_memory
+from ._points import copy_groups, dense, group_means
+from ._solution import Solution, SolverOptions
+from ._types import Floats, Points
+
+# A fit with a smaller relative residual counts as passing through the data.
+_INTERPOLATES = 1e-6
+
+
+def interpolate(
+    kernel: Kernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
+) -> Solution:
+    # Copies of a row make K singular, and the limit as alpha → 0 fits their mean.
+    firsts, groups = copy_groups(X)
+    means, totals = group_means(y, weights, groups)
+    distinct = X if len(firsts) == len(groups) else kernel.subset(X, firsts)
+    try:
+        found = solve_dual(kernel, distinct, means, np.zeros(len(firsts)), options)
+    except core.ConditioningError:
+        found = _least_squares(kernel, distinct, means, totals, options)
+    return replace(found, dual=found.dual[groups] * (weights / totals[groups])[:, None])
+
+
+def _significant(eigenvalues: Floats, largest: float) -> Floats:
+    return np.abs(eigenvalues) > len(eigenvalues) * np.finfo(float).eps * largest  # type: ignore[no-any-return]
+
+
+def _least_squares(
+    kernel: Kernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
+) -> Solution:
+    rows = len(y)
+    what = f"alpha=0 with a singular kernel matrix of {rows} rows"
+    require_memory(5 * 8 * rows**2, what, "Use a small positive alpha.", options.memory_limit)
+    share = weights / weights.sum()
+    roots = np.sqrt(share)[:, None]
+    matrix = kernel.matrix(X, X)
+    size = np.abs(matrix).sum(axis=1).max() * share.max()
+    level = np.zeros(y.shape[1])
+    if options.fit_intercept:
+        level = share @ y
+        matrix -= share @ matrix
+        matrix -= (matrix @ share)[:, None]
+    matrix *= roots
+    matrix *= roots.T
+    values, vectors = decompose(np.linalg.eigh, matrix)
+    kept = _significant(values, size)
+    vectors = vectors[:, kept]
+    dual = roots * (vectors @ (vectors.T @ (roots * (y - level)) / values[kept, None]))
+    if options.fit_intercept:
+        dual -= np.outer(share, dual.sum(axis=0))
+
+    misfit = y - kernel.product(X, X, dual)
+    intercept = share @ misfit if options.fit_intercept else level
+    sizes = np.linalg.norm(y - level, axis=0)
+    residual = float((np.linalg.norm(misfit - intercept, axis=0) / np.where(sizes, sizes, 1)).max())
+    if residual > _INTERPOLATES:
+        _check_rank(kernel, X, int(kept.sum()) + options.fit_intercept, residual)
+    return Solution(dual, intercept, "eigh", 1, residual)
+
+
+def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float) -> None:
+    """Speaks up where it is rounding, and not the kernel, that made the matrix singular."""
+    if kernel.name in WIDTHS or kernel.name == "chi2":
+        warnings.warn(
+            f"With alpha=0 the kernel matrix is singular to working precision (rank {rank} of "
+            f"{X.shape[0]}), so this is the minimum-norm least-squares fit, with a relative "
+            f"residual of {residual:.2g}. To interpolate, raise gamma; to smooth, raise alpha.",
+            LinAlgWarning,
+            stacklevel=2,
+        )
+    elif kernel.name in ("linear", "poly") and kernel.is_definite:
+        # Rescaling columns, and shifting them where there is a constant term, keeps the true rank.
+        columns = dense(X[:, np.unique(X.nonzero()[1])])
+        if kernel.name == "poly" and kernel.coef0 > 0:
+            columns = columns - np.median(columns, axis=0)
+        spans = np.abs(columns).max(axis=0)
+        columns = np.ascontiguousarray(columns / np.where(spans, spans, 1))
+        tame = replace(kernel, gamma=1.0, coef0=float(kernel.coef0 > 0))
+        values = decompose(np.linalg.eigvalsh, tame.matrix(columns, columns))
+        if _significant(values, 100 * values.max()).sum() > rank:
+            raise core.ConditioningError(
+                "The system is too ill-conditioned for float64: rounding hides part of the "
+                "kernel matrix. Standardise X (StandardScaler)."
+            )

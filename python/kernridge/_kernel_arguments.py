@@ -1,0 +1,166 @@
+"""Settles `kernel`, `gamma`, `length_scale`, `degree`, `coef0` and `kernel_params` on the data."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from . import _parameters as check
+from ._kernels import Kernel, require_symmetric
+from ._points import best_storage, dense
+from ._types import Floats, Points
+
+
+@dataclass(frozen=True)
+class Width:
+    """How a length scale ℓ sets a kernel's gamma: γ = factor / ℓ^power."""
+
+    factor: float
+    power: int
+    metric: str = "euclidean"
+
+    def gamma(self, length_scale: float) -> float:
+        return self.factor / length_scale**self.power
+
+    def length_scale(self, gamma: float) -> float:
+        return float((self.factor / gamma) ** (1 / self.power))
+
+
+WIDTHS = {
+    "rbf": Width(0.5, 2),
+    "laplacian": Width(1.0, 1, "manhattan"),
+    "matern12": Width(1.0, 1),
+    "matern32": Width(1.0, 1),
+    "matern52": Width(1.0, 1),
+}
+_WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
+NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *_WITHOUT_GAMMA)
+
+# The median rule looks at the pairs among at most this many rows.
+_MEDIAN_ROWS = 1000
+
+
+def kernel_name(kernel: Any) -> str:
+    if callable(kernel):
+        return "callable"
+    name = check.choice("kernel, unless it is a callable,", kernel, NAMES)
+    return "poly" if name == "polynomial" else name
+
+
+def training_points(kernel: Any, points: Points) -> Points:
+    """Checked points in the storage that this kernel is best evaluated on."""
+    name = kernel_name(kernel)
+    if name != "precomputed":
+        return points if name == "callable" else best_storage(points)
+    matrix = dense(points)
+    require_symmetric(matrix, "With kernel='precomputed', X")
+    return matrix
+
+
+def settle_kernel(
+    points: Points,
+    weights: Floats | None,
+    kernel: Any,
+    gamma: Any = None,
+    length_scale: Any = None,
+    degree: Any = 3,
+    coef0: Any = 1,
+    kernel_params: Any = None,
+) -> Kernel:
+    name = kernel_name(kernel)
+    degree, coef0 = check.number("degree", degree, 0), check.number("coef0", coef0)
+    if isinstance(gamma, str):
+        check.choice("gamma, unless it is a number or None,", gamma, ("scale", "median"))
+    elif gamma is not None:
+        gamma = check.number("gamma", gamma, 0)
+    if not isinstance(kernel_params, dict | None):
+        raise TypeError(f"kernel_params must be a dict or None, but it is {kernel_params!r}.")
+    if length_scale is not None and name not in WIDTHS:
+        raise ValueError(f"length_scale is only for the kernels {list(WIDTHS)}, not for {name}.")
+    if length_scale is not None and gamma is not None:
+        raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
+    if name == "callable":
+        return Kernel(name, function=copy.deepcopy(kernel), arguments=copy.deepcopy(kernel_params))
+    if kernel_params:
+        raise ValueError(
+            f"kernel_params={kernel_params!r} is not used by the {name} kernel. Pass gamma, "
+            "length_scale, degree and coef0 as arguments of their own."
+        )
+
+    scales = None
+    if length_scale is not None:
+        gamma, scales = _from_length_scale(WIDTHS[name], length_scale, points.shape[1])
+    elif name in _WITHOUT_GAMMA:
+        gamma = 1.0
+    elif gamma is None:
+        gamma = 1 / points.shape[1]
+    elif isinstance(gamma, str):
+        weights = np.ones(points.shape[0]) if weights is None else weights
+        rule = (
+            _scale_rule(points, weights)
+            if gamma == "scale"
+            else _median_rule(name, points, weights)
+        )
+        gamma = check.positive(f"The value of gamma={gamma!r} on X", rule)
+    settled = Kernel(name, gamma, degree, coef0, scales=scales)
+    settled.check_domain("X", points)
+    return settled
+
+
+def kernel_of(estimator: Any, points: Points, weights: Floats | None) -> Kernel:
+    """Settles an estimator's kernel arguments."""
+    return settle_kernel(
+        points,
+        weights,
+        estimator.kernel,
+        estimator.gamma,
+        estimator.length_scale,
+        estimator.degree,
+        estimator.coef0,
+        estimator.kernel_params,
+    )
+
+
+def _from_length_scale(
+    width: Width, length_scale: Any, features: int
+) -> tuple[float, Floats | None]:
+    lengths = check.numbers("length_scale", length_scale, strict=True)
+    # Beyond this range the squares of distances or of ℓ itself would leave float64.
+    if len(lengths) == 1 and 1e-100 < lengths[0] < 1e100:
+        return width.gamma(float(lengths[0])), None
+    return width.factor, 1 / check.one_or_each("length_scale", lengths, features, "feature")
+
+
+def _scale_rule(points: Points, weights: Floats) -> float:
+    """1 / (features × the variance of all entries), with rows counted by their weights."""
+    features = points.shape[1]
+    share = weights / weights.sum() / features
+    mean = float((share @ points).sum())
+    if sparse.issparse(points):
+        variance = float((share @ points.multiply(points)).sum()) - mean**2
+    else:
+        variance = float((share @ (points - mean) ** 2).sum())
+    return 1 / (features * variance) if variance > 0 and points.min() < points.max() else 1.0
+
+
+def _median_rule(name: str, points: Points, weights: Floats) -> float:
+    """The gamma whose length scale is the median distance between distinct points."""
+    if name not in WIDTHS:
+        raise ValueError(f"gamma='median' is only for the kernels {list(WIDTHS)}, not for {name}.")
+    rows = np.flatnonzero(weights)
+    if len(rows) > _MEDIAN_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _MEDIAN_ROWS, replace=False)
+    sample, share = points[rows], weights[rows] / weights[rows].max()
+    pairs = np.triu_indices(len(rows), 1)
+    distances = Kernel(WIDTHS[name].metric).matrix(sample, sample)[pairs]
+    counts = np.outer(share, share)[pairs][distances > 0]
+    distances = distances[distances > 0]
+    if len(distances) == 0:
+        return 1.0
+    order = np.argsort(distances)
+    below = np.cumsum(counts[order])
+    # Where the halfway point falls between two pairs, take their mean as numpy does.
+    middle = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
+    return WIDTHS[name].gamma(float(distances[order[middle]].mean()))

@@ -1,0 +1,129 @@
+"""A kernel with every parameter settled, and the two primitives on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._loader import core
+from ._memory import require_memory, row_slices
+from ._points import dense, for_core, stored_like
+from ._progress import track
+from ._types import Floats, Points
+
+# Mirror entries of a precomputed matrix may differ by float32 rounding, as a share of the largest.
+_ROUNDING_ASYMMETRY = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str  # the core's name for it, or "callable"
+    gamma: float = 1.0
+    degree: float = 3.0
+    coef0: float = 1.0
+    shape: float = 1.0
+    scales: Floats | None = None  # multiplies each feature's difference
+    function: Callable[..., Any] | None = None
+    arguments: dict[str, Any] | None = None  # for the function
+
+    @property
+    def native(self) -> "core.Kernel":
+        return core.Kernel(self.name, self.gamma, self.degree, self.coef0, self.shape, self.scales)
+
+    @property
+    def is_definite(self) -> bool:
+        return self.function is None and self.native.is_definite
+
+    def check_domain(self, name: str, points: Points) -> None:
+        if self.name in ("chi2", "additive_chi2") and points.min() < 0:
+            raise ValueError(
+                f"Negative values in data passed as {name}: the {self.name} kernel is for counts "
+                "and histograms. Rescale with MinMaxScaler, or use another kernel."
+            )
+
+    def matrix(self, rows: Points, cols: Points) -> Floats:
+        if self.function is None:
+            rows = stored_like(rows, cols)
+            return core.kernel_matrix(self.native, for_core(rows), for_core(cols))
+        matrix = np.empty((rows.shape[0], cols.shape[0]))
+        if rows is cols and not self._takes_blocks():
+            matrix[:] = self._call(rows, rows)  # which evaluates only one triangle
+        else:
+            for block in track(row_slices(len(matrix), 4 * cols.shape[0]), "calling the kernel"):
+                matrix[block] = self._call(rows[block], cols)
+        return matrix
+
+    def product(self, rows: Points, cols: Points, vectors: Floats) -> Floats:
+        """k(rows, cols) @ vectors, without storing the matrix."""
+        if self.function is None:
+            rows = stored_like(rows, cols)
+            return core.kernel_product(self.native, for_core(rows), for_core(cols), vectors)
+        blocks = row_slices(rows.shape[0], 4 * cols.shape[0])
+        return np.concatenate([self._call(rows[block], cols) @ vectors for block in blocks])
+
+    def diagonal(self, points: Points) -> Floats:
+        if self.function is None:
+            return core.kernel_diagonal(self.native, for_core(points))
+        rows = (points[i : i + 1] for i in range(points.shape[0]))
+        return np.array([self._call(row, row)[0, 0] for row in rows])
+
+    def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
+        """The same matrix in terms that the core can evaluate."""
+        if self.function is None:
+            return self, points
+        rows = points.shape[0]
+        cure = "Use a named kernel, or fewer rows."
+        require_memory(12 * rows**2, f"A callable kernel on {rows} rows", cure, memory_limit)
+        matrix = self.matrix(points, points)
+        require_symmetric(matrix, "The callable kernel's matrix")
+        return PRECOMPUTED, matrix
+
+    def subset(self, points: Points, rows: Any) -> Points:
+        """The training points at these rows."""
+        return points[np.ix_(rows, rows)] if self.name == "precomputed" else points[rows]
+
+    def _takes_blocks(self) -> bool:
+        from sklearn.gaussian_process.kernels import Kernel as KernelObject
+
+        return isinstance(self.function, KernelObject)
+
+    def _call(self, rows: Points, cols: Points) -> Floats:
+        from sklearn.metrics.pairwise import pairwise_kernels
+
+        if self._takes_blocks():
+            rows, cols = dense(rows), dense(cols)
+        elif rows is not cols and sparse.issparse(rows) != sparse.issparse(cols):
+            rows = stored_like(rows, cols)
+        block = pairwise_kernels(rows, cols, metric=self.function, **(self.arguments or {}))
+        if not np.isfinite(block).all():
+            raise ValueError("The callable kernel returned NaN or infinity. It must be finite.")
+        return np.asarray(block, np.float64)
+
+
+PRECOMPUTED = Kernel("precomputed")
+
+
+def require_symmetric(matrix: Floats, what: str) -> None:
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{what} must be a square matrix, but its shape is {matrix.shape}.")
+    allowed = _ROUNDING_ASYMMETRY * max(matrix.max(), -matrix.min())
+    for start in range(0, len(matrix), 128):
+        end = start + 128
+        gap = np.abs(matrix[start:end, :end] - matrix[:end, start:end].T).max()
+        if gap > allowed:
+            raise ValueError(
+                f"{what} is not symmetric: mirror entries differ by {gap:.3g}. Pass k(X, X) for "
+                "the training rows, or (K + K.T) / 2 if the difference is noise."
+            )
+
+
+def require_finite(values: Floats) -> Floats:
+    if not core.all_finite(values):
+        raise core.KernelOverflowError(
+            "The result is not finite on X: the kernel's values overflow, or a fractional degree "
+            "meets a negative number. Put X on the scale of the training data, or lower gamma or "
+            "degree."
+        )
+    return values

@@ -1,0 +1,37 @@
+"""Lets Ctrl-C through while LAPACK, which cannot be stopped, works on a large matrix."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from ._progress import report
+from ._types import Floats
+
+T = TypeVar("T")
+
+# A decomposition with fewer entries is over before anyone could notice.
+_QUICK_ENTRIES = 600**2
+
+
+def decompose(method: Callable[[Floats], T], matrix: Floats) -> T:
+    """Returns method(matrix), for a function of numpy.linalg, which releases the GIL.
+
+    After an interrupt the call runs on in the background, and its result is dropped.
+    """
+    if matrix.size < _QUICK_ENTRIES:
+        return method(matrix)
+    outcome: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(method(matrix))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    while not outcome.done():
+        report("decomposing", 0.0)
+        worker.join(0.1)
+    return outcome.result()

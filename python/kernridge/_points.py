@@ -1,0 +1,63 @@
+"""Operations on checked points that are the same for dense and sparse storage."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._types import Floats, Indices, Points
+
+# Sparse points stay sparse only when they are this wide and this empty. Otherwise dense is faster.
+_NARROW_FEATURES = 64
+_DENSE_SHARE = 0.2
+
+
+def for_core(points: Points) -> Any:
+    if type(points) is np.ndarray:
+        return points
+    indices = np.asarray(points.indices, np.int64), np.asarray(points.indptr, np.int64)
+    return (points.data, *indices, points.shape[1])
+
+
+def dense(points: Points) -> Floats:
+    return points if type(points) is np.ndarray else points.toarray(order="C")  # type: ignore[no-any-return]
+
+
+def best_storage(points: Points) -> Points:
+    if type(points) is np.ndarray:
+        return points
+    rows, features = points.shape
+    wide = features > _NARROW_FEATURES and points.nnz < _DENSE_SHARE * rows * features
+    return points if wide else dense(points)
+
+
+def stored_like(points: Points, model: Points) -> Points:
+    if type(model) is np.ndarray:
+        return dense(points)
+    return points if sparse.issparse(points) else sparse.csr_array(points)
+
+
+def values_per_row(table: Any) -> float:
+    return float(3 * table.nnz / table.shape[0] if sparse.issparse(table) else table.shape[1])
+
+
+def copy_groups(points: Points) -> tuple[Indices, Indices]:
+    """The first row of each set of equal rows, in order, and the set of each row."""
+    if sparse.issparse(points):
+        points = points.copy()
+        points.eliminate_zeros()
+        spans = map(slice, points.indptr[:-1], points.indptr[1:])
+        keys = (points.indices[span].tobytes() + points.data[span].tobytes() for span in spans)
+    else:
+        keys = (row.tobytes() for row in points + 0.0)  # the sum makes -0.0 equal to 0.0
+    labels: dict[bytes, int] = {}
+    groups = np.array([labels.setdefault(key, len(labels)) for key in keys])
+    return np.unique(groups, return_index=True)[1], groups
+
+
+def group_means(values: Floats, weights: Floats, groups: Indices) -> tuple[Floats, Floats]:
+    """The weighted mean of each group's rows, and each group's total weight."""
+    totals = np.bincount(groups, weights).astype(np.float64)
+    means = np.zeros((len(totals), values.shape[1]))
+    np.add.at(means, groups, values * (weights / totals[groups])[:, None])
+    return means, totals

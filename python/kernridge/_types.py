@@ -1,0 +1,15 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+# Anything a user may pass as data: an array, a list, a data frame or a sparse matrix.
+Data: TypeAlias = Any
+
+# Checked points: a C-ordered float64 array, or a canonical float64 CSR matrix.
+Points: TypeAlias = Any
