@@ -2,6 +2,7 @@
 #include <benchmark/benchmark.h>
 
 #include <chrono>
+#include <optional>
 #include <random>
 
 #include "kernridge/kernels/fused_products.hpp"

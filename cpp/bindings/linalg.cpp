@@ -2,6 +2,7 @@
 
 #include "conversions.hpp"
 #include "kernridge/linalg/cholesky.hpp"
+#include "kernridge/linalg/eigensolver.hpp"
 #include "kernridge/linalg/inverse.hpp"
 #include "kernridge/linalg/matmul.hpp"
 #include "kernridge/linalg/symmetric_products.hpp"
@@ -63,6 +64,14 @@ void bind_linalg(py::module_& module) {
     const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
     require(system.ridge.size() == system.size(), "there must be one ridge for each point");
     return factored(0, [&] { return system.build<double>(); });
+  });
+
+  module.def("eigendecompose_in_place", [](py::array matrix) {
+    View a = as_writable(matrix);
+    require(matrix.flags() & py::array::c_style, "the matrix must be C-ordered");
+    const Vector values =
+        interruptible([&] { return eigendecompose({a.data(), a.rows(), a.cols()}); });
+    return py::make_tuple(to_numpy(values), matrix.attr("T"));
   });
 
   module.def("matmul", [](const py::array& left, const py::array& right) {

@@ -12,14 +12,14 @@ from ._kernels import Kernel
 from ._linear import NormalEquations
 from ._progress import track
 from ._solution import Solution, SolverOptions
-from ._types import Floats, Points
+from ._types import Floats, Indices, Points
 
 
-def counted_rows(weights: Floats, alphas: Floats) -> Floats | None:
+def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
     """The rows that have a say, or None for all. A weight so small that alpha/weight overflows
     is as good as zero."""
     counted = weights > alphas.max() * 1e-300
-    return None if counted.all() else np.flatnonzero(counted)  # type: ignore[return-value]
+    return None if counted.all() else np.flatnonzero(counted)
 
 
 def solve_exact(

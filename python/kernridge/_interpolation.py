@@ -9,7 +9,6 @@ from scipy.linalg import LinAlgWarning
 from ._dual import solve_dual
 from ._kernel_arguments import WIDTHS
 from ._kernels import Kernel
-from ._lapack import decompose
 from ._loader import core
 from ._memory import require_memory
 from ._points import copy_groups, dense, group_means
@@ -43,7 +42,7 @@ def _least_squares(
 ) -> Solution:
     rows = len(y)
     what = f"alpha=0 with a singular kernel matrix of {rows} rows"
-    require_memory(5 * 8 * rows**2, what, "Use a small positive alpha.", options.memory_limit)
+    require_memory(4 * 8 * rows**2, what, "Use a small positive alpha.", options.memory_limit)
     share = weights / weights.sum()
     roots = np.sqrt(share)[:, None]
     matrix = kernel.matrix(X, X)
@@ -55,7 +54,7 @@ def _least_squares(
         matrix -= (matrix @ share)[:, None]
     matrix *= roots
     matrix *= roots.T
-    values, vectors = decompose(np.linalg.eigh, matrix)
+    values, vectors = core.eigendecompose_in_place(matrix)
     kept = _significant(values, size)
     vectors = vectors[:, kept]
     dual = roots * (vectors @ (vectors.T @ (roots * (y - level)) / values[kept, None]))
@@ -89,7 +88,7 @@ def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float) -> None:
         spans = np.abs(columns).max(axis=0)
         columns = np.ascontiguousarray(columns / np.where(spans, spans, 1))
         tame = replace(kernel, gamma=1.0, coef0=float(kernel.coef0 > 0))
-        values = decompose(np.linalg.eigvalsh, tame.matrix(columns, columns))
+        values, _ = core.eigendecompose_in_place(tame.matrix(columns, columns))
         if _significant(values, 100 * values.max()).sum() > rank:
             raise core.ConditioningError(
                 "The system is too ill-conditioned for float64: rounding hides part of the "

@@ -29,7 +29,8 @@ def decompose(method: Callable[[Floats], T], matrix: Floats) -> T:
         except Exception as error:
             outcome.set_exception(error)
 
-    worker = threading.Thread(target=work, daemon=True)
+    # Not a daemon: OpenBLAS hangs if the interpreter exits while it is working.
+    worker = threading.Thread(target=work)
     worker.start()
     while not outcome.done():
         report("decomposing", 0.0)

@@ -13,18 +13,18 @@ _DENSE_SHARE = 0.2
 
 
 def for_core(points: Points) -> Any:
-    if type(points) is np.ndarray:
+    if isinstance(points, np.ndarray):
         return points
     indices = np.asarray(points.indices, np.int64), np.asarray(points.indptr, np.int64)
     return (points.data, *indices, points.shape[1])
 
 
 def dense(points: Points) -> Floats:
-    return points if type(points) is np.ndarray else points.toarray(order="C")  # type: ignore[no-any-return]
+    return points if isinstance(points, np.ndarray) else points.toarray(order="C")  # type: ignore[no-any-return]
 
 
 def best_storage(points: Points) -> Points:
-    if type(points) is np.ndarray:
+    if isinstance(points, np.ndarray):
         return points
     rows, features = points.shape
     wide = features > _NARROW_FEATURES and points.nnz < _DENSE_SHARE * rows * features
@@ -32,7 +32,7 @@ def best_storage(points: Points) -> Points:
 
 
 def stored_like(points: Points, model: Points) -> Points:
-    if type(model) is np.ndarray:
+    if isinstance(model, np.ndarray):
         return dense(points)
     return points if sparse.issparse(points) else sparse.csr_array(points)
 

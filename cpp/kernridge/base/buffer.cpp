@@ -1,5 +1,6 @@
 #include "kernridge/base/buffer.hpp"
 
+#include <cstdint>
 #include <new>
 
 #ifdef __linux__
@@ -9,38 +10,29 @@
 namespace kernridge {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
+constexpr std::size_t kCacheLine = 64;
 
+void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef __linux__
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
-
-// Mapped directly, because malloc keeps freed blocks of this size and the next solver needs them.
-bool is_mapped(std::size_t bytes) { return bytes >= kHugePage; }
+  constexpr std::uintptr_t kPage = 4096, kHugePage = 2 << 20;
+  if (bytes < kHugePage) return;
+  const std::uintptr_t skipped = -reinterpret_cast<std::uintptr_t>(memory) % kPage;
+  madvise(static_cast<char*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
 #endif
+}
 
 }  // namespace
 
+// Aligned by hand, so that malloc can hand the same warm block to the next fit of this size.
 RawMemory allocate(std::size_t bytes) {
-#ifdef __linux__
-  if (is_mapped(bytes)) {
-    bytes = (bytes + kHugePage - 1) / kHugePage * kHugePage;
-    void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-    madvise(memory, bytes, MADV_HUGEPAGE);
-    return {memory, {bytes}};
-  }
-#endif
-  return {::operator new(bytes, kCacheLine), {bytes}};
+  char* block = static_cast<char*>(::operator new(bytes + kCacheLine));
+  ask_for_huge_pages(block, bytes);
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block) % kCacheLine;
+  return {block + skipped, {skipped}};
 }
 
 void ReleaseMemory::operator()(void* memory) const {
-#ifdef __linux__
-  if (is_mapped(bytes)) {
-    munmap(memory, bytes);
-    return;
-  }
-#endif
-  ::operator delete(memory, kCacheLine);
+  ::operator delete(static_cast<char*>(memory) - skipped);
 }
 
 }  // namespace kernridge

@@ -8,7 +8,7 @@
 namespace kernridge {
 
 struct ReleaseMemory {
-  std::size_t bytes = 0;
+  std::size_t skipped = 0;  // for alignment
   void operator()(void* memory) const;
 };
 using RawMemory = std::unique_ptr<void, ReleaseMemory>;

@@ -12,6 +12,9 @@ constexpr Index kRowBlockBytes = 1024;
 template <int Columns, class T>
 EIGEN_DONT_INLINE void product_tile(Index depth, const T* a, const T* b, Index depth_step,
                                     Index col_step, T* c, Update update) {
+  // The tile is far away in cache, and is not needed until the sum is done.
+  constexpr int kLine = 64 / sizeof(T);
+  for (int i = 0; i < Columns * kPanelRowsOf<T>; i += kLine) prefetch(c + i);
   const auto fused = [](auto sum, auto left, auto right, Index) { return pmadd(left, right, sum); };
   if (col_step == 1) {
     register_tile<Columns>(depth, a, b, depth_step, 1, c, update, fused);

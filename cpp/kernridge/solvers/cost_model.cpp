@@ -90,7 +90,7 @@ double CostModel::mixed_cost() const {
   // given the benefit of the doubt, and the factorisation stops at a pivot that proves it wrong.
   const double noise = single_precision_noise(Index(n_));
   const double error = smallest_relative_ridge_ > noise ? noise / smallest_relative_ridge_ : 1;
-  return mixed_setup_cost() + (steps(1 + error) + 1) * mixed_step_cost();
+  return mixed_setup_cost() + steps(1 + error) * mixed_step_cost();
 }
 
 double CostModel::cg_step_cost(Index rank) const {

@@ -1,0 +1,78 @@
+"""The mathematics in plain numpy, sharing no code with the package.
+
+Every function works in the precision of its input, so long double gives a sharper oracle.
+"""
+
+import numpy as np
+
+DISTANCE_KERNELS = ["rbf", "laplacian", "matern12", "matern32", "matern52"]
+DEFINITE_KERNELS = [*DISTANCE_KERNELS, "linear", "poly", "cosine", "chi2"]
+KERNELS = [*DEFINITE_KERNELS, "sigmoid", "additive_chi2"]
+
+
+def kernel(X, Z, kernel="linear", gamma=None, length_scale=None, degree=3, coef0=1):
+    if kernel in ("linear", "poly", "sigmoid", "cosine"):
+        return _dot_kernel(X, Z, kernel, 1 / X.shape[1] if gamma is None else gamma, degree, coef0)
+    if length_scale is not None:
+        gamma = 0.5 if kernel == "rbf" else 1
+    elif gamma is None:
+        gamma = 1 / X.shape[1]
+    lengths = np.broadcast_to(1 if length_scale is None else length_scale, X.shape[1])
+    total = np.zeros((len(X), len(Z)), X.dtype)
+    for x, z, length in zip(X.T, Z.T, lengths, strict=True):
+        difference = (x[:, None] - z) / length
+        if "chi2" in kernel:
+            both = x[:, None] + z
+            total += difference**2 / np.where(both == 0, 1, both)
+        else:
+            total += np.abs(difference) if kernel == "laplacian" else difference**2
+    if kernel == "additive_chi2":
+        return -total
+    if not kernel.startswith("matern"):
+        return np.exp(-gamma * total)
+    r = gamma * np.sqrt(int(kernel[-2]) * total)
+    return {"matern12": 1, "matern32": 1 + r, "matern52": 1 + r + r**2 / 3}[kernel] * np.exp(-r)
+
+
+def _dot_kernel(X, Z, name, gamma, degree, coef0):
+    dots = X @ Z.T
+    if name == "cosine":
+        norms = np.sqrt(np.outer((X**2).sum(axis=1), (Z**2).sum(axis=1)))
+        return dots / np.where(norms == 0, 1, norms)
+    if name == "poly":
+        return (gamma * dots + coef0) ** degree
+    return np.tanh(gamma * dots + coef0) if name == "sigmoid" else dots
+
+
+def solve(A, B):
+    """A⁻¹B. Long double, which LAPACK lacks, is reached by refinement."""
+    rounded = A.astype(float)
+    X = np.linalg.solve(rounded, B.astype(float)).astype(A.dtype)
+    for _ in range(0 if A.dtype == float else 4):
+        X += np.linalg.solve(rounded, (B - A @ X).astype(float))
+    return X
+
+
+def fit(K, y, alpha, weights=None, fit_intercept=False):
+    """The coefficients and intercept that minimise Σ wᵢ(yᵢ - fᵢ)² + α·cᵀKc."""
+    if np.ndim(alpha):
+        fits = [fit(K, y[:, t], a, weights, fit_intercept) for t, a in enumerate(alpha)]
+        return np.column_stack([c for c, _ in fits]), np.array([b for _, b in fits])
+    n = len(K)
+    w = np.ones(n) if weights is None else np.broadcast_to(weights, n)
+    A = w[:, None] * K + alpha * np.eye(n)
+    right = (w * y.T).T
+    if not fit_intercept:
+        return solve(A, right), 0.0
+    bordered = np.block([[A, w[:, None]], [np.ones((1, n)), np.zeros((1, 1))]])
+    both = solve(bordered, np.concatenate([right, np.zeros_like(right[:1])]))
+    return both[:-1], both[-1]
+
+
+def predict(X, y, Z, alpha=1, weights=None, fit_intercept=False, **kernel_arguments):
+    c, b = fit(kernel(X, X, **kernel_arguments), y, alpha, weights, fit_intercept)
+    return kernel(Z, X, **kernel_arguments) @ c + b
+
+
+def precise_predict(X, y, Z, **arguments):
+    return predict(*(np.asarray(a, np.longdouble) for a in (X, y, Z)), **arguments).astype(float)

@@ -1,0 +1,52 @@
+"""alpha = 0."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.linalg import LinAlgWarning
+
+import reference
+from kernridge import KernelRidge
+from support import assert_close, problem, some_weights
+
+
+@pytest.mark.parametrize("name", [*reference.DISTANCE_KERNELS, "additive_chi2"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_it_interpolates(name, fit_intercept):
+    X, y, _ = problem(12, 8)
+    model = KernelRidge(0, kernel=name, gamma=1, fit_intercept=fit_intercept).fit(X, y)
+    assert_close(model.predict(X), y, y)
+
+
+def test_a_singular_matrix_gives_the_least_norm():
+    X, y, _ = problem(80, 2, targets=2)
+    K = reference.kernel(X, X, "poly", degree=2)
+    expected = np.linalg.pinv(K, 1e-12) @ y
+    for model, data in (
+        (KernelRidge(0, kernel="poly", degree=2), X),
+        (KernelRidge(0, kernel="precomputed"), K),
+    ):
+        assert_allclose(model.fit(data, y).dual_coef_, expected, atol=1e-9)
+        assert model.solver_ == "eigh"
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_singular_matrix_gives_weighted_least_squares(fit_intercept):
+    X, y, Z = problem(80, 1)
+    w = some_weights(80)
+    model = KernelRidge(0, kernel="poly", fit_intercept=fit_intercept).fit(X, y, w)
+    expected = np.polynomial.Polynomial.fit(X[:, 0], y, 3, w=np.sqrt(w))(Z[:, 0])
+    assert_close(model.predict(Z), expected, y)
+
+
+def test_a_fit_that_rounding_keeps_from_interpolating_says_so():
+    X, y, _ = problem(700, 1)
+    with pytest.warns(LinAlgWarning, match="least-squares"):
+        model = KernelRidge(0, kernel="rbf").fit(X, y)
+    assert np.std(model.predict(X) - y) == pytest.approx(0.1, rel=0.1)
+
+
+def test_rank_lost_to_rounding_is_an_error():
+    years = np.linspace(1990, 2020, 60)[:, None]
+    with pytest.raises(np.linalg.LinAlgError, match=r"ill-conditioned.*Standardise"):
+        KernelRidge(0, kernel="poly").fit(years, np.sin(years[:, 0] / 5))
