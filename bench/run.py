@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-SUITES = ["exact", "solvers"]
+SUITES = ["exact", "solvers", "tuning", "accuracy"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

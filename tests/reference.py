@@ -76,3 +76,32 @@ def predict(X, y, Z, alpha=1, weights=None, fit_intercept=False, **kernel_argume
 
 def precise_predict(X, y, Z, **arguments):
     return predict(*(np.asarray(a, np.longdouble) for a in (X, y, Z)), **arguments).astype(float)
+
+
+def posterior(X, y, Z, alpha, weights, fit_intercept, **kernel_arguments):
+    """The amplitude, and the covariance of the function at Z, by kriging."""
+    X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    A = kernel(X, X, **kernel_arguments) + np.diag(alpha / weights)
+    cross = kernel(X, Z, **kernel_arguments)
+    if fit_intercept:
+        A = np.pad(A, (0, 1), constant_values=1)
+        A[-1, -1] = 0
+        cross, y = np.vstack([cross, np.ones(len(Z))]), np.append(y, 0)
+    amplitude = y @ solve(A, y) / (len(X) - fit_intercept)
+    return amplitude, amplitude * (kernel(Z, Z, **kernel_arguments) - cross.T @ solve(A, cross))
+
+
+def left_out_predictions(X, y, labels, weights=None, **arguments):
+    """Refits without each label's rows."""
+    predictions = np.empty_like(y)
+    for label in np.unique(labels):
+        out = labels == label
+        kept_weights = None if weights is None else weights[~out]
+        predictions[out] = predict(X[~out], y[~out], X[out], weights=kept_weights, **arguments)
+    return predictions
+
+
+def finite_differences(function, point, step=1e-5):
+    """Central differences along the last axis of `point`, which becomes the first of the result."""
+    moves = step * np.eye(point.shape[-1])
+    return np.array([(function(point + m) - function(point - m)) / (2 * step) for m in moves])

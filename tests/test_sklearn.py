@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kernridge import KernelRidge, kernel_matrix
+from kernridge import KernelRidge, KernelRidgeCV, kernel_matrix
 from support import problem
 
 
@@ -19,6 +19,7 @@ from support import problem
 @parametrize_with_checks(
     [
         KernelRidge(),
+        KernelRidgeCV(),
         KernelRidge(kernel="rbf", fit_intercept=True),
         KernelRidge(kernel="matern32", gamma="scale", solver="cg"),
     ]

@@ -42,6 +42,7 @@ void bind_linalg(py::module_& module) {
   py::class_<Factor>(module, "Factor", py::module_local())
       .def("solve", solved<Sweep::both>)
       .def("whiten", solved<Sweep::forward>)
+      .def("unwind", solved<Sweep::backward>)
       .def("log_determinant", log_determinant)
       .def("inverse_diagonal",
            [](const Factor& factor) {
@@ -58,6 +59,12 @@ void bind_linalg(py::module_& module) {
     const ConstView a = as_view(matrix);
     require(a.rows() == a.cols(), "only a square matrix can be factored");
     return factored(smallest_pivot, [&] { return to_tiles(a); });
+  });
+
+  module.def("as_factor", [](const py::array& lower) {
+    const ConstView l = as_view(lower);
+    require(l.rows() == l.cols(), "a factor must be square");
+    return interruptible([&] { return to_tiles(l); });
   });
 
   module.def("factor_kernel", [](const Kernel& kernel, py::handle points, const py::array& ridge) {

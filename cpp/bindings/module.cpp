@@ -5,4 +5,5 @@ PYBIND11_MODULE(KERNRIDGE_MODULE, module) {
   kernridge::bindings::bind_kernels(module);
   kernridge::bindings::bind_linalg(module);
   kernridge::bindings::bind_solvers(module);
+  kernridge::bindings::bind_streaming(module);
 }

@@ -47,6 +47,10 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
             self.__dict__ = before
             raise
 
+    def _verbosity_after_fit(self) -> bool | None:
+        """verbose=True is for fitting: a bar for every quick prediction would be noise."""
+        return None if self.verbose is None or self.verbose else False
+
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
@@ -78,13 +82,12 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
         """Applies `function`, which gives `width` values a row and holds `scratch` more, to blocks
         of rows, so that memory does not grow with their number."""
         rows, features = table.shape
-        quiet = None if self.verbose is None or self.verbose else False
-        with Progress(quiet):
+        with Progress(self._verbosity_after_fit()):
             if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
                 return _narrowed(function(self._query_points(table)), dtype)
             stored = values_per_row(table) if self._stays_sparse() else features
             result: Any = np.empty((rows, width), dtype)
-            least = 192 if scratch else 1
+            least = 384 if scratch else 1
             for part in track(row_slices(rows, stored + width + scratch, least), "predicting"):
                 result[part] = _narrowed(
                     function(self._query_points(take_rows(table, part))), dtype

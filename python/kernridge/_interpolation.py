@@ -13,7 +13,7 @@ from ._loader import core
 from ._memory import require_memory
 from ._points import copy_groups, dense, group_means
 from ._solution import Solution, SolverOptions
-from ._types import Floats, Points
+from ._types import Floats, Mask, Points
 
 # A fit with a smaller relative residual counts as passing through the data.
 _INTERPOLATES = 1e-6
@@ -33,8 +33,8 @@ def interpolate(
     return replace(found, dual=found.dual[groups] * (weights / totals[groups])[:, None])
 
 
-def _significant(eigenvalues: Floats, largest: float) -> Floats:
-    return np.abs(eigenvalues) > len(eigenvalues) * np.finfo(float).eps * largest  # type: ignore[no-any-return]
+def _significant(eigenvalues: Floats, largest: float) -> Mask:
+    return np.abs(eigenvalues) > len(eigenvalues) * np.finfo(float).eps * largest
 
 
 def _least_squares(

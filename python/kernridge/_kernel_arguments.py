@@ -35,8 +35,8 @@ WIDTHS = {
     "matern32": Width(1.0, 1),
     "matern52": Width(1.0, 1),
 }
-_WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
-NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *_WITHOUT_GAMMA)
+WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
+NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *WITHOUT_GAMMA)
 
 # The median rule looks at the pairs among at most this many rows.
 _MEDIAN_ROWS = 1000
@@ -92,7 +92,7 @@ def settle_kernel(
     scales = None
     if length_scale is not None:
         gamma, scales = _from_length_scale(WIDTHS[name], length_scale, points.shape[1])
-    elif name in _WITHOUT_GAMMA:
+    elif name in WITHOUT_GAMMA:
         gamma = 1.0
     elif gamma is None:
         gamma = 1 / points.shape[1]

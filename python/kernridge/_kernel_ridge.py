@@ -6,15 +6,17 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from . import _parameters as check
+from ._bayesian import BayesianRegressor
 from ._exact import solve_exact
 from ._kernel_arguments import kernel_name, kernel_of, training_points
-from ._regressor import Expansion, KernelRegressor
+from ._posterior import ExactPosterior, estimate_amplitude
+from ._regressor import Expansion
 from ._solution import SolverOptions
 from ._types import Data, Points
 from ._validation import training_data
 
 
-class KernelRidge(MultiOutputMixin, KernelRegressor):  # type: ignore[misc]
+class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     """Exact kernel ridge regression: solve (K + αI)c = y, and predict Σ cᵢ k(xᵢ, x).
 
     It takes the arguments of scikit-learn's `KernelRidge`, with the same defaults.
@@ -62,6 +64,8 @@ class KernelRidge(MultiOutputMixin, KernelRegressor):  # type: ignore[misc]
         Zero without `fit_intercept`.
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
         The weights Xᵀc, for the linear kernel only.
+    amplitude_ : float or ndarray of shape (n_targets,)
+        The prior variance that multiplies the kernel. The noise variance is alpha times it.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
         A float64 copy of the training rows. It has no columns for a precomputed kernel.
     solver_ : str
@@ -137,24 +141,13 @@ class KernelRidge(MultiOutputMixin, KernelRegressor):  # type: ignore[misc]
             if precomputed:
                 points = np.empty((len(points), 0))
             self._expansion = Expansion(points, found.dual, found.intercept, found.primal)
+            amplitude = estimate_amplitude(data.y, data.weights, found, options.fit_intercept)
+            self._posterior = ExactPosterior(
+                alphas, amplitude, kernel, points, data.weights, options
+            )
             self._kernel, self._flat, self._float32 = kernel, data.flat, data.float32
             self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
         return self
-
-    def predict(self, X: Data) -> Any:
-        """Predict, without storing the kernel between X and the training rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows, or their kernel with the training rows if it is precomputed.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,) or (n_rows, n_targets)
-            In float32 if X and the training X and y all are, and otherwise in float64.
-        """
-        return self._predict(X)
 
     @property
     def X_fit_(self) -> Points:

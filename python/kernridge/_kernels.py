@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from ._loader import core
 from ._memory import require_memory, row_slices
@@ -68,6 +69,17 @@ class Kernel:
             return core.kernel_diagonal(self.native, for_core(points))
         rows = (points[i : i + 1] for i in range(points.shape[0]))
         return np.array([self._call(row, row)[0, 0] for row in rows])
+
+    def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
+        """The gradient of k(x, cols) @ coefficients at each row x."""
+        rows = dense(rows)
+        if self.name != "cosine":
+            return core.kernel_gradient(self.native, rows, cols, np.ascontiguousarray(coefficients))
+        norms = np.linalg.norm(rows, axis=1, keepdims=True)
+        if not norms.all():
+            raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")
+        pull, units = coefficients @ normalize(cols), rows / norms
+        return (pull - units * (units @ pull)[:, None]) / norms  # type: ignore[no-any-return]
 
     def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
         """The same matrix in terms that the core can evaluate."""

@@ -1,11 +1,11 @@
 """The linear kernel through its d × d system, for more rows than features."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from ._kernels import require_finite
 from ._lapack import decompose
@@ -26,7 +26,7 @@ Solver = Callable[[Floats], Floats]
 
 
 def _triangle(matrix: Floats) -> Floats:
-    return decompose(partial(np.linalg.qr, mode="r"), matrix)  # type: ignore[return-value]
+    return decompose(lambda block: np.linalg.qr(block, mode="r"), matrix)
 
 
 class NormalEquations:
@@ -79,7 +79,7 @@ class NormalEquations:
                 gram += block.T @ block
         return require_finite(gram), gram.diagonal()
 
-    def _cholesky(self, alpha: float) -> tuple["core.Factor", Floats] | None:
+    def _cholesky(self, alpha: float) -> Solver | None:
         gram, sizes = self._gram
         if (sizes + alpha).min() == 0:
             return None
@@ -87,26 +87,21 @@ class NormalEquations:
         matrix = gram * scales * scales.T
         matrix.flat[:: len(matrix) + 1] += alpha * scales[:, 0] ** 2
         factor = core.factor_dense(matrix, _SMALLEST_PIVOT)
-        return None if factor is None else (factor, scales)
+        return None if factor is None else lambda right: scales * factor.solve(scales * right)
 
     def _by_cholesky(self, y: Floats, alpha: float) -> tuple[Floats, Solver] | None:
-        found = self._cholesky(alpha)
-        if found is None:
+        solve = self._cholesky(alpha)
+        if solve is None:
             return None
-        factor, scales = found
-
-        def solve(right: Floats) -> Floats:
-            return scales * factor.solve(scales * right)
-
         theta = solve(self._transposed_times(self._weights * y))
         step = solve(
             self._transposed_times(self._weights * (y - self._times(theta))) - alpha * theta
         )
-        change, size = (np.abs(part / scales).max(axis=0) for part in (step, theta))
+        lengths = np.sqrt(self._gram[1] + alpha)[:, None]
+        change, size = (np.abs(part * lengths).max(axis=0) for part in (step, theta))
         return (theta + step, solve) if (change <= _LARGEST_REFINEMENT * size).all() else None
 
-    def _by_qr(self, y: Floats, alpha: float) -> tuple[Floats, Floats]:
-        """θ, and the triangle R with RᵀR = XᵀWX + αI."""
+    def _by_qr(self, y: Floats, alpha: float) -> tuple[Floats, Solver]:
         features = self._X.shape[1]
         what = f"The ill-conditioned linear kernel with {features} features"
         require_memory(10 * 8 * features**2, what, "Raise alpha.", self._options.memory_limit)
@@ -131,20 +126,19 @@ class NormalEquations:
             [values[kept, None] * right[kept] * sizes, left[:, kept].T @ top[:, features:]]
         )
         top = _triangle(np.vstack([data, np.pad(penalty, ((0, 0), (0, y.shape[1])))]))[:features]
-        return solve_triangular(top[:, :features], top[:, features:]), top[:, :features]
+        triangle = top[:, :features]
+        theta = solve_triangular(triangle, top[:, features:])
+        return theta, lambda right: cho_solve((triangle, False), right)
+
+    def inverse(self, alpha: float) -> Solver:
+        """Multiplies by (XᵀWX + αI)⁻¹."""
+        return self._cholesky(alpha) or self._by_qr(np.zeros_like(self._weights), alpha)[1]
 
     def solve(self, y: Floats, alpha: float) -> Solution:
         level = self._share @ y if self._options.fit_intercept else np.zeros(y.shape[1])
         y = y - level
         found = self._by_cholesky(y, alpha)
-        if found is None:
-            theta, triangle = self._by_qr(y, alpha)
-
-            def solve(right: Floats) -> Floats:
-                return solve_triangular(triangle, solve_triangular(triangle, right, trans="T"))  # type: ignore[no-any-return]
-        else:
-            theta, solve = found
-
+        theta, solve = found or self._by_qr(y, alpha)
         misfit = self._weights * (y - self._times(theta))
         right, gradient = self._transposed_times(self._weights * y), self._transposed_times(misfit)
         sizes = np.abs(right).max(axis=0)

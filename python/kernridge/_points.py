@@ -20,7 +20,7 @@ def for_core(points: Points) -> Any:
 
 
 def dense(points: Points) -> Floats:
-    return points if isinstance(points, np.ndarray) else points.toarray(order="C")  # type: ignore[no-any-return]
+    return points if isinstance(points, np.ndarray) else points.toarray(order="C")
 
 
 def best_storage(points: Points) -> Points:
@@ -58,6 +58,9 @@ def copy_groups(points: Points) -> tuple[Indices, Indices]:
 def group_means(values: Floats, weights: Floats, groups: Indices) -> tuple[Floats, Floats]:
     """The weighted mean of each group's rows, and each group's total weight."""
     totals = np.bincount(groups, weights).astype(np.float64)
-    means = np.zeros((len(totals), values.shape[1]))
-    np.add.at(means, groups, values * (weights / totals[groups])[:, None])
+    means = np.empty((len(totals), values.shape[1]))
+    # Starting from one member makes the mean of equal values exact.
+    means[groups] = values
+    if len(totals) < len(groups):
+        np.add.at(means, groups, (values - means[groups]) * (weights / totals[groups])[:, None])
     return means, totals

@@ -9,6 +9,8 @@ from sklearn.base import RegressorMixin
 
 from ._base import KernelEstimator
 from ._kernels import Kernel
+from ._memory import require_memory
+from ._points import dense
 from ._types import Data, Floats, Points
 from ._validation import is_float32
 
@@ -52,6 +54,66 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         dtype = np.float32 if self._float32 and is_float32(table) else np.float64
         targets = len(self._expansion.intercept)
         return self._like_y(self._map_rows(table, self._values, targets, dtype=dtype))
+
+    def predict_gradient(self, X: Data) -> Floats:
+        """The analytic derivative of the prediction in each feature.
+
+        Where "laplacian" and "matern12" have a kink, this is the mean of the two slopes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to differentiate.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
+            In units of y for each unit of the feature.
+        """
+        table, fitted = self._query_table(X), self._expansion
+        if self._kernel.name in ("precomputed", "callable"):
+            raise ValueError(
+                f"A {self._kernel.name} kernel has no known gradient. Use a named one."
+            )
+        (rows, features), targets = table.shape, len(fitted.intercept)
+        values = features * (
+            rows * targets + fitted.points.shape[0] * sparse.issparse(fitted.points)
+        )
+        require_memory(8 * values, "This gradient", "Pass fewer rows at a time.")
+        points = dense(fitted.points) if fitted.primal is None else fitted.points
+
+        def gradient(block: Points) -> Floats:
+            if fitted.primal is not None:
+                return np.tile(fitted.primal.ravel(), (block.shape[0], 1))
+            each = [self._kernel.gradient(block, points, column) for column in fitted.dual.T]
+            return np.stack(each, axis=-1).reshape(block.shape[0], -1)
+
+        flat = self._map_rows(table, gradient, features * targets)
+        return self._like_y(flat.reshape(rows, features, targets))  # type: ignore[no-any-return]
+
+    def contributions(self, X: Data) -> Floats:
+        """Each point's bump cᵢ k(xᵢ, x). With `intercept_`, they sum to the prediction.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to evaluate the bumps.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_points) or (n_rows, n_points, n_targets)
+            The points are those of `dual_coef_`, in order.
+        """
+        table, fitted = self._query_table(X), self._expansion
+        cure = "Pass fewer rows at a time."
+        require_memory(8 * table.shape[0] * fitted.dual.size, "This table of contributions", cure)
+
+        def bumps(block: Points) -> Floats:
+            values = self._kernel.matrix(block, fitted.points)[:, :, None] * fitted.dual
+            return values.reshape(len(values), -1)
+
+        flat = self._map_rows(table, bumps, fitted.dual.size)
+        return self._like_y(flat.reshape(-1, *fitted.dual.shape))  # type: ignore[no-any-return]
 
     @property
     def coef_(self) -> Floats:

@@ -46,6 +46,8 @@ constexpr KernelFamily kFamilies[] = {
     family<Matern32>("matern32", Metric::squared_distance),
     family<Matern52>("matern52", Metric::squared_distance),
     family<Unknown>("precomputed", Metric::precomputed),
+    // A random Fourier feature: one point is a frequency, in turns, and the other is data.
+    family<Wave>("fourier", Metric::dot),
     // Plain distances, for the rules that choose a length scale.
     family<SquareRoot>("euclidean", Metric::squared_distance),
     family<Unknown>("manhattan", Metric::manhattan),

@@ -113,4 +113,11 @@ struct Sigmoid : Indefinite {
   }
 };
 
+struct Wave : Indefinite {
+  Packet value(Packet turns) const { return pmul(cos_turns(turns), splat(gamma)); }
+  Packet slope(Packet turns) const {
+    return pmul(cos_turns(padd(turns, splat(0.25))), splat(2 * std::numbers::pi * gamma));
+  }
+};
+
 }  // namespace kernridge::profiles

@@ -95,13 +95,15 @@ CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondit
   std::vector<bool> active(b.cols(), true);
   for (bool can_go_on = true;;) {
     const Matrix z = precondition(r);
-    const Vector norm = r.colwise().norm(), floor = options.rounding_floor(x);
+    const Vector norm = r.colwise().norm();
+    const Vector floor =
+        options.rounding_floor ? options.rounding_floor(x) : Vector::Zero(b.cols());
     for (Index j = 0; j < b.cols(); ++j) {
       if (!active[j]) continue;
       const double factor = iteration.shortfall(j, norm[j], r.col(j).dot(z.col(j)));
       const bool stalled = !(factor < previous[j] / 2) && iteration.steps() > 0;
       const bool at_floor = norm[j] <= floor[j] && (stalled || norm[j] <= options.residual_goal[j]);
-      active[j] = factor > 1 && !at_floor;
+      active[j] = factor > 1 && !at_floor && !(stalled && factor <= options.energy_floor);
       if (active[j] && stalled) can_go_on = false;
       previous[j] = factor;
     }

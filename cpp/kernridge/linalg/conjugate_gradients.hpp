@@ -14,8 +14,9 @@ struct CgOptions {
   Vector residual_goal;  // for ‖r‖
   Vector energy_goal;    // for √(rᵀM⁻¹r), which bounds the error in A's norm when M ≼ A
   // The largest ‖r‖ that rounding alone explains at a solution. A column that stops improving
-  // below it has converged as far as a direct solve would.
+  // below it has converged as far as a direct solve would. May be empty.
   std::function<Vector(const Matrix& solution)> rounding_floor;
+  double energy_floor = 0;  // the same for √(rᵀM⁻¹r), as a multiple of its goal
   Index max_steps = 0;
   // Give up as soon as the rate so far shows that max_steps will not be enough.
   bool abandon_early = false;

@@ -77,6 +77,11 @@ double CostModel::cholesky_cost() const {
   return build + n_ * n_ * n_ / 3 + triangular_solve_cost(8) + product_cost_;
 }
 
+bool CostModel::worth_keeping_matrix(double memory_limit) const {
+  return entry_cost_ > std::max(n_ / 2, 100 * kFirstTouchCostPerByte) &&
+         cholesky_bytes() + 8 * n_ * n_ <= memory_limit;
+}
+
 double CostModel::mixed_setup_cost() const {
   return n_ * n_ / 2 * (entry_cost_ + 4 * kFirstTouchCostPerByte) + n_ * n_ * n_ / 6;
 }

@@ -33,6 +33,10 @@ class CostModel {
   double mixed_cost() const;
   double cg_step_cost(Index rank) const;
 
+  // Whether entries cost so much, with features in the thousands, that checking the residual should
+  // read a copy of the matrix.
+  bool worth_keeping_matrix(double memory_limit) const;
+
   // How many pivots to propose next.
   Index proposals(Index rank) const;
 

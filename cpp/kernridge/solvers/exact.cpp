@@ -75,7 +75,8 @@ class Search {
 
   ExactSolution direct() const {
     reserve(model_.cholesky_bytes(), "The direct solver");
-    auto found = solve_by_cholesky(system_, y_, options_.fit_intercept);
+    auto found = solve_by_cholesky(system_, y_, options_.fit_intercept,
+                                   model_.worth_keeping_matrix(options_.memory_limit));
     if (!(found && found->residual <= kLargestResidual) && !system_.kernel.is_definite()) {
       reserve(model_.indefinite_bytes(), "An indefinite kernel");
       found = solve_by_lu(system_, y_, options_.fit_intercept);

@@ -5,6 +5,7 @@
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/lu.hpp"
+#include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
 
 namespace kernridge {
@@ -30,12 +31,14 @@ ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vec
 }  // namespace
 
 std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const Matrix& y,
-                                               bool intercept) {
+                                               bool intercept, bool keep_matrix) {
   const Index n = system.size(), targets = y.cols();
   Matrix c = Matrix::Ones(n, targets + intercept);
   c.leftCols(targets) = y;
+  Buffer<double> kept;
   {
     LowerMatrix<double> a = system.build<double>();
+    if (keep_matrix) to_dense(a, writable(Matrix::Map(kept.reserve(n * n), n, n)));
     // With no ridge, a pivot at the level of rounding is a zero that came out positive by luck.
     double smallest_pivot = 0;
     if (system.ridge.isZero(0)) {
@@ -50,7 +53,9 @@ std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const 
     for (Index t = 0; t < targets; ++t) c.col(t) -= b[t] * c.col(targets);
     c.conservativeResize(n, targets);
   }
-  return verified(system, y, std::move(c), std::move(b), "cholesky");
+  const Kernel stored("precomputed");
+  return verified(keep_matrix ? RidgeSystem{stored, {n, n, kept.data()}, Vector::Zero(n)} : system,
+                  y, std::move(c), std::move(b), "cholesky");
 }
 
 std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix& y,

@@ -10,7 +10,9 @@ namespace kernridge {
 
 // Each returns nothing when the matrix is singular to working precision, or, for Cholesky,
 // indefinite.
-std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem&, const Matrix& y, bool intercept);
+// With `keep_matrix` the residual is checked against a copy, and not against the kernel anew.
+std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem&, const Matrix& y, bool intercept,
+                                               bool keep_matrix);
 std::optional<ExactSolution> solve_by_lu(const RidgeSystem&, const Matrix& y, bool intercept);
 
 struct IterativeAttempt {

@@ -50,6 +50,15 @@ Panels<double> PivotedCholesky::factor_rows(const std::vector<Index>& chosen,
   return rows;
 }
 
+Matrix PivotedCholesky::pivot_factor() const {
+  Buffer<double> storage;
+  Matrix factor(rank(), rank());
+  factor_rows(pivots_, storage).visit([&](Index i, Index j, double value) {
+    factor(i, j) = i >= j ? value : 0;
+  });
+  return factor;
+}
+
 Matrix PivotedCholesky::leftover_block(const std::vector<Index>& chosen) const {
   const Index size = std::ssize(chosen);
   const PointSubset subset(points_, chosen);

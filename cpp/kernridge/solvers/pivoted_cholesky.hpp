@@ -24,6 +24,8 @@ class PivotedCholesky {
   const std::vector<Index>& pivots() const { return pivots_; }
   // The weighted trace of K - F·Fᵀ.
   double leftover_trace() const { return leftover_.dot(weights_); }
+  // The rows of F at the pivots: the lower Cholesky factor of their kernel matrix.
+  Matrix pivot_factor() const;
   // F, as blocks of columns from left to right.
   const std::vector<Panels<double>>& blocks() const { return blocks_; }
 

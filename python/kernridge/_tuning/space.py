@@ -1,0 +1,114 @@
+"""What a search may try: the user's restrictions, and ranges taken from the data."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernel_arguments import WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
+from .._kernels import Kernel
+from .._types import Floats, Mask
+
+# The length scale of a constant column, which makes the model ignore it.
+IGNORED = 1e100
+# alpha stays above this share of the kernel matrix's trace, where rounding cannot decide a score,
+# and below this multiple, where the model is already constant.
+_ALPHA_RANGE = 1e-13, 1e2
+
+
+def geometric(low: float, high: float, ratio: float) -> list[float]:
+    count = max(1, int(np.ceil(np.log(high / low) / np.log(ratio) - 1e-6))) + 1
+    return np.geomspace(low, high, count).tolist()  # type: ignore[no-any-return]
+
+
+def column_spreads(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's weighted mean and standard deviation, which is zero if only rounding varies."""
+    share, sizes = weights / weights.sum(), np.abs(values).max(axis=0)
+    sizes[sizes == 0] = 1
+    shifted = (values - values[0]) / sizes
+    mean = share @ shifted
+    spreads = np.sqrt(share @ (shifted - mean) ** 2)
+    constant = np.abs(shifted).max(axis=0) <= 4 * np.finfo(float).eps
+    return values[0] + mean * sizes, np.where(constant, 0, spreads * sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    X: Floats
+    weights: Floats
+    kernels: list[Any]
+    alphas: list[float] | None
+    gammas: list[float] | None
+    degrees: list[float]
+    coef0: float
+    kernel_params: dict[str, Any] | None
+    alpha_per_target: bool
+    descend_by_likelihood: bool
+    choose_by_likelihood: bool
+
+    @cached_property
+    def spreads(self) -> Floats:
+        spreads = column_spreads(self.X, self.weights)[1]
+        return np.where(spreads > 0, spreads, IGNORED)
+
+    @cached_property
+    def varying(self) -> Mask:
+        return self.spreads != IGNORED  # type: ignore[no-any-return]
+
+    def learns_lengths(self, kernel: Any) -> bool:
+        return self.gammas is None and kernel_name(kernel) in WIDTHS and bool(self.varying.any())
+
+    def scaled(self, name: str, lengths: Floats | float) -> Kernel:
+        """The kernel whose length scales are these multiples of the columns' spreads."""
+        own = np.where(self.varying, self.spreads * lengths, IGNORED)
+        kernel = settle_kernel(
+            self.X, None, name, length_scale=own, kernel_params=self.kernel_params
+        )
+        return replace(kernel, gamma=WIDTHS[name].factor, scales=1 / own)
+
+    def length_grid(self, sample: Floats) -> list[float]:
+        """From the distance between neighbours to well beyond the whole data, in spreads."""
+        distances = Kernel("euclidean", scales=1 / self.spreads).matrix(sample, sample)
+        farthest = max(distances.max(), 1.0)
+        distances[distances == 0] = farthest
+        nearest = float(np.median(distances.min(axis=1)))
+        return geometric(nearest / 2, 2 * farthest, max(2.0, (4 * farthest / nearest) ** (1 / 14)))
+
+    @property
+    def length_limits(self) -> tuple[float, float]:
+        """Descent may leave the grid, up to these multiples of a column's spread."""
+        return 1e-15, 1e4 * np.sqrt(self.varying.sum())
+
+    def fixed_kernels(self, kernel: Any) -> list[Kernel]:
+        """Every setting of a kernel whose length scales are not learnt."""
+        name, gammas = kernel_name(kernel), self.gammas
+        if name in WIDTHS and gammas is None:
+            return [self.scaled(name, 1.0)]
+        if name in (*WITHOUT_GAMMA, "callable"):
+            gammas = [1.0]
+        elif gammas is None:
+            terms = np.abs(self.X).sum(axis=1) if name == "chi2" else (self.X**2).sum(axis=1)
+            gammas = [factor / (terms.mean() or 1) for factor in geometric(1e-3, 1e2, 4)]
+        degrees = self.degrees if name == "poly" else self.degrees[:1]
+        return [
+            settle_kernel(self.X, None, kernel, gamma, None, degree, self.coef0, self.kernel_params)
+            for gamma, degree in itertools.product(gammas, degrees)
+        ]
+
+    def alpha_limits(self, kernel: Kernel) -> tuple[float, float]:
+        if self.alphas is not None:
+            return min(self.alphas), max(self.alphas)
+        diagonal = np.abs(kernel.diagonal(self.X[:: len(self.X) // 1000 + 1].copy())).mean()
+        trace = (diagonal or 1) * self.weights.sum()
+        # A few very heavy rows must not forbid a small alpha for the rest.
+        typical = (diagonal or 1) * len(self.weights) * np.median(self.weights)
+        return float(_ALPHA_RANGE[0] * min(trace, typical)), float(_ALPHA_RANGE[1] * trace)
+
+    def alpha_grid(self, kernel: Kernel) -> list[float]:
+        return self.alphas or geometric(*self.alpha_limits(kernel), 10**0.25)
+
+    def starting_alphas(self, kernel: Kernel) -> list[float]:
+        guesses = np.median(self.weights) * np.array([1e-4, 1e-2, 0.5])
+        return np.unique(np.clip(guesses, *self.alpha_limits(kernel))).tolist()  # type: ignore[no-any-return]
