@@ -118,10 +118,7 @@ def _other_shapes() -> Iterator[list[str]]:
             )
         runs = race({str(i): partial(m.predict, test) for i, m in enumerate(models)}, 3)
         error = agreement(runs["1"].value, runs["0"].value, 1e-7 if slow else 1e-9)
-        cells = [
-            f"{duration(pair['1'].seconds)}, {size(pair['1'].megabytes)}, **{times(pair['0'].seconds / pair['1'].seconds)}**"
-            for pair in (fits, runs)
-        ]
+        cells = [_cells({"scikit-learn": pair["0"], "ours": pair["1"]})[1] for pair in (fits, runs)]
         yield [name, *cells, f"{error:.0e}"]
 
 

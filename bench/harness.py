@@ -29,7 +29,7 @@ class Result:
         return statistics.median(self.times)
 
 
-def _status(name: str) -> float:
+def status(name: str) -> float:
     match = re.search(rf"{name}:\s+(\d+)", Path("/proc/self/status").read_text())
     return int(match[1]) * 1024 / 1e6 if match else math.nan
 
@@ -40,10 +40,10 @@ def measure(work: Callable[[], Any]) -> Result:
     ctypes.CDLL(None).malloc_trim(0)
     time.sleep(SETTLE_SECONDS)
     Path("/proc/self/clear_refs").write_text("5")
-    before, start = _status("VmRSS"), time.perf_counter()
+    before, start = status("VmRSS"), time.perf_counter()
     value = work()
     seconds = time.perf_counter() - start
-    return Result(value, _status("VmHWM") - before, [seconds])
+    return Result(value, status("VmHWM") - before, [seconds])
 
 
 def race(contenders: dict[str, Callable[[], Any]], rounds: int = 5) -> dict[str, Result]:

@@ -105,3 +105,19 @@ def finite_differences(function, point, step=1e-5):
     """Central differences along the last axis of `point`, which becomes the first of the result."""
     moves = step * np.eye(point.shape[-1])
     return np.array([(function(point + m) - function(point - m)) / (2 * step) for m in moves])
+
+
+def ridge_on_features(features, y, new_features, alpha, weights=None, fit_intercept=True):
+    """Predictions of weighted ridge regression, by least squares on the stacked system."""
+    w = np.ones(len(y)) if weights is None else weights
+    x0, y0 = (np.average(a, axis=0, weights=w) * fit_intercept for a in (features, y))
+    count = features.shape[1]
+    stacked = np.vstack([np.sqrt(w)[:, None] * (features - x0), np.sqrt(alpha) * np.eye(count)])
+    right = np.concatenate([(np.sqrt(w) * (y - y0).T).T, np.zeros((count, *y.shape[1:]))])
+    return (new_features - x0) @ np.linalg.lstsq(stacked, right, rcond=None)[0] + y0
+
+
+def nystroem_predict(X, y, Z, centres, alpha, weights=None, fit_intercept=True, **arguments):
+    factor = np.linalg.cholesky(kernel(centres, centres, **arguments))
+    train, new = (np.linalg.solve(factor, kernel(centres, A, **arguments)).T for A in (X, Z))
+    return ridge_on_features(train, y, new, alpha, weights, fit_intercept)

@@ -86,5 +86,6 @@ def test_a_fit_stores_one_triangle(solver, share):
 
 @linux_only
 def test_prediction_needs_little_beyond_its_output():
-    setup = "X = rng.random((8, 3_000_000), np.float32).T; m = KernelRidge(kernel='rbf').fit(X[:50], np.arange(50))"
+    setup = "X = rng.random((8, 3_000_000), np.float32).T; "
+    setup += "m = KernelRidge(kernel='rbf').fit(X[:50], np.arange(50))"
     assert peak_growth(setup, "m.predict(X)") < 8 * 3_000_000 + 50e6

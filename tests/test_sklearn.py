@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kernridge import KernelRidge, KernelRidgeCV, kernel_matrix
+from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge, kernel_matrix
 from support import problem
 
 
@@ -20,6 +20,8 @@ from support import problem
     [
         KernelRidge(),
         KernelRidgeCV(),
+        NystroemRidge(n_centers=100),
+        RandomFeatureRidge(n_components=100),
         KernelRidge(kernel="rbf", fit_intercept=True),
         KernelRidge(kernel="matern32", gamma="scale", solver="cg"),
     ]

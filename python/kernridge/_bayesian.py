@@ -11,6 +11,7 @@ from ._posterior import Posterior
 from ._progress import Progress
 from ._regressor import KernelRegressor
 from ._types import Data, Floats
+from ._validation import is_lazy
 
 
 class BayesianRegressor(KernelRegressor):
@@ -22,7 +23,8 @@ class BayesianRegressor(KernelRegressor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
-            The rows, or their kernel with the training rows if it is precomputed.
+            The rows, or their kernel with the training rows if it is precomputed. A Dask
+            collection gives lazy Dask arrays.
         return_std : bool, default=False
             Also return the standard deviation of the fitted function. It leaves out the noise,
             which `predict_interval` includes.
@@ -42,6 +44,8 @@ class BayesianRegressor(KernelRegressor):
             return self._predict(X)
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
+        if return_std and is_lazy(X):
+            return self._lazily(X, "predict", 2, return_std=True)
         table = self._query_table(X)
         spread = self._unit_covariance(table, return_cov) * self._posterior.amplitude
         mean = self._predict(table)
@@ -65,6 +69,8 @@ class BayesianRegressor(KernelRegressor):
         """
         if check.positive("level", level) >= 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+        if is_lazy(X):
+            return self._lazily(X, "predict_interval", 2, level=level)
         table = self._query_table(X)
         reach = self._like_y(self._half_width(self._unit_covariance(table, False), level))
         mean = self._predict(table)

@@ -39,7 +39,7 @@ WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
 NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *WITHOUT_GAMMA)
 
 # The median rule looks at the pairs among at most this many rows.
-_MEDIAN_ROWS = 1000
+MEDIAN_ROWS = 1000
 
 
 def kernel_name(kernel: Any) -> str:
@@ -150,8 +150,8 @@ def _median_rule(name: str, points: Points, weights: Floats) -> float:
     if name not in WIDTHS:
         raise ValueError(f"gamma='median' is only for the kernels {list(WIDTHS)}, not for {name}.")
     rows = np.flatnonzero(weights)
-    if len(rows) > _MEDIAN_ROWS:
-        rows = np.random.default_rng(0).choice(rows, _MEDIAN_ROWS, replace=False)
+    if len(rows) > MEDIAN_ROWS:
+        rows = np.random.default_rng(0).choice(rows, MEDIAN_ROWS, replace=False)
     sample, share = points[rows], weights[rows] / weights[rows].max()
     pairs = np.triu_indices(len(rows), 1)
     distances = Kernel(WIDTHS[name].metric).matrix(sample, sample)[pairs]

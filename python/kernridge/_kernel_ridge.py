@@ -130,7 +130,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             This estimator.
         """
         with self._fitting():
-            options = self._solver_options()
+            options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "cg"))
             alphas = check.numbers("alpha", self.alpha)
             precomputed = kernel_name(self.kernel) == "precomputed"
             data = training_data(self, X, y, sample_weight, copy=not precomputed)
@@ -153,12 +153,3 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def X_fit_(self) -> Points:
         self._require_fitted()
         return self._expansion.points
-
-    def _solver_options(self) -> SolverOptions:
-        return SolverOptions(
-            check.flag("fit_intercept", self.fit_intercept),
-            check.choice("solver", self.solver, ("auto", "cholesky", "mixed", "cg")),
-            check.positive("tol", self.tol),
-            1000 if self.max_iter is None else check.whole("max_iter", self.max_iter, 1),
-            check.memory_limit(self.memory_limit),
-        )

@@ -13,12 +13,12 @@ from ._kernel_arguments import WIDTHS, WITHOUT_GAMMA, kernel_name
 from ._kernel_ridge import KernelRidge
 from ._kernels import Kernel
 from ._memory import require_memory, working_limit
-from ._points import dense
+from ._points import column_spreads, dense
 from ._threads import serial_blas
 from ._tuning.calibration import Calibration
 from ._tuning.rows import Rows, group_labels, merge_copies, user_splits
 from ._tuning.search import Outcome, search
-from ._tuning.space import Space, column_spreads
+from ._tuning.space import Space
 from ._tuning.trials import length_scale, results_table
 from ._types import Data, Floats, Indices
 from ._validation import TrainingData, training_data
@@ -184,7 +184,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         kernels = list(kernels) if isinstance(kernels, list | tuple | np.ndarray) else [kernels]
         if not kernels or "precomputed" in map(kernel_name, kernels):
             raise ValueError(
-                f"kernel must name at least one kernel that can be tuned, but it is {self.kernel!r}. "
+                f"kernel must name one or more that can be tuned, but it is {self.kernel!r}. "
                 "Tune a precomputed one with GridSearchCV over KernelRidge."
             )
         criterion = check.choice("criterion", self.criterion, ("auto", "loo", "likelihood"))

@@ -26,6 +26,7 @@ class Kernel:
     coef0: float = 1.0
     shape: float = 1.0
     scales: Floats | None = None  # multiplies each feature's difference
+    origin: Floats | None = None  # of the phases of random Fourier features
     function: Callable[..., Any] | None = None
     arguments: dict[str, Any] | None = None  # for the function
 
@@ -44,9 +45,18 @@ class Kernel:
                 "and histograms. Rescale with MinMaxScaler, or use another kernel."
             )
 
+    def prepare(self, rows: Points, cols: Points) -> Points:
+        """The rows in the form that the core pairs with these columns."""
+        if self.origin is None:
+            return stored_like(rows, cols)
+        # Subtracting first keeps the digits of large offsets. The last column meets the phase.
+        lifted = np.ones((rows.shape[0], len(self.origin) + 1))
+        np.subtract(dense(rows), self.origin, out=lifted[:, :-1])
+        return lifted
+
     def matrix(self, rows: Points, cols: Points) -> Floats:
         if self.function is None:
-            rows = stored_like(rows, cols)
+            rows = self.prepare(rows, cols)
             return core.kernel_matrix(self.native, for_core(rows), for_core(cols))
         matrix = np.empty((rows.shape[0], cols.shape[0]))
         if rows is cols and not self._takes_blocks():
@@ -59,7 +69,7 @@ class Kernel:
     def product(self, rows: Points, cols: Points, vectors: Floats) -> Floats:
         """k(rows, cols) @ vectors, without storing the matrix."""
         if self.function is None:
-            rows = stored_like(rows, cols)
+            rows = self.prepare(rows, cols)
             return core.kernel_product(self.native, for_core(rows), for_core(cols), vectors)
         blocks = row_slices(rows.shape[0], 4 * cols.shape[0])
         return np.concatenate([self._call(rows[block], cols) @ vectors for block in blocks])
@@ -72,9 +82,9 @@ class Kernel:
 
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
-        rows = dense(rows)
+        features, rows = rows.shape[1], self.prepare(rows, cols)
         if self.name != "cosine":
-            return core.kernel_gradient(self.native, rows, cols, np.ascontiguousarray(coefficients))
+            return core.kernel_gradient(self.native, rows, cols, coefficients.copy())[:, :features]
         norms = np.linalg.norm(rows, axis=1, keepdims=True)
         if not norms.all():
             raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")

@@ -64,3 +64,14 @@ def group_means(values: Floats, weights: Floats, groups: Indices) -> tuple[Float
     if len(totals) < len(groups):
         np.add.at(means, groups, (values - means[groups]) * (weights / totals[groups])[:, None])
     return means, totals
+
+
+def column_spreads(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's weighted mean and standard deviation, which is zero if only rounding varies."""
+    share, sizes = weights / weights.sum(), np.abs(values).max(axis=0)
+    sizes[sizes == 0] = 1
+    shifted = (values - values[0]) / sizes
+    mean = share @ shifted
+    spreads = np.sqrt(share @ (shifted - mean) ** 2)
+    constant = np.abs(shifted).max(axis=0) <= 4 * np.finfo(float).eps
+    return values[0] + mean * sizes, np.where(constant, 0, spreads * sizes)

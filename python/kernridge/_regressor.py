@@ -12,7 +12,7 @@ from ._kernels import Kernel
 from ._memory import require_memory
 from ._points import dense
 from ._types import Data, Floats, Points
-from ._validation import is_float32
+from ._validation import is_float32, is_lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +50,20 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         return self._expansion.values(self._kernel, X)
 
     def _predict(self, X: Data) -> Any:
+        if type(X) is not np.ndarray and is_lazy(X):
+            return self._lazily(X, "predict", 1)[0]
         table = self._query_table(X)
         dtype = np.float32 if self._float32 and is_float32(table) else np.float64
         targets = len(self._expansion.intercept)
         return self._like_y(self._map_rows(table, self._values, targets, dtype=dtype))
+
+    def _lazily(self, X: Data, method: str, outputs: int, **arguments: Any) -> tuple[Any, ...]:
+        from ._dask import map_lazily
+
+        self._require_fitted()
+        trailing = () if self._flat else self._expansion.intercept.shape
+        dtype = np.float32 if self._float32 and is_float32(X) else np.float64
+        return map_lazily(self, X, method, arguments, outputs, trailing, dtype)
 
     def predict_gradient(self, X: Data) -> Floats:
         """The analytic derivative of the prediction in each feature.

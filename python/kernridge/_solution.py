@@ -1,17 +1,29 @@
-"""What an exact solve is asked, and what it returns."""
+"""What a solver is asked, and what an exact one returns."""
 
 from dataclasses import dataclass
+from typing import Any
 
+from . import _parameters as check
 from ._types import Floats
 
 
 @dataclass(frozen=True)
 class SolverOptions:
     fit_intercept: bool
-    solver: str = "auto"
-    tol: float = 1e-10
-    max_iter: int = 1000
-    memory_limit: float | None = None
+    solver: str
+    tol: float
+    max_iter: int
+    memory_limit: float | None
+
+    @classmethod
+    def of(cls, estimator: Any, solvers: tuple[str, ...]) -> "SolverOptions":
+        return cls(
+            check.flag("fit_intercept", estimator.fit_intercept),
+            check.choice("solver", estimator.solver, solvers),
+            check.positive("tol", estimator.tol),
+            1000 if estimator.max_iter is None else check.whole("max_iter", estimator.max_iter, 1),
+            check.memory_limit(estimator.memory_limit),
+        )
 
 
 @dataclass(frozen=True)

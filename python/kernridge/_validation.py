@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ._loader import core
@@ -23,6 +23,11 @@ def is_plain(data: Data, dimensions: int = 2) -> bool:
     )
 
 
+def is_lazy(data: Data) -> bool:
+    """Whether this is a Dask collection."""
+    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
+
+
 def is_float32(data: Data) -> bool:
     if type(data) is not np.ndarray and is_frame(data):
         return all(str(dtype).lower() == "float32" for dtype in data.dtypes)
@@ -34,6 +39,8 @@ def as_table(name: str, data: Data) -> Data:
     """Something with a shape that can be cut into rows. Arrays and frames are not copied."""
     if type(data) is np.ndarray:
         return data
+    if is_lazy(data):
+        data = data.compute()
     if sparse.issparse(data):
         return data.tocsr()
     if is_frame(data) or hasattr(data, "to_frame") or isinstance(data, np.ma.MaskedArray):
@@ -45,7 +52,7 @@ def as_table(name: str, data: Data) -> Data:
 
 
 def take_rows(table: Data, rows: Any) -> Data:
-    return _safe_indexing(table, rows) if is_frame(table) else table[rows]
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
 
 
 def _converted(name: str, data: Data, **options: Any) -> Any:

@@ -92,9 +92,7 @@ def patch_order(X: Floats, spreads: Floats) -> Indices:
 def group_labels(groups: Data, rows: int) -> Indices:
     labels = np.asarray(groups)
     if is_frame(groups) or labels.shape != (rows,):
-        raise ValueError(
-            f"groups must be 1D with one label for each of {rows} rows, but its shape is {labels.shape}."
-        )
+        raise ValueError(f"groups must be 1D with {rows} labels, but its shape is {labels.shape}.")
     try:
         if (labels != labels).any():
             raise TypeError

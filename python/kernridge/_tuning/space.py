@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernel_arguments import WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
 from .._kernels import Kernel
+from .._points import column_spreads
 from .._types import Floats, Mask
 
 # The length scale of a constant column, which makes the model ignore it.
@@ -21,17 +22,6 @@ _ALPHA_RANGE = 1e-13, 1e2
 def geometric(low: float, high: float, ratio: float) -> list[float]:
     count = max(1, int(np.ceil(np.log(high / low) / np.log(ratio) - 1e-6))) + 1
     return np.geomspace(low, high, count).tolist()  # type: ignore[no-any-return]
-
-
-def column_spreads(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each column's weighted mean and standard deviation, which is zero if only rounding varies."""
-    share, sizes = weights / weights.sum(), np.abs(values).max(axis=0)
-    sizes[sizes == 0] = 1
-    shifted = (values - values[0]) / sizes
-    mean = share @ shifted
-    spreads = np.sqrt(share @ (shifted - mean) ** 2)
-    constant = np.abs(shifted).max(axis=0) <= 4 * np.finfo(float).eps
-    return values[0] + mean * sizes, np.where(constant, 0, spreads * sizes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,8 @@ _PRIOR_SPREAD = 3.0
 _SMALL_GAIN = 0.02
 _MOST_EVALUATIONS = 60
 _POLISHING_EVALUATIONS = 12
+# A step on the held-out error costs three on the likelihood, and beyond this would double the search.
+_POLISHING_ROWS = 1500
 # What a polish must gain for each number that it moves: twice the price in Akaike's rule.
 _POLISHING_PRICE = 4
 
@@ -67,7 +69,8 @@ class Stage:
     def polished(self, start: Trial) -> Trial:
         """The likelihood assumes Gaussian noise of one size. Where that is far from true, the
         held-out error can be lowered by more than its own freedom to overfit explains."""
-        if not self._descend_by_likelihood or self._choose_by_likelihood:
+        mixed = self._descend_by_likelihood and not self._choose_by_likelihood
+        if not mixed or self._rows > _POLISHING_ROWS:
             return start
         found = self.descend(start, per_feature=start.learnt_scales > 0, polish=True) or start
         gain = start.score.objective(False) - found.score.objective(False)

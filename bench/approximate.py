@@ -1,0 +1,157 @@
+"""NystroemRidge and RandomFeatureRidge against scikit-learn's pipelines and the exact model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.linalg import cholesky, solve, solve_triangular
+from sklearn.kernel_approximation import Nystroem, RBFSampler
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+
+from harness import agreement, measure, race, rmse
+from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
+from kernridge._types import Floats
+from peers import rbf_in_place
+from report import duration, save, size, table, times
+from tuning import coverage
+from workloads import Workload, available, raw, workload
+
+SIZE = 2000
+
+
+def test_error(model: Any, data: Workload) -> float:
+    return rmse(model.predict(data.X_test), data.y_test) * data.y_unit
+
+
+def whitened_solve(centres: Floats, data: Workload) -> Floats:
+    """The predictions of the direct method, in SciPy."""
+    gamma, count = data.arguments["gamma"], len(centres)
+    squared = sum((column[:, None] - column) ** 2 for column in centres.T)
+    factor = cholesky(np.exp(-gamma * squared), lower=True)
+
+    def features(X: Floats) -> Floats:
+        whitened = solve_triangular(
+            factor, rbf_in_place(X, centres, gamma).T, lower=True, check_finite=False
+        )
+        return np.vstack([whitened, np.ones(len(X))])
+
+    gram, right = (
+        np.diag(np.append(np.full(count, data.arguments["alpha"]), 0)),
+        np.zeros(count + 1),
+    )
+    for rows in np.array_split(np.arange(len(data.y)), 60):
+        block = features(data.X[rows])
+        gram += block @ block.T
+        right += block @ data.y[rows]
+    return features(data.X_test).T @ solve(gram, right, assume_a="sym")
+
+
+def _against_pipelines() -> Iterator[list[str]]:
+    data = workload("flights", 300_000, 27_000)
+    gamma, alpha = data.arguments["gamma"], data.arguments["alpha"]
+    mapper = Nystroem(gamma=gamma, n_components=SIZE, random_state=0)
+    pairs = {
+        "2,000 centres, the same for both": (
+            mapper,
+            NystroemRidge(
+                alpha, gamma=gamma, random_state=0, centers=mapper.fit(data.X).components_
+            ),
+        ),
+        "2,000 random features": (
+            RBFSampler(gamma=gamma, n_components=SIZE, random_state=0),
+            RandomFeatureRidge(alpha, gamma=gamma, n_components=SIZE, random_state=0),
+        ),
+    }
+    for label, (transformer, model) in pairs.items():
+        models = {"peer": make_pipeline(transformer, Ridge(alpha)), "ours": model}
+        peer, ours = race(
+            {name: partial(m.fit, data.X, data.y) for name, m in models.items()}, 1
+        ).values()
+        cells = [
+            f"{duration(r.seconds)}, {size(r.megabytes)}, {test_error(r.value, data):.2f}"
+            for r in (peer, ours)
+        ]
+        predicted = model.predict(data.X_test)
+        if isinstance(model, NystroemRidge):
+            error = agreement(predicted, whitened_solve(model.centers_, data), 1e-4)
+            check = f"{len(model.centers_):,} kept; {error:.0e} from SciPy's whitened solve"
+        else:
+            error = agreement(
+                predicted,
+                model.set_params(solver="direct").fit(data.X, data.y).predict(data.X_test),
+                1e-4,
+            )
+            seeds = [
+                test_error(
+                    model.set_params(solver="auto", random_state=s).fit(data.X, data.y), data
+                )
+                for s in (1, 2, 3, 4)
+            ]
+            check = f"{error:.0e} from the direct solve; RMSE {min(seeds):.2f} to {max(seeds):.2f} on 4 more seeds"
+        yield [label, *cells, f"**{times(peer.seconds / ours.seconds)}**", check]
+
+
+def _trade_off() -> Iterator[list[str]]:
+    names = available("kin40k", "protein", "flights")
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    for ax, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        data = workload(name, min(300_000, len(raw(name)[1]) - 4000), 4000)
+        curves = defaultdict(list)
+        for count in 250, 500, 1000, 2000:
+            shared = data.arguments | {"random_state": 0}
+            models = {
+                "pivoted centres": NystroemRidge(n_centers=count, **shared),
+                "uniform centres": NystroemRidge(n_centers=count, centers="uniform", **shared),
+                "random features": RandomFeatureRidge(n_components=count, **shared),
+            }
+            for label, model in models.items():
+                run = measure(partial(model.fit, data.X, data.y))
+                curves[label].append((run.seconds, test_error(model, data)))
+        for rows in 2000, 6000, 18_000, 54_000:
+            exact = KernelRidge(fit_intercept=True, **data.arguments)
+            run = measure(partial(exact.fit, data.X[:rows], data.y[:rows]))
+            curves["exact, on some of the rows"].append((run.seconds, test_error(exact, data)))
+        for label, points in curves.items():
+            ax.semilogx(*np.transpose(points), marker="o", label=label)
+        ax.set(
+            title=f"{name}, {len(data.y):,} rows", xlabel="time of the fit (s)", ylabel="test RMSE"
+        )
+        ax.grid(alpha=0.3)
+        for label, default in (
+            ("`NystroemRidge()`", NystroemRidge(random_state=0)),
+            (
+                '`NystroemRidge(centers="uniform")`',
+                NystroemRidge(centers="uniform", random_state=0),
+            ),
+            ("`RandomFeatureRidge()`", RandomFeatureRidge(random_state=0)),
+        ):
+            run = measure(partial(default.fit, data.X, data.y))
+            cells = duration(run.seconds), size(run.megabytes), f"{test_error(default, data):.4g}"
+            yield [name, label, default.solver_, *cells, f"{coverage(default, data):.1%}"]
+    figure.axes[0].legend()
+    save(figure, "trade_off")
+
+
+def main() -> None:
+    header = [
+        "flights, n = 300,000",
+        "scikit-learn: time, memory, RMSE",
+        "kernridge",
+        "speed-up",
+        "check",
+    ]
+    table("approximate", header, _against_pipelines())
+    header = [
+        "",
+        "default settings",
+        "solver",
+        "time",
+        "memory",
+        "test RMSE",
+        "95% interval covers",
+    ]
+    table("approximate defaults", header, _trade_off())

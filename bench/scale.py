@@ -1,0 +1,134 @@
+"""NystroemRidge on millions of rows: from a memory map, and on a Dask cluster."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.array
+import numpy as np
+from distributed import Client, LocalCluster, wait
+
+from harness import agreement, measure, race, rmse, status
+from kernridge import NystroemRidge
+from kernridge._types import Floats
+from report import duration, size, table, times
+
+NOISE, FEATURES, CENTRES = 0.1, 8, 1000
+
+
+def simulate(rows: int, seed: int) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, FEATURES))
+    return X, np.sin(X[:, :4].sum(axis=1)) + X[:, 4] * X[:, 5] + NOISE * rng.normal(size=rows)
+
+
+def model(solver: str = "auto") -> NystroemRidge:
+    return NystroemRidge(0.01, n_centers=CENTRES, gamma=0.15, solver=solver, random_state=0)
+
+
+def _with_private_peak(work: Any) -> tuple[Any, float]:
+    """Samples anonymous memory, because the resident size also counts the file's cached pages."""
+    done, samples = threading.Event(), [status("RssAnon")]
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            samples.append(status("RssAnon"))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        return work(), max(samples) - samples[0]
+    finally:
+        done.set()
+        watcher.join()
+
+
+def _memory_mapped() -> Iterator[list[str]]:
+    X_test, y_test = simulate(20_000, 99)
+    with tempfile.TemporaryDirectory() as folder:
+        X = np.lib.format.open_memmap(Path(folder) / "X.npy", "w+", np.float32, (10**7, FEATURES))
+        y = np.lib.format.open_memmap(Path(folder) / "y.npy", "w+", np.float32, (10**7,))
+        for seed, start in enumerate(range(0, 10**7, 10**6)):
+            X[start : start + 10**6], y[start : start + 10**6] = simulate(10**6, seed)
+        X.flush(), y.flush()
+        first = None
+        for rows in 10**6, 10**7:
+            run = measure(partial(_with_private_peak, partial(model().fit, X[:rows], y[:rows])))
+            (fitted, megabytes), first = run.value, first or run.seconds
+            error = rmse(fitted.predict(X_test), y_test)
+            agreement(error, NOISE, 0.1, NOISE)
+            cells = duration(run.seconds), times(run.seconds / first), size(megabytes)
+            yield [f"{rows:,}", f"{fitted.solver_}, {fitted.n_iter_} steps", *cells, f"{error:.4f}"]
+
+
+def _received(dask_worker: Any) -> float:
+    return float(dask_worker.transfer_incoming_bytes_total)
+
+
+def _reset_peak() -> float:
+    Path("/proc/self/clear_refs").write_text("5")
+    return status("VmRSS")
+
+
+def _on_a_cluster() -> Iterator[list[str]]:
+    X, y = simulate(2 * 10**6, 0)
+    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **arguments) as cluster,
+        Client(cluster) as client,
+    ):
+        lazy = []
+        for array in X, y:
+            chunks = np.split(array, 8)
+            futures = [
+                client.scatter(c, workers=[list(cluster.workers)[i % 2]])
+                for i, c in enumerate(chunks)
+            ]
+            blocks = [
+                dask.array.from_delayed(f, c.shape, float)
+                for f, c in zip(futures, chunks, strict=True)
+            ]
+            lazy.append(dask.array.concatenate(blocks).persist())
+        wait(lazy)
+        model().fit(lazy[0][:3000], lazy[1][:3000])  # imports the package on a worker
+        for solver in "direct", "auto":
+            received, resident = client.run(_received), client.run(_reset_peak)
+            fits = {
+                "local": partial(model(solver).fit, X, y),
+                "dask": partial(model(solver).fit, *lazy),
+            }
+            local, remote = race(fits, 2).values()
+            moved = (sum(client.run(_received).values()) - sum(received.values())) / 2e6
+            peak = max(high - resident[name] for name, high in client.run(status, "VmHWM").items())
+            error = agreement(
+                remote.value.predict(X[:5000]), local.value.predict(X[:5000]), 1e-6, y.std()
+            )
+            cells = (
+                f"{duration(local.seconds)}, {size(local.megabytes)}",
+                f"{duration(remote.seconds)}, {size(peak)}",
+            )
+            yield [
+                remote.value.solver_,
+                *cells,
+                f"**{times(remote.seconds / local.seconds)}**",
+                size(moved),
+                f"{error:.0e}",
+            ]
+
+
+def main() -> None:
+    header = ["memory-mapped rows", "solver", "time", "growth", "working memory", "test RMSE"]
+    table("memory map", header, _memory_mapped())
+    header = [
+        "solver",
+        "one process, 2 threads",
+        "2 workers, 1 thread each",
+        "ratio",
+        "moved between workers",
+        "difference",
+    ]
+    table("dask", header, _on_a_cluster())

@@ -1,0 +1,53 @@
+"""The features of an approximate model: φ(x) = L⁻¹·k(points, x)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernels import Kernel
+from .._loader import core
+from .._types import Floats, Points
+
+
+def pack(matrix: Floats) -> Floats:
+    """The lower triangle, row by row."""
+    return matrix[np.tri(len(matrix), dtype=bool)]
+
+
+def unpack(triangle: Floats) -> Floats:
+    """The symmetric matrix with this lower triangle."""
+    size = int(np.sqrt(2 * len(triangle)))
+    matrix, lower = np.empty((size, size)), np.tri(size, dtype=bool)
+    matrix[lower] = matrix.T[lower] = triangle
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    kernel: Kernel
+    points: Points  # centres, or frequencies and phases
+    triangle: Floats | None  # L, packed: the Cholesky factor of the centres' kernel matrix
+
+    def __len__(self) -> int:
+        return int(self.points.shape[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "factor"}
+
+    @cached_property
+    def factor(self) -> "core.Factor | None":
+        return None if self.triangle is None else core.as_factor(unpack(self.triangle))
+
+    def whiten(self, columns: Floats) -> Floats:
+        """From kernel values to features."""
+        return columns if self.factor is None else self.factor.whiten(columns)
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """From the weights of features to the coefficients of kernel values."""
+        return weights.copy() if self.factor is None else self.factor.unwind(weights)
+
+    def features(self, X: Points) -> Floats:
+        """One column for each row of X."""
+        return self.whiten(self.kernel.matrix(X, self.points).T)

@@ -1,0 +1,174 @@
+"""What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
+
+import copy
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import check_random_state
+
+from .. import _parameters as check
+from .._bayesian import BayesianRegressor
+from .._kernel_arguments import WIDTHS, kernel_name
+from .._points import column_spreads
+from .._regressor import Expansion
+from .._solution import SolverOptions
+from .._threads import serial_blas
+from .._types import Data, Floats
+from .._validation import is_lazy, match_features, record_features, require_some_weight
+from .basis import Basis, pack, unpack
+from .passes import Design, Sums
+from .posterior import FeaturePosterior
+from .solve import Fit, exact_sums, solve, solve_sums
+from .source import Block, LocalSource, Source
+
+
+def _source(X: Data, y: Data, sample_weight: Data) -> Source:
+    if not is_lazy(X):
+        return LocalSource(X, y, sample_weight)
+    from .._dask import DaskSource
+
+    return DaskSource(X, y, sample_weight)
+
+
+class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+    _posterior: FeaturePosterior
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The training rows. A memory-mapped array may be larger than memory.
+        y : array-like or Dask collection of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : float, array-like or Dask collection, default=None
+            A weight of 2 counts a row twice, and zero drops it.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        with self._fitting(), serial_blas():
+            options, source = self._solver_options(), _source(X, y, sample_weight)
+            design = self._start(source)
+            found = solve(source, design, self._alphas(design), options)
+            # Only partial_fit goes on choosing alpha, so the folds need not be kept apart.
+            sums = Sums([found.sums.total()], found.sums.rows, found.sums.leftover)
+            self._finish(design, found, sums, options.fit_intercept)
+        return self
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add a batch of rows, and solve for all rows so far.
+
+        The first batch settles the kernel and the centres or features. After `fit`, this goes on
+        with the alpha that was chosen, and needs `solver_` to be "direct".
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        first = not self.__sklearn_is_fitted__()
+        with self._fitting(afresh=first), serial_blas():
+            options, source = self._solver_options(), _source(X, y, sample_weight)
+            design = self._start(source) if first else self._design
+            alphas = self._alphas(design)
+            if first:
+                sums = exact_sums(source, design, alphas, options)
+            else:
+                sums = self._sums_so_far(source)
+                sums += exact_sums(source, design, alphas, options, len(sums.grams))
+                if alphas is None and len(sums.grams) == 1:
+                    alphas = self._posterior.alphas
+            found = solve_sums(sums, len(design.basis), alphas, options.fit_intercept)
+            self._finish(design, found, sums, options.fit_intercept)
+        return self
+
+    def _sample_size(self) -> int:
+        """How many rows `_basis` should be shown."""
+        raise NotImplementedError
+
+    def _basis(self, sample: Block, seed: int) -> Basis:
+        raise NotImplementedError
+
+    def _gamma(self) -> Any:
+        """The default, "median", gives way to a length scale or to a kernel that has none."""
+        is_default = isinstance(self.gamma, str) and self.gamma == "median"
+        has_no_use = self.length_scale is not None or kernel_name(self.kernel) not in WIDTHS
+        return None if is_default and has_no_use else self.gamma
+
+    def _solver_options(self) -> SolverOptions:
+        return SolverOptions.of(self, ("auto", "direct", "cg"))
+
+    def _alphas(self, design: Design) -> Floats | None:
+        if isinstance(self.alpha, str):
+            check.choice("alpha, unless it is a number,", self.alpha, ["auto"])
+            return None
+        return check.one_or_each(
+            "alpha", check.numbers("alpha", self.alpha), len(design.level), "target"
+        )
+
+    def _start(self, source: Source) -> Design:
+        require_some_weight(source.rows)
+        record_features(self, source.example)
+        self._flat, self._float32 = source.flat, source.float32
+        if self.random_state is None:
+            rng = np.random.default_rng()  # and not numpy's global state
+        elif isinstance(self.random_state, np.random.Generator):
+            rng = self.random_state
+        else:
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
+        positions = np.sort(
+            rng.choice(source.rows, min(source.rows, self._sample_size()), replace=False)
+        )
+        # An unfitted copy travels light.
+        recipe = type(self)(**self.get_params(deep=False))
+        return source.on_sample(positions, partial(recipe._design_on, seed=seed))
+
+    def _design_on(self, sample: Block, seed: int) -> Design:
+        level, spread = column_spreads(sample.y, sample.weights)
+        size = np.where(spread > 0, spread, np.abs(level))
+        unit = np.ldexp(1.0, np.frexp(size)[1])
+        return Design(self._basis(sample, seed), level * self.fit_intercept, unit)
+
+    def _sums_so_far(self, source: Source) -> Sums:
+        if self.solver_ != "direct":
+            raise ValueError(
+                "partial_fit cannot go on from a fit by conjugate gradients, which keeps no exact "
+                "sums. Fit with solver='direct', or use partial_fit from the first batch."
+            )
+        match_features(self, source.example)
+        kept = self._posterior
+        return Sums([unpack(triangle) for triangle in kept.triangles], kept.rows, kept.leftover)
+
+    def _finish(self, design: Design, found: Fit, sums: Sums, fit_intercept: bool) -> None:
+        if not fit_intercept and design.level.any():
+            raise ValueError("fit_intercept cannot change between batches. Call fit to start anew.")
+        basis = copy.copy(design.basis)  # which leaves its compiled factor behind
+        dual = design.basis.coefficients(found.beta[:-1]) * design.unit
+        primal = np.asarray(basis.points.T @ dual) if basis.kernel.name == "linear" else None
+        intercept = found.beta[-1] * design.unit + design.level
+        self._expansion = Expansion(basis.points, dual, intercept, primal)
+        self._design, self._kernel = Design(basis, design.level, design.unit), basis.kernel
+        # With alpha = 0 the prior is flat, which the least positive alpha stands for.
+        alphas = np.maximum(found.alphas, 1e-100)
+        with np.errstate(over="ignore"):
+            amplitude = (
+                found.objective * design.unit**2 / max(1, sums.rows - fit_intercept) / alphas
+            )
+        triangles = [pack(gram) for gram in sums.grams]
+        self._posterior = FeaturePosterior(
+            alphas, amplitude, basis, triangles, sums.rows, sums.leftover, fit_intercept
+        )
+        self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])
+        self.solver_, self.n_iter_ = found.solver, found.steps

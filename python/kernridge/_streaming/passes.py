@@ -1,0 +1,132 @@
+"""The two passes over the rows. Both are sums, so blocks, batches and workers simply add up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._loader import core
+from .._points import for_core
+from .._types import Floats, Indices, Points
+from .basis import Basis
+from .source import Block, LocalSource
+
+FOLDS = 5
+# A sketched pass measures what the basis misses on this many rows of each block.
+_LEFTOVER_ROWS = 96
+
+
+def fold_of(X: Points) -> Indices:
+    """A hash of each row's values, so that folds keep copies together and ignore the order."""
+    values = X.data if sparse.issparse(X) else X
+    bits = (values + 0.0).view(np.uint64)
+    columns = X.indices if sparse.issparse(X) else np.arange(X.shape[1])
+    # Zero stays zero, so sparse and dense rows agree.
+    mixed = _scramble(_scramble(bits) * (2 * columns.astype(np.uint64) + np.uint64(1)))
+    if sparse.issparse(X):
+        sums = np.diff(np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed)])[X.indptr])
+    else:
+        sums = mixed.sum(axis=1)
+    return (_scramble(sums) % np.uint64(FOLDS)).astype(np.intp)  # type: ignore[no-any-return]
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return bits ^ (bits >> np.uint64(29))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What every pass shares. A row becomes a = [φ(x), 1, (y - level) / unit]."""
+
+    basis: Basis
+    level: Floats
+    unit: Floats
+
+    def parts(
+        self, source: LocalSource, count: int, only: int | None = None
+    ) -> Iterator[tuple[int, Block]]:
+        """Blocks ready for the core, each within one of `count` parts. The last part takes the
+        folds that are left over."""
+        kernel = self.basis.kernel
+        for block in source.blocks():
+            kernel.check_domain("X", block.X)
+            if block.y.shape[1] != len(self.level):
+                raise ValueError(f"y has {block.y.shape[1]} targets, but it had {len(self.level)}.")
+            labels = np.minimum(fold_of(block.X), count - 1) if count > 1 else None
+            for part in range(count) if only is None else [only]:
+                own = block if labels is None else block.take(labels == part)
+                if len(own.y):
+                    X = kernel.prepare(own.X, self.basis.points)
+                    yield part, Block(X, (own.y - self.level) / self.unit, own.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    grams: list[Floats]  # Σ w·a·aᵀ over each part of the rows
+    rows: int
+    leftover: float  # Σ w·(k(x, x) - ‖φ(x)‖²): the prior variance that the basis misses
+
+    def __add__(self, other: "Sums") -> "Sums":
+        grams = [mine + theirs for mine, theirs in zip(self.grams, other.grams, strict=True)]
+        return Sums(grams, self.rows + other.rows, self.leftover + other.leftover)
+
+    def total(self) -> Floats:
+        return sum(self.grams[1:], self.grams[0])
+
+
+def gram_pass(source: LocalSource, design: Design, parts: int, sketch_rows: int) -> Sums:
+    """With `sketch_rows` > 0 the result is only an estimate, at a small share of the cost."""
+    basis, rows = design.basis, 0
+    sketch_rows *= source.rows > 2 * sketch_rows
+    grams, leftover = [], 0.0
+    # Sketches are large, so they are made one at a time.
+    for own in [[part] for part in range(parts)] if sketch_rows else [list(range(parts))]:
+        arguments = basis.kernel.native, for_core(basis.points), basis.factor, 1 + len(design.level)
+        sums = {part: core.FeatureGram(*arguments, sketch_rows) for part in own}
+        for part, block in design.parts(source, parts, own[0] if sketch_rows else None):
+            extra = np.column_stack([np.ones(len(block.y)), block.y])
+            sums[part].add(for_core(block.X), extra, block.weights)
+            rows += len(block.y)
+            if basis.triangle is not None:
+                leftover += (
+                    _sampled_leftover(basis, block)
+                    if sketch_rows
+                    else block.weights @ basis.kernel.diagonal(block.X)
+                )
+        grams += [sums.pop(part).finish() for part in own]
+    if basis.triangle is not None and not sketch_rows:
+        leftover -= sum(gram.diagonal()[: len(basis)].sum() for gram in grams)
+    return Sums(grams, rows, float(leftover))
+
+
+def _sampled_leftover(basis: Basis, block: Block) -> float:
+    sample = block.take(np.arange(0, len(block.y), len(block.y) // _LEFTOVER_ROWS + 1))
+    missed = basis.kernel.diagonal(sample.X) - (basis.features(sample.X) ** 2).sum(axis=0)
+    return float(block.weights.sum() * np.average(missed, weights=sample.weights))
+
+
+def misfit_pass(
+    source: LocalSource,
+    design: Design,
+    coefficients: Floats,
+    with_y: bool,
+    parts: int = 1,
+    part: int = 0,
+) -> Floats:
+    """For misfits e = k(x)·c + b - y, the sums Σ w·k(x)·e, Σ w·e and Σ w·e², stacked.
+
+    `coefficients` has c above b. Its columns run through the targets, as many times as they like.
+    """
+    basis, columns = design.basis, coefficients.shape[1]
+    total = np.zeros((len(basis) + 2, columns))
+    for _, block in design.parts(source, parts, part):
+        offsets = np.broadcast_to(coefficients[-1], (len(block.y), columns))
+        if with_y:
+            offsets = offsets - np.tile(block.y, columns // block.y.shape[1])
+        points = for_core(block.X), for_core(basis.points)
+        total += core.misfit_product(
+            basis.kernel.native, *points, coefficients[:-1], offsets, block.weights
+        )
+    return total

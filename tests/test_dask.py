@@ -1,0 +1,171 @@
+"""Fits on a real cluster of two worker processes equal local ones."""
+
+import logging
+import os
+import signal
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, wait
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
+from kernridge._dask import DaskSource
+from support import assert_close, problem, some_weights
+
+X, y, Z = problem(6000)
+WEIGHTS = some_weights(6000)
+CHUNKS = (1000, 0, 1, 2999, 2000)
+FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=WEIGHTS)
+both_models = pytest.mark.parametrize(
+    "model",
+    [
+        NystroemRidge(n_centers=40, random_state=0),
+        RandomFeatureRidge(n_components=51, random_state=0),
+    ],
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # Workers get two OpenMP threads, so that the limit under test is ours and not Dask's.
+    with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 2}),
+        LocalCluster(n_workers=2, threads_per_worker=1, **arguments) as cluster,
+        Client(cluster) as connected,
+    ):
+        yield connected
+
+
+def assert_equals_local(model, *data, tolerance=1e-8):
+    local = clone(model).fit(*data)
+    rows = data[0][:25]
+    assert model.alpha_ == local.alpha_
+    assert_close(model.predict(rows), local.predict(rows), y, tolerance)
+
+
+@both_models
+@pytest.mark.parametrize("solver", ["direct", "cg"])
+def test_uneven_and_empty_chunks(client, model, solver):
+    model = clone(model).set_params(solver=solver)
+    model.fit(da.from_array(X, (CHUNKS, 2)), da.from_array(y, 700), WEIGHTS)
+    assert model.solver_ == solver
+    assert_equals_local(model, X, y, WEIGHTS, tolerance=1e-6 if solver == "cg" else 1e-8)
+
+
+@both_models
+def test_chunks_of_unknown_size(client, model):
+    lazy_X, lazy_y = da.from_array(X, (CHUNKS, 3)), da.from_array(y, (CHUNKS,))
+    keep = lazy_X[:, 0] > 1
+    assert_equals_local(
+        clone(model).fit(lazy_X[keep], lazy_y[keep]), X[X[:, 0] > 1], y[X[:, 0] > 1]
+    )
+
+
+@both_models
+def test_frames_from_parquet(client, model, tmp_path):
+    dd.from_pandas(FRAME, npartitions=5).to_parquet(tmp_path)
+    lazy, frame = dd.read_parquet(tmp_path), FRAME[FRAME.a > 1]
+    lazy = lazy[lazy.a > 1]
+    model = clone(model).fit(lazy[list("abc")], lazy.y, lazy.w)
+    assert list(model.feature_names_in_) == list("abc")
+    assert_equals_local(model, frame[list("abc")], frame.y, frame.w)
+    assert_allclose(model.predict(lazy[list("abc")]).compute(), model.predict(frame[list("abc")]))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(lazy[list("cba")])
+
+
+def test_a_shuffled_frame_keeps_its_rows_together(client):
+    lazy = dd.from_pandas(FRAME, npartitions=5).shuffle("w")
+    model = NystroemRidge(0.1, centers=X[:30], gamma=0.5).fit(lazy[list("abc")], lazy.y)
+    assert_equals_local(model, FRAME[list("abc")], y)
+
+
+def test_batches_of_dask_arrays(client):
+    model = NystroemRidge(0.1, centers=X[:30], gamma=0.5)
+    for rows in slice(2000), slice(2000, None):
+        model.partial_fit(da.from_array(X[rows], 900), da.from_array(y[rows], 900))
+    assert_equals_local(model, X, y)
+
+
+def test_without_a_cluster():
+    with dask.config.set(scheduler="threads"):
+        model = NystroemRidge(n_centers=40, random_state=0).fit(da.from_array(X, 999), y)
+    assert_equals_local(model, X, y)
+
+
+def test_bad_data_gets_the_usual_errors(client):
+    spoiled = FRAME.copy()
+    spoiled.loc[4321, "b"] = np.nan
+    lazy = dd.from_pandas(spoiled, npartitions=5)
+    model = NystroemRidge(n_centers=10, random_state=0)
+    with pytest.raises(ValueError, match="column 'b' has missing values"):
+        model.fit(lazy[list("abc")], lazy.y)
+    with pytest.raises(ValueError, match="X has 6000 rows, but y has 5999"):
+        model.fit(da.from_array(X), y[1:])
+    with pytest.raises(np.linalg.LinAlgError, match="ill-conditioned"):
+        RandomFeatureRidge(0, n_components=300, gamma=1e-3).fit(da.from_array(X), y)
+    with pytest.raises(ValueError, match="overflow"):
+        NystroemRidge(kernel="poly", gamma=1e200).fit(da.from_array(X), y)
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_a_worker_killed_in_mid_fit(client, tmp_path):
+    def kill_once(block):
+        """Dies on being read for the pass, after the counts and the sample have been taken."""
+        with open(tmp_path / "reads", "a") as reads:
+            reads.write(".")
+        if (tmp_path / "reads").read_text() == "....":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    blocks = [dask.delayed(block) for block in np.split(X, 4)]
+    blocks[2] = dask.delayed(kill_once)(blocks[2])
+    lazy = da.concatenate([da.from_delayed(block, (1500, 3), float) for block in blocks])
+    model = NystroemRidge(n_centers=40, random_state=0).fit(lazy, da.from_array(y, 1500))
+    assert len((tmp_path / "reads").read_text()) > 4
+    assert_equals_local(model, X, y)
+    client.wait_for_workers(2)
+
+
+def test_tasks_use_one_thread(client):
+    source = DaskSource(da.from_array(X, 1500), y, None)
+    assert (
+        source.total(lambda *_: __import__("kernridge")._loader.core.max_threads(), "shared") == 4
+    )
+
+
+def test_only_persisted_data_is_read_many_times(client):
+    lazy = da.from_array(X, 1500) + 1
+    frame = dd.from_pandas(FRAME, npartitions=3) + 1
+    for collection in lazy, frame:
+        assert not DaskSource(collection, y, None).cheap_to_reread
+        kept = collection.persist()
+        wait(kept)
+        assert DaskSource(kept, y, None).cheap_to_reread
+
+
+@pytest.mark.parametrize(
+    "model",
+    [KernelRidge(kernel="rbf"), KernelRidgeCV(kernel="rbf"), NystroemRidge(), RandomFeatureRidge()],
+)
+@pytest.mark.parametrize("targets", [None, 2])
+def test_prediction_is_lazy(client, model, targets):
+    model = clone(model).fit(*problem(targets=targets)[:2])
+    lazy = da.from_array(Z, ((10, 0, 15), 3))
+    expected = model.predict(Z), *model.predict(Z, return_std=True), *model.predict_interval(Z, 0.8)
+    results = (
+        model.predict(lazy),
+        *model.predict(lazy, return_std=True),
+        *model.predict_interval(lazy, 0.8),
+    )
+    never_computed = model.predict(lazy.map_blocks(lambda block: 1 / 0, meta=Z[:0]))
+    assert never_computed.shape == expected[0].shape
+    model.fit(X[:30], y[:30])
+    assert_allclose(dask.compute(*results), expected, atol=1e-9)
