@@ -91,7 +91,8 @@ def _against_pipelines() -> Iterator[list[str]]:
                 )
                 for s in (1, 2, 3, 4)
             ]
-            check = f"{error:.0e} from the direct solve; RMSE {min(seeds):.2f} to {max(seeds):.2f} on 4 more seeds"
+            check = f"{error:.0e} from the direct solve; on 4 more seeds, RMSE "
+            check += f"{min(seeds):.2f} to {max(seeds):.2f}"
         yield [label, *cells, f"**{times(peer.seconds / ours.seconds)}**", check]
 
 

@@ -1,4 +1,4 @@
-"""Prints results, and writes them between their markers in docs/benchmarks.md."""
+"""Prints results, and writes them between their markers in the docs."""
 
 import platform
 import re
@@ -45,11 +45,12 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
         lines.append("| " + " | ".join(cells) + " |")
         print(lines[-1], flush=True)
     print(_machine())
-    page = DOCS / "benchmarks.md"
     start, end = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
-    before, _, rest = page.read_text().partition(start)
     body = "\n" + "\n".join(lines) + f"\n\n*{_machine()}*\n\n"
-    page.write_text(before + start + body + end + rest.partition(end)[2])
+    for page in DOCS.glob("*.md"):
+        before, found, rest = page.read_text().partition(start)
+        if found:
+            page.write_text(before + start + body + end + rest.partition(end)[2])
 
 
 def save(figure: Figure, name: str) -> None:

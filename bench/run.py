@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-SUITES = ["exact", "solvers", "tuning", "accuracy", "approximate", "scale"]
+SUITES = ["exact", "solvers", "tuning", "accuracy", "approximate", "scale", "relatives"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

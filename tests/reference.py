@@ -121,3 +121,20 @@ def nystroem_predict(X, y, Z, centres, alpha, weights=None, fit_intercept=True, 
     factor = np.linalg.cholesky(kernel(centres, centres, **arguments))
     train, new = (np.linalg.solve(factor, kernel(centres, A, **arguments)).T for A in (X, Z))
     return ridge_on_features(train, y, new, alpha, weights, fit_intercept)
+
+
+def kernel_pca(X, Z, count, **arguments):
+    """The leading eigenvalues, and Z's components."""
+    K, cross = kernel(X, X, **arguments), kernel(Z, X, **arguments)
+    centring = np.eye(len(X)) - 1 / X.dtype.type(len(X))
+    values, vectors = np.linalg.eigh((centring @ K @ centring).astype(float))
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
+    return values, ((cross - K.mean(axis=0)) @ centring).astype(float) @ vectors / np.sqrt(values)
+
+
+def svr_objectives(K, y, beta, intercept, bounds, epsilon):
+    """The primal and the dual objective, which meet at the optimum."""
+    energy = beta @ K @ beta / 2
+    excess = np.maximum(np.abs(y - K @ beta - intercept) - epsilon, 0)
+    return energy + (bounds * excess).sum(), y @ beta - energy - epsilon * np.abs(beta).sum()

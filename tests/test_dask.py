@@ -14,6 +14,7 @@ from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
+from kernridge import SVR
 from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
 from kernridge._dask import DaskSource
 from support import assert_close, problem, some_weights
@@ -169,3 +170,8 @@ def test_prediction_is_lazy(client, model, targets):
     assert never_computed.shape == expected[0].shape
     model.fit(X[:30], y[:30])
     assert_allclose(dask.compute(*results), expected, atol=1e-9)
+
+
+def test_support_vector_prediction_is_lazy(client):
+    model = SVR().fit(X[:50], y[:50])
+    assert_allclose(model.predict(da.from_array(Z, 10)).compute(), model.predict(Z))

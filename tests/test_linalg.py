@@ -15,6 +15,8 @@ def matrices(n):
     X = problem(n, 2)[0]
     noise = np.random.default_rng(n).normal(size=(n, n))
     yield noise + noise.T
+    waves = np.cos(X[:60] @ noise[:2] if n > 1 else X)
+    yield waves.T @ waves
     yield 1e-200 * (X @ X.T)
     yield from (reference.kernel(X, X, "rbf", gamma) for gamma in (1e-3, 1, 1e5))
     yield from (np.zeros((n, n)), np.eye(n), np.eye(n, k=1) + np.eye(n, k=-1))

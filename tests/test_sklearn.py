@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from kernridge import SVR, KernelPCA
 from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge, kernel_matrix
 from support import problem
 
@@ -20,6 +21,9 @@ from support import problem
     [
         KernelRidge(),
         KernelRidgeCV(),
+        KernelPCA(),
+        KernelPCA(2, kernel="rbf", fit_inverse_transform=True),
+        SVR(),
         NystroemRidge(n_centers=100),
         RandomFeatureRidge(n_components=100),
         KernelRidge(kernel="rbf", fit_intercept=True),

@@ -129,7 +129,7 @@ def test_gradients_and_contributions(model):
 
 
 def test_a_memory_map_is_never_read_whole(model, tmp_path):
-    X, y, Z = problem(1_500_000)
+    X, y, _ = problem(1_500_000)
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     np.save(tmp_path / "y.npy", y.astype(np.float32))
     mapped = [np.load(tmp_path / name, mmap_mode="r") for name in ("X.npy", "y.npy")]

@@ -4,19 +4,23 @@ namespace kernridge::bindings {
 namespace {
 
 template <class T>
-const T* data_of(const py::array& array, int dimensions) {
-  require(py::isinstance<py::array_t<T>>(array) && array.ndim() == dimensions &&
-              (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_),
-          "the core was given an array of the wrong type or dimension");
-  return static_cast<const T*>(array.data());
+py::array checked(py::handle object, int dimensions) {
+  require(py::isinstance<py::array_t<T>>(object), "the core was given an array of the wrong type");
+  auto array = py::reinterpret_borrow<py::array>(object);
+  require(array.ndim() == dimensions, "the core was given an array of the wrong dimension");
+  // An array unpickled from a network buffer can start at any byte.
+  if (!(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_)) {
+    array = array.attr("copy")();
+    py::detail::loader_life_support::add_patient(array);
+  }
+  return array;
 }
 
 template <class T>
 std::pair<const T*, py::array> contiguous(py::handle object, int dimensions) {
-  require(py::isinstance<py::array>(object), "the core was given something other than an array");
-  const auto array = py::reinterpret_borrow<py::array>(object);
+  const py::array array = checked<T>(object, dimensions);
   require(array.flags() & py::array::c_style, "the core was given an array that is not C-ordered");
-  return {data_of<T>(array, dimensions), array};
+  return {static_cast<const T*>(array.data()), array};
 }
 
 AnyStride stride_of(const py::array& matrix) {
@@ -27,12 +31,12 @@ AnyStride stride_of(const py::array& matrix) {
 }  // namespace
 
 ConstView as_view(const py::array& matrix) {
-  const double* data = data_of<double>(matrix, 2);
-  return {data, matrix.shape(0), matrix.shape(1), stride_of(matrix)};
+  const py::array array = checked<double>(matrix, 2);
+  return {static_cast<const double*>(array.data()), array.shape(0), array.shape(1), stride_of(array)};
 }
 
 View as_writable(py::array& matrix) {
-  data_of<double>(matrix, 2);
+  require(checked<double>(matrix, 2).is(matrix), "the core cannot write to an unaligned array");
   return {static_cast<double*>(matrix.mutable_data()), matrix.shape(0), matrix.shape(1),
           stride_of(matrix)};
 }

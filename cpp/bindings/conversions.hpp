@@ -1,4 +1,4 @@
-// Views of numpy arrays. An array of the wrong type or layout is refused, never copied.
+// Views of numpy arrays. An array of the wrong type or layout is refused, not copied.
 #pragma once
 
 #include <pybind11/numpy.h>

@@ -62,7 +62,7 @@ void bind_streaming(py::module_& module) {
                return std::make_unique<FeatureGram>(kernel, z, factor, extra, sketch_rows);
              });
            }),
-           py::keep_alive<1, 2>(), py::keep_alive<1, 3>(), py::keep_alive<1, 4>())
+           py::keep_alive<1, 2>(), py::keep_alive<1, 4>())
       .def(
           "add",
           [](FeatureGram& gram, py::handle rows, const py::array& extra, const py::array& weights) {

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from . import _parameters as check
+from ._expansion import Expansion
 from ._kernels import Kernel, require_finite
 from ._memory import BLOCK_BYTES, row_slices
 from ._points import values_per_row
@@ -19,6 +21,7 @@ from ._validation import as_points, match_features, take_rows
 
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     _kernel: Kernel
+    _expansion: Expansion
     n_features_in_: int
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -68,7 +71,10 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _stays_sparse(self) -> bool:
         """Whether sparse queries are used as they are, and not made dense a block at a time."""
-        return False
+        return self._expansion.primal is not None or sparse.issparse(self._expansion.points)
+
+    def _values(self, X: Points) -> Floats:
+        return self._expansion.values(self._kernel, X)
 
     def _map_rows(
         self,

@@ -69,6 +69,9 @@ def solve_exact(
     memory_limit: float,
     /,
 ) -> tuple[Floats, Floats, str, int, float]: ...
+def solve_smo(
+    kernel: Kernel, points: _Points, y: Floats, bounds: Floats, epsilon: float, tolerance: float, max_steps: int, shrinking: bool, cache_bytes: float, /,
+) -> tuple[Floats, float, int, float]: ...
 def pivoted_cholesky(
     kernel: Kernel, points: _Points, weights: Floats, most: int, tolerance: float, seed: int, /
 ) -> tuple[Indices, Floats]: ...

@@ -25,7 +25,7 @@ def interpolate(
     # Copies of a row make K singular, and the limit as alpha → 0 fits their mean.
     firsts, groups = copy_groups(X)
     means, totals = group_means(y, weights, groups)
-    distinct = X if len(firsts) == len(groups) else kernel.subset(X, firsts)
+    distinct = kernel.subset(X, firsts)
     try:
         found = solve_dual(kernel, distinct, means, np.zeros(len(firsts)), options)
     except core.ConditioningError:

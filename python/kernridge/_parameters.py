@@ -68,6 +68,15 @@ def memory_limit(value: Any) -> float | None:
     return None if value is None else positive("memory_limit", value)
 
 
+def generator(random_state: Any) -> np.random.Generator:
+    """None is fresh entropy, and never numpy's global state."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(whole("random_state", random_state, 0))
+
+
 def verbosity(value: Any) -> bool | None:
     if value is None:
         return None

@@ -42,7 +42,8 @@ def values_per_row(table: Any) -> float:
 
 
 def copy_groups(points: Points) -> tuple[Indices, Indices]:
-    """The first row of each set of equal rows, in order, and the set of each row."""
+    """The first row of each set of equal rows, and the set of each row. The order of the sets does
+    not depend on that of the rows."""
     if sparse.issparse(points):
         points = points.copy()
         points.eliminate_zeros()
@@ -50,8 +51,9 @@ def copy_groups(points: Points) -> tuple[Indices, Indices]:
         keys = (points.indices[span].tobytes() + points.data[span].tobytes() for span in spans)
     else:
         keys = (row.tobytes() for row in points + 0.0)  # the sum makes -0.0 equal to 0.0
-    labels: dict[bytes, int] = {}
-    groups = np.array([labels.setdefault(key, len(labels)) for key in keys])
+    rows = list(keys)
+    labels = {key: label for label, key in enumerate(sorted(set(rows)))}
+    groups = np.array([labels[key] for key in rows])
     return np.unique(groups, return_index=True)[1], groups
 
 

@@ -15,39 +15,13 @@ from ._types import Data, Floats, Points
 from ._validation import is_float32, is_lazy
 
 
-@dataclass(frozen=True, eq=False)
-class Expansion:
-    """A fitted function."""
-
-    points: Points
-    dual: Floats  # points × targets
-    intercept: Floats  # one for each target
-    primal: Floats | None = None  # features × targets, for the linear kernel
-
-    def values(self, kernel: Kernel, X: Points) -> Floats:
-        if self.primal is None:
-            values = kernel.product(X, self.points, self.dual)
-        else:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = np.ascontiguousarray(X @ self.primal)
-        values += self.intercept
-        return values
-
-
 class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
-    _expansion: Expansion
     _flat: bool  # y was one-dimensional
     _float32: bool  # X and y were both float32
-
-    def _stays_sparse(self) -> bool:
-        return self._expansion.primal is not None or sparse.issparse(self._expansion.points)
 
     def _like_y(self, values: Any) -> Any:
         """Drops the last axis, that of the targets, if y had none."""
         return values[..., 0] if self._flat else values
-
-    def _values(self, X: Points) -> Floats:
-        return self._expansion.values(self._kernel, X)
 
     def _predict(self, X: Data) -> Any:
         if type(X) is not np.ndarray and is_lazy(X):

@@ -19,6 +19,12 @@ struct MemoryLimitError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+inline std::overflow_error kernel_overflow() {
+  return std::overflow_error(
+      "The kernel is not finite on X: its values overflow, or a fractional degree meets a "
+      "negative number. Standardise X, or lower gamma or degree.");
+}
+
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }

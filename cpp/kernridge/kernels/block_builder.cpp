@@ -1,7 +1,6 @@
 #include "kernridge/kernels/block_builder.hpp"
 
-#include <stdexcept>
-
+#include "kernridge/base/errors.hpp"
 #include "kernridge/base/finite.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/terms.hpp"
@@ -160,10 +159,7 @@ void kernel_matrix(const Kernel& kernel, const Points& rows, const Points& cols,
 
 void require_finite(Panels<double> block) {
   for (Index p = 0; p < block.count(); ++p) {
-    if (all_finite(block.at(p), kPanelRows * block.cols)) continue;
-    throw std::overflow_error(
-        "The kernel is not finite on X: its values overflow, or a fractional degree meets a "
-        "negative number. Standardise X, or lower gamma or degree.");
+    if (!all_finite(block.at(p), kPanelRows * block.cols)) throw kernel_overflow();
   }
 }
 

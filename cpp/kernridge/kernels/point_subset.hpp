@@ -1,11 +1,19 @@
 #pragma once
 
+#include <numeric>
 #include <span>
 #include <vector>
 
 #include "kernridge/kernels/points.hpp"
 
 namespace kernridge {
+
+// 0, 1, ..., count - 1.
+inline std::vector<Index> every(Index count) {
+  std::vector<Index> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
 
 // A copy of some of the points.
 class PointSubset {
@@ -21,6 +29,8 @@ class PointSubset {
       row_starts_.push_back(std::ssize(values_));
     }
   }
+
+  explicit PointSubset(const Points& from) : PointSubset(from, every(from.count)) {}
 
   Points points() const {
     return {count_, dimension_, values_.data(), features_.data(),

@@ -124,22 +124,19 @@ void ql_sweep(Vector& d, Vector& e, Index top, Index last, Rotations& rotations)
 }
 
 void diagonalise(Tridiagonal& t, Panels<double> q) {
-  constexpr int kMostSweeps = 100;
   const Index n = q.rows;
   Vector &d = t.diagonal, &e = t.subdiagonal;
-  // Entries of the matrix are about 1, so this is far below the rounding already in it.
-  constexpr double kNegligible = kEpsilon / 16;
+  // The reduction has already left rounding of this size in every entry.
+  const double negligible = kEpsilon / 2 * (d.cwiseAbs() + e.cwiseAbs()).maxCoeff();
+  Index sweeps_left = 30 * n;
   Rotations rotations(q);
   Stage stage("finding eigenvectors", 1);
   for (Index top = 0; top < n; ++top) {
-    for (int sweep = 0;; ++sweep) {
+    while (true) {
       Index last = top;
-      while (last < n - 1 && std::abs(e[last]) > kNegligible * (1 + 8 * (std::abs(d[last]) +
-                                                                         std::abs(d[last + 1])))) {
-        ++last;
-      }
+      while (last < n - 1 && std::abs(e[last]) > negligible) ++last;
       if (last == top) break;
-      if (sweep == kMostSweeps) throw ConvergenceError("The eigenvalues did not converge.");
+      if (--sweeps_left < 0) throw ConvergenceError("The eigenvalues did not converge.");
       ql_sweep(d, e, top, last, rotations);
     }
     stage.reach(1 - std::pow(1 - double(top) / double(n), 2));

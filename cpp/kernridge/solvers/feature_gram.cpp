@@ -40,7 +40,7 @@ void scatter(Panels<double> block, const Destination* destinations, Panels<doubl
 FeatureGram::FeatureGram(const Kernel& kernel, const Points& centres,
                          const LowerMatrix<double>* factor, Index extra, Index sketch_rows)
     : kernel_(kernel),
-      centres_(centres),
+      own_centres_(centres), centres_(own_centres_.points()),
       factor_(factor),
       gram_(scaled_identity(centres.count + extra, 0)),
       sketch_(Panels<double>::in(sketch_storage_, centres.count, round_up(sketch_rows, kCopies))),

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/kernels/point_subset.hpp"
 #include "kernridge/linalg/lower_matrix.hpp"
 
 namespace kernridge {
@@ -14,7 +15,7 @@ namespace kernridge {
 // sparse random sign matrix, which costs m flops a row and not m², and gives an unbiased estimate.
 class FeatureGram {
  public:
-  // The kernel, the centres and the factor L, which may be null, must outlive this.
+  // The kernel and the factor L, which may be null, must outlive this.
   FeatureGram(const Kernel& kernel, const Points& centres, const LowerMatrix<double>* factor,
               Index extra, Index sketch_rows);
 
@@ -33,6 +34,7 @@ class FeatureGram {
   void add_rows(Index count, const Fetch& fetch);
 
   const Kernel& kernel_;
+  PointSubset own_centres_;
   Points centres_;
   const LowerMatrix<double>* factor_;
   LowerMatrix<double> gram_;

@@ -12,7 +12,7 @@ from .. import _parameters as check
 from .._bayesian import BayesianRegressor
 from .._kernel_arguments import WIDTHS, kernel_name
 from .._points import column_spreads
-from .._regressor import Expansion
+from .._expansion import Expansion
 from .._solution import SolverOptions
 from .._threads import serial_blas
 from .._types import Data, Floats
@@ -121,12 +121,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         require_some_weight(source.rows)
         record_features(self, source.example)
         self._flat, self._float32 = source.flat, source.float32
-        if self.random_state is None:
-            rng = np.random.default_rng()  # and not numpy's global state
-        elif isinstance(self.random_state, np.random.Generator):
-            rng = self.random_state
-        else:
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        rng = check.generator(self.random_state)
         seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
         positions = np.sort(
             rng.choice(source.rows, min(source.rows, self._sample_size()), replace=False)

@@ -36,7 +36,7 @@ class Gram:
         """Of the features' centred Gram matrix plus alpha."""
         matrix = self._centred()
         matrix.flat[:: self._features + 1] += alpha
-        # Each pivot is measured against its feature's size before centring, which sets its rounding.
+        # The features' size before centring sets the rounding in each pivot.
         scales = self._matrix.diagonal()[: self._features]
         factor = core.factor_dense(matrix.T, 64 * np.finfo(float).eps * scales.max())
         if factor is None:

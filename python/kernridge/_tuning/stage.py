@@ -20,7 +20,7 @@ _PRIOR_SPREAD = 3.0
 _SMALL_GAIN = 0.02
 _MOST_EVALUATIONS = 60
 _POLISHING_EVALUATIONS = 12
-# A step on the held-out error costs three on the likelihood, and beyond this would double the search.
+# A step on the held-out error costs three on the likelihood, which is too much on more rows.
 _POLISHING_ROWS = 1500
 # What a polish must gain for each number that it moves: twice the price in Akaike's rule.
 _POLISHING_PRICE = 4

@@ -1,0 +1,133 @@
+"""KernelPCA against the reference and scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import reference
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import decomposition
+from sklearn.exceptions import NotFittedError
+from sklearn.gaussian_process.kernels import RBF
+from support import problem
+
+from kernridge import KernelPCA
+
+both_solvers = pytest.mark.parametrize("solver", ["dense", "krylov"])
+
+
+def check(model, X, Z, **arguments):
+    precise = (np.asarray(a, np.longdouble) for a in (X, Z))
+    values, scores = reference.kernel_pca(*precise, model.n_components, **arguments)
+    assert_allclose(model.eigenvalues_, values, rtol=1e-10)
+    assert_allclose(model.transform(Z), scores, rtol=0, atol=1e-8 * np.abs(scores).max())
+
+
+@both_solvers
+@pytest.mark.parametrize("name", reference.KERNELS)
+@pytest.mark.parametrize("features", [4, 150])
+def test_every_kernel(solver, name, features):
+    X, _, Z = problem(130, features)
+    model = KernelPCA(3, kernel=name, eigen_solver=solver)
+    assert_allclose(model.fit_transform(X), model.transform(X), atol=1e-9)
+    check(model, X, Z, kernel=name)
+
+
+@both_solvers
+def test_sparse_precomputed_and_callable(solver):
+    X = sparse.random_array((130, 100), density=0.1, random_state=0).tocsr()
+    dense = X.toarray()
+    for name in "rbf", "linear":
+        check(KernelPCA(3, kernel=name, eigen_solver=solver).fit(X), dense, dense[:9], kernel=name)
+    expected = KernelPCA(3, kernel="rbf", length_scale=2).fit_transform(dense)
+    for kernel, data in ("precomputed", RBF(2)(dense)), (RBF(2), dense):
+        assert_allclose(KernelPCA(3, kernel=kernel, eigen_solver=solver).fit(data).transform(data), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["linear", "rbf", "poly"])
+@pytest.mark.parametrize(("count", "remove"), [(2, False), (None, False), (25, False), (25, True), (99, False)])
+def test_it_gives_scikit_learns_numbers(name, count, remove):
+    X, _, Z = problem(30)
+    arguments = {"kernel": name, "gamma": 2, "remove_zero_eig": remove, "fit_inverse_transform": True, "alpha": 0.3}
+    ours, theirs = KernelPCA(count, **arguments).fit(X), decomposition.KernelPCA(count, **arguments).fit(X)
+    assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-8)
+    found = ours.eigenvalues_ > 0
+    assert_allclose(ours.eigenvectors_[:, found], theirs.eigenvectors_[:, found], atol=1e-8)
+    assert_allclose(ours.transform(Z), theirs.transform(Z), atol=1e-7)
+    assert_allclose(ours.inverse_transform(ours.transform(Z)), theirs.inverse_transform(theirs.transform(Z)), atol=1e-4)
+    assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
+
+
+@both_solvers
+@pytest.mark.parametrize("features", [1, 20])
+@pytest.mark.parametrize("arguments", [{"kernel": "rbf", "length_scale": 60}, {"kernel": "matern12", "length_scale": 60}])
+def test_timestamps(solver, features, arguments):
+    X, _, Z = problem(150, features)
+    X, Z = 1.7e9 + 60 * X, 1.7e9 + 60 * Z
+    check(KernelPCA(3, eigen_solver=solver, **arguments).fit(X), X, Z, **arguments)
+
+
+def test_a_timestamp_column_with_the_linear_kernel():
+    X = problem(100)[0] * [1e7, 1, 0.1]
+    model = KernelPCA().fit(X + np.array([1.7e9, 0, 0]))
+    assert_allclose(model.eigenvalues_, np.linalg.svd(X - X.mean(axis=0))[1] ** 2, rtol=1e-8)
+
+
+def test_repeated_eigenvalues_are_all_found():
+    angles = np.linspace(0, 2 * np.pi, 400, endpoint=False)
+    X = np.column_stack([np.cos(angles), np.sin(angles)])
+    values = KernelPCA(6, kernel="rbf", gamma=3).fit(X).eigenvalues_
+    assert_allclose(values, reference.kernel_pca(X, X, 6, kernel="rbf", gamma=3)[0], rtol=1e-10)
+    assert_allclose(values[::2], values[1::2])
+
+
+@both_solvers
+def test_fewer_dimensions_than_components(solver):
+    X = problem(300, 1)[0]
+    model = KernelPCA(6, kernel="poly", degree=2, eigen_solver=solver).fit(X)
+    assert np.count_nonzero(model.eigenvalues_) == 2
+    assert_array_equal(model.transform(X)[:, 2:], 0)
+    assert_array_equal(model.set_params(kernel="rbf").fit_transform(np.ones_like(X)), 0)
+
+
+def test_slow_convergence_restarts_falls_back_or_says_why():
+    X, _, Z = problem(700, 8)
+    arguments = {"kernel": "laplacian", "gamma": 2}
+    limited = KernelPCA(4, memory_limit=4e6, **arguments)
+    check(limited.fit(X), X, Z, **arguments)
+    assert_array_equal(limited.eigenvectors_, KernelPCA(4, **arguments).fit(X).eigenvectors_)
+    check(KernelPCA(4, max_iter=2, **arguments).fit(X), X, Z, **arguments)
+    with pytest.raises(RuntimeError, match="did not converge in 2 steps"):
+        limited.set_params(max_iter=2).fit(X)
+
+
+def test_frames_in_and_out():
+    frame = pd.DataFrame(problem()[0], columns=list("abc"), index=range(100, 160))
+    model = KernelPCA(2, kernel="rbf", fit_inverse_transform=True).set_output(transform="pandas")
+    scores = model.fit_transform(frame)
+    assert list(scores.columns) == ["kernelpca0", "kernelpca1"]
+    assert scores.index.equals(frame.index)
+    assert model.inverse_transform(scores).shape == frame.shape
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"n_components": 0}, "n_components"),
+        ({"eigen_solver": "lobpcg"}, "eigen_solver"),
+        ({"kernel": "sigmoid", "gamma": 1, "coef0": -3}, "negative eigenvalues"),
+        ({"kernel": "rbf", "gamma": 1e-14}, "ill-conditioned"),
+        ({"kernel": "poly", "gamma": 1e200}, "overflow"),
+        ({"kernel": "chi2", "fit_inverse_transform": True}, "no negative values"),
+    ],
+)
+def test_bad_requests(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        KernelPCA(**arguments).fit(problem()[0])
+
+
+def test_limits():
+    with pytest.raises(MemoryError, match="n_components"):
+        KernelPCA(kernel="rbf").fit(np.arange(1e6)[:, None])
+    with pytest.raises(NotFittedError, match="fit_inverse_transform=True"):
+        KernelPCA().fit(np.eye(3)).inverse_transform(np.eye(2))

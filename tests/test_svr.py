@@ -1,0 +1,132 @@
+"""SVR: the optimality conditions, the duality gap, and scikit-learn's objective."""
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process.kernels import RBF
+from support import assert_close, problem, some_weights
+
+from kernridge import SVR
+
+
+def coefficients(model, rows):
+    beta = np.zeros(rows)
+    beta[model.support_] = model.dual_coef_[0]
+    return beta
+
+
+def check_optimality(model, K, y, weights):
+    beta, bounds = coefficients(model, len(y)), model.C * weights
+    residual, slack = y - K @ beta - model.intercept_[0], model.tol * 1.001
+    assert abs(beta.sum()) < 1e-11 * bounds.sum()
+    assert (np.abs(beta) <= bounds * (1 + 1e-15)).all()
+    # A row outside the tube is at its bound, and a support vector is not inside it.
+    assert (np.abs(residual) <= model.epsilon + slack)[np.abs(beta) < bounds * (1 - 1e-15)].all()
+    assert (residual * np.sign(beta) >= model.epsilon - slack)[beta != 0].all()
+    primal, dual = reference.svr_objectives(K, y, beta, model.intercept_[0], bounds, model.epsilon)
+    assert -1e-9 <= primal - dual <= slack * bounds.sum()
+    return dual
+
+
+@given(
+    name=st.sampled_from(reference.KERNELS),
+    rows=st.sampled_from([1, 2, 25, 300]),
+    features=st.sampled_from([2, 20]),
+    C=st.sampled_from([0.01, 1, 30]),
+    epsilon=st.sampled_from([0, 0.1, 5]),
+    shrinking=st.booleans(),
+    cache_size=st.sampled_from([1e-6, 0.05, 200]),
+    weighted=st.booleans(),
+    duplicates=st.booleans(),
+)
+def test_the_solution_is_optimal(name, rows, features, C, epsilon, shrinking, cache_size, weighted, duplicates):
+    X, y, Z = problem(rows, features)
+    if duplicates and rows > 20:
+        X[10:20], y[10:15] = X[:10], y[:5]
+    weights = some_weights(rows) if weighted else np.ones(rows)
+    model = SVR(kernel=name, gamma="auto", coef0=1, C=C, epsilon=epsilon, tol=1e-5, shrinking=shrinking, cache_size=cache_size)
+    check_optimality(model.fit(X, y, weights), reference.kernel(X, X, name), y, weights)
+    assert_array_equal(model.support_vectors_, X[model.support_])
+    expected = reference.kernel(Z, X, name) @ coefficients(model, rows) + model.intercept_
+    assert_allclose(model.predict(Z), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("cache_size", [1, 200])
+@pytest.mark.parametrize("precomputed", [False, True])
+def test_a_problem_long_enough_to_shrink(cache_size, precomputed):
+    X, y, _ = problem(2100, 4)
+    K, weights = reference.kernel(X, X, "rbf", 1), some_weights(2100)
+    model = SVR(kernel="precomputed" if precomputed else "rbf", gamma=1, C=10, cache_size=cache_size)
+    dual = check_optimality(model.fit(K if precomputed else X, y, weights), K, y, weights)
+    assert model.n_iter_ > 5000
+    kept = weights > 0
+    peer = svm.SVR(gamma=1, C=10).fit(X[kept], y[kept], weights[kept])
+    peer_dual = reference.svr_objectives(K[np.ix_(kept, kept)], y[kept], coefficients(peer, kept.sum()), 0, 0, 0.1)[1]
+    assert dual == pytest.approx(peer_dual, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["rbf", "linear", "poly", "precomputed"])
+def test_defaults_and_attributes_are_scikit_learns(name):
+    X, y, Z = problem()
+    if name == "precomputed":
+        X, Z = X @ X.T, Z @ X.T
+    ours, theirs = (cls(kernel=name, tol=1e-9).fit(X, y) for cls in (SVR, svm.SVR))
+    assert (svm.SVR(verbose=None).get_params().items()) <= SVR().get_params().items()
+    # scikit-learn keeps its kernel values in float32.
+    assert_close(ours.predict(Z), theirs.predict(Z), y, 1e-4)
+    for attribute in "support_", "n_support_", "dual_coef_", "intercept_", *(["coef_"] * (name == "linear")):
+        assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
+        assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "linear", "cosine"])
+def test_wide_sparse_rows(name):
+    X, y = sparse.random_array((200, 300), density=0.03, random_state=0).tocsr(), problem(200)[1]
+    model = SVR(kernel=name, tol=1e-9).fit(X, y)
+    assert sparse.issparse(model.support_vectors_)
+    assert_close(model.predict(X), SVR(kernel=name, tol=1e-9).fit(X.toarray(), y).predict(X), y, 1e-6)
+
+
+def test_a_callable_kernel():
+    X, y, Z = problem()
+    assert_close(SVR(kernel=RBF(2), tol=1e-9).fit(X, y).predict(Z), SVR(length_scale=2, tol=1e-9).fit(X, y).predict(Z), y, 1e-6)
+
+
+@pytest.mark.parametrize("arguments", [{"length_scale": 3}, {"kernel": "linear"}])
+@pytest.mark.parametrize("features", [1, 20])
+def test_timestamps_and_a_large_y(arguments, features):
+    X, y, Z = problem(100, features)
+    X, Z = np.round(X * 1024) / 1024, np.round(Z * 1024) / 1024
+    model = SVR(tol=1e-7, **arguments)
+    expected = model.fit(X, y).predict(Z)
+    assert_close(model.fit(X + 1.7e9, y + 1e8).predict(Z + 1.7e9) - 1e8, expected, y, 1e-5)
+
+
+def test_max_iter_warns():
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        model = SVR(max_iter=3).fit(*problem()[:2])
+    assert (model.n_iter_, model.fit_status_) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"C": 0}, "C must"),
+        ({"epsilon": -1}, "epsilon"),
+        ({"cache_size": 0}, "cache_size"),
+        ({"max_iter": -2}, "max_iter"),
+        ({"gamma": 1, "length_scale": 1}, "only one"),
+        ({"kernel": "poly", "gamma": 1e6}, "ill-conditioned"),
+        ({"kernel": "poly", "gamma": 1e200}, "overflow"),
+        ({"tol": 1e-20}, "raise tol"),
+    ],
+)
+def test_bad_requests(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        SVR(**arguments).fit(*problem()[:2])
