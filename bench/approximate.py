@@ -105,8 +105,8 @@ def _trade_off() -> Iterator[list[str]]:
         for count in 250, 500, 1000, 2000:
             shared = data.arguments | {"random_state": 0}
             models = {
-                "pivoted centres": NystroemRidge(n_centers=count, **shared),
-                "uniform centres": NystroemRidge(n_centers=count, centers="uniform", **shared),
+                "pivoted centres": NystroemRidge(n_centers=count, centers="pivoted", **shared),
+                "uniform centres": NystroemRidge(n_centers=count, **shared),
                 "random features": RandomFeatureRidge(n_components=count, **shared),
             }
             for label, model in models.items():
@@ -125,15 +125,15 @@ def _trade_off() -> Iterator[list[str]]:
         for label, default in (
             ("`NystroemRidge()`", NystroemRidge(random_state=0)),
             (
-                '`NystroemRidge(centers="uniform")`',
-                NystroemRidge(centers="uniform", random_state=0),
+                '`NystroemRidge(centers="pivoted")`',
+                NystroemRidge(centers="pivoted", random_state=0),
             ),
             ("`RandomFeatureRidge()`", RandomFeatureRidge(random_state=0)),
         ):
             run = measure(partial(default.fit, data.X, data.y))
             cells = duration(run.seconds), size(run.megabytes), f"{test_error(default, data):.4g}"
             yield [name, label, default.solver_, *cells, f"{coverage(default, data):.1%}"]
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     save(figure, "trade_off")
 
 

@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from harness import agreement, measure, race, rmse
-from peers import SciPyRidge
-from report import duration, size, table, times
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn import decomposition, svm
-from workloads import Workload, workload
 
+from harness import agreement, measure, race, rmse
 from kernridge import SVR, KernelPCA, KernelRidge, NystroemRidge
 from kernridge._loader import core
 from kernridge._threads import serial_blas
 from kernridge._types import Floats
+from peers import SciPyRidge
+from report import duration, size, table, times
+from workloads import Workload, workload
 
 GAMMA = 0.15
 
@@ -39,13 +39,18 @@ def times_kernel(X: Floats, rows: Floats, vectors: Floats) -> Floats:
 
 
 def _pca() -> Iterator[list[str]]:
-    X, arguments = workload("kin40k", 10_000).X, {"n_components": 8, "kernel": "rbf", "gamma": GAMMA}
+    X, arguments = (
+        workload("kin40k", 10_000).X,
+        {"n_components": 8, "kernel": "rbf", "gamma": GAMMA},
+    )
 
     def eigenvalues(model: Any) -> Floats:
         return model.fit(X).eigenvalues_
 
     contenders = {
-        f'scikit-learn, `"{solver}"`': partial(eigenvalues, decomposition.KernelPCA(eigen_solver=solver, random_state=0, **arguments))
+        f'scikit-learn, `"{solver}"`': partial(
+            eigenvalues, decomposition.KernelPCA(eigen_solver=solver, random_state=0, **arguments)
+        )
         for solver in ("arpack", "randomized")
     }
     contenders["SciPy's ARPACK on our product"] = partial(arpack_on_our_product, X)
@@ -55,18 +60,35 @@ def _pca() -> Iterator[list[str]]:
     for label, run in runs.items():
         error = agreement(run.value / exact.value, 1, 1 if run is rough else 1e-8)
         speed = times(min(exact.seconds, rough.seconds) / run.seconds)
-        yield [f"10,000: {label}", duration(run.seconds), size(run.megabytes), speed, f"{error:.0e}"]
+        yield [
+            f"10,000: {label}",
+            duration(run.seconds),
+            size(run.megabytes),
+            speed,
+            f"{error:.0e}",
+        ]
 
     X = workload("kin40k", 40_000).X
     run = measure(partial(KernelPCA(**arguments).fit, X))
     image = times_kernel(X, X, run.value.eigenvectors_)
-    error = agreement((image - image.mean(axis=0)) / run.value.eigenvalues_, run.value.eigenvectors_, 1e-10)
-    yield ["40,000: kernridge", duration(run.seconds), size(run.megabytes), "", f"{error:.0e} (residual)"]
+    error = agreement(
+        (image - image.mean(axis=0)) / run.value.eigenvalues_, run.value.eigenvectors_, 1e-10
+    )
+    yield [
+        "40,000: kernridge",
+        duration(run.seconds),
+        size(run.megabytes),
+        "",
+        f"{error:.0e} (residual)",
+    ]
 
 
 def dual_objective(model: Any, data: Workload) -> float:
     beta, vectors = model.dual_coef_[0], model.support_vectors_
-    return beta @ (data.y[model.support_] - times_kernel(vectors, vectors, beta) / 2) - model.epsilon * np.abs(beta).sum()
+    return (
+        beta @ (data.y[model.support_] - times_kernel(vectors, vectors, beta) / 2)
+        - model.epsilon * np.abs(beta).sum()
+    )
 
 
 def _svr() -> Iterator[list[str]]:
@@ -75,11 +97,14 @@ def _svr() -> Iterator[list[str]]:
     fits = race({str(i): partial(m.fit, data.X, data.y) for i, m in enumerate(models)}, 3)
     theirs, ours = (dual_objective(model, data) for model in models)
     predictions = race({str(i): partial(m.predict, data.X_test) for i, m in enumerate(models)}, 3)
+    difference = agreement(predictions["1"].value, predictions["0"].value, 1e-2)
     checks = (
         f"dual objectives differ by {agreement(ours, theirs, 1e-4, theirs):.0e}",
-        f"predictions differ by {agreement(predictions['1'].value, predictions['0'].value, 1e-2):.0e}",
+        f"predictions differ by {difference:.0e}",
     )
-    for label, runs, check in zip(("fit", "predict 10,000 rows"), (fits, predictions), checks, strict=True):
+    for label, runs, check in zip(
+        ("fit", "predict 10,000 rows"), (fits, predictions), checks, strict=True
+    ):
         cells = [f"{duration(run.seconds)}, {size(run.megabytes)}" for run in runs.values()]
         yield [label, *cells, f"**{times(runs['0'].seconds / runs['1'].seconds)}**", check]
 
@@ -90,15 +115,26 @@ def _sparse_models() -> Iterator[list[str]]:
     for epsilon in 0.1, 0.3:
         models[f"`SVR(C=10, epsilon={epsilon})`"] = SVR(gamma=GAMMA, C=10, epsilon=epsilon)
     for count in 4000, 2000:
-        models[f"`NystroemRidge(n_centers={count})`"] = NystroemRidge(n_centers=count, random_state=0, **data.arguments)
+        models[f"`NystroemRidge(n_centers={count})`"] = NystroemRidge(
+            n_centers=count, random_state=0, **data.arguments
+        )
     fits = {label: measure(partial(model.fit, data.X, data.y)) for label, model in models.items()}
     runs = race({label: partial(model.predict, data.X_test) for label, model in models.items()})
     for label, model in models.items():
         cells = f"{rmse(runs[label].value, data.y_test):.3f}", duration(runs[label].seconds)
-        yield [label, f"{model.dual_coef_.size:,}", *cells, f"{duration(fits[label].seconds)}, {size(fits[label].megabytes)}"]
+        yield [
+            label,
+            f"{model.dual_coef_.size:,}",
+            *cells,
+            f"{duration(fits[label].seconds)}, {size(fits[label].megabytes)}",
+        ]
 
 
 def main() -> None:
     table("pca", ["rows, 8 components", "time", "memory", "speed-up", "eigenvalue error"], _pca())
     table("svr", ["n = 10,000", "scikit-learn", "kernridge", "speed-up", "check"], _svr())
-    table("sparse models", ["", "points kept", "test RMSE", "predict 10,000 rows", "fit"], _sparse_models())
+    table(
+        "sparse models",
+        ["", "points kept", "test RMSE", "predict 10,000 rows", "fit"],
+        _sparse_models(),
+    )

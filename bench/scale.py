@@ -66,7 +66,7 @@ def _memory_mapped() -> Iterator[list[str]]:
 
 
 def _received(dask_worker: Any) -> float:
-    return float(dask_worker.transfer_incoming_bytes_total)
+    return float(sum(entry["total"] for entry in dask_worker.transfer_incoming_log))
 
 
 def _reset_peak() -> float:

@@ -126,11 +126,12 @@ def nystroem_predict(X, y, Z, centres, alpha, weights=None, fit_intercept=True, 
 def kernel_pca(X, Z, count, **arguments):
     """The leading eigenvalues, and Z's components."""
     K, cross = kernel(X, X, **arguments), kernel(Z, X, **arguments)
-    centring = np.eye(len(X)) - 1 / X.dtype.type(len(X))
-    values, vectors = np.linalg.eigh((centring @ K @ centring).astype(float))
+    K, cross = (A - K.mean(axis=0) for A in (K, cross))
+    K, cross = ((A - A.mean(axis=1, keepdims=True)).astype(float) for A in (K, cross))
+    values, vectors = np.linalg.eigh(K)
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
     vectors = vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(count)])
-    return values, ((cross - K.mean(axis=0)) @ centring).astype(float) @ vectors / np.sqrt(values)
+    return values, cross @ vectors / np.sqrt(values)
 
 
 def svr_objectives(K, y, beta, intercept, bounds, epsilon):

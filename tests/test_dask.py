@@ -14,8 +14,7 @@ from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from kernridge import SVR
-from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
+from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
 from kernridge._dask import DaskSource
 from support import assert_close, problem, some_weights
 
@@ -149,7 +148,7 @@ def test_only_persisted_data_is_read_many_times(client):
         assert not DaskSource(collection, y, None).cheap_to_reread
         kept = collection.persist()
         wait(kept)
-        assert DaskSource(kept, y, None).cheap_to_reread
+        assert DaskSource(kept * 2, y, None).cheap_to_reread
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-import reference
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import decomposition
 from sklearn.exceptions import NotFittedError
 from sklearn.gaussian_process.kernels import RBF
-from support import problem
 
+import reference
 from kernridge import KernelPCA
+from support import problem
 
 both_solvers = pytest.mark.parametrize("solver", ["dense", "krylov"])
 
@@ -41,26 +41,47 @@ def test_sparse_precomputed_and_callable(solver):
         check(KernelPCA(3, kernel=name, eigen_solver=solver).fit(X), dense, dense[:9], kernel=name)
     expected = KernelPCA(3, kernel="rbf", length_scale=2).fit_transform(dense)
     for kernel, data in ("precomputed", RBF(2)(dense)), (RBF(2), dense):
-        assert_allclose(KernelPCA(3, kernel=kernel, eigen_solver=solver).fit(data).transform(data), expected, atol=1e-8)
+        assert_allclose(
+            KernelPCA(3, kernel=kernel, eigen_solver=solver).fit(data).transform(data),
+            expected,
+            atol=1e-8,
+        )
 
 
 @pytest.mark.parametrize("name", ["linear", "rbf", "poly"])
-@pytest.mark.parametrize(("count", "remove"), [(2, False), (None, False), (25, False), (25, True), (99, False)])
+@pytest.mark.parametrize(
+    ("count", "remove"), [(2, False), (None, False), (25, False), (25, True), (99, False)]
+)
 def test_it_gives_scikit_learns_numbers(name, count, remove):
     X, _, Z = problem(30)
-    arguments = {"kernel": name, "gamma": 2, "remove_zero_eig": remove, "fit_inverse_transform": True, "alpha": 0.3}
-    ours, theirs = KernelPCA(count, **arguments).fit(X), decomposition.KernelPCA(count, **arguments).fit(X)
+    arguments = {
+        "kernel": name,
+        "gamma": 2,
+        "remove_zero_eig": remove,
+        "fit_inverse_transform": True,
+        "alpha": 0.3,
+    }
+    ours, theirs = (
+        KernelPCA(count, **arguments).fit(X),
+        decomposition.KernelPCA(count, **arguments).fit(X),
+    )
     assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=1e-8)
     found = ours.eigenvalues_ > 0
     assert_allclose(ours.eigenvectors_[:, found], theirs.eigenvectors_[:, found], atol=1e-8)
     assert_allclose(ours.transform(Z), theirs.transform(Z), atol=1e-7)
-    assert_allclose(ours.inverse_transform(ours.transform(Z)), theirs.inverse_transform(theirs.transform(Z)), atol=1e-4)
+    assert_allclose(
+        ours.inverse_transform(ours.transform(Z)),
+        theirs.inverse_transform(theirs.transform(Z)),
+        atol=1e-4,
+    )
     assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
 
 
 @both_solvers
 @pytest.mark.parametrize("features", [1, 20])
-@pytest.mark.parametrize("arguments", [{"kernel": "rbf", "length_scale": 60}, {"kernel": "matern12", "length_scale": 60}])
+@pytest.mark.parametrize(
+    "arguments", [{"kernel": "rbf", "length_scale": 60}, {"kernel": "matern12", "length_scale": 60}]
+)
 def test_timestamps(solver, features, arguments):
     X, _, Z = problem(150, features)
     X, Z = 1.7e9 + 60 * X, 1.7e9 + 60 * Z

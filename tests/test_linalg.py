@@ -15,7 +15,7 @@ def matrices(n):
     X = problem(n, 2)[0]
     noise = np.random.default_rng(n).normal(size=(n, n))
     yield noise + noise.T
-    waves = np.cos(X[:60] @ noise[:2] if n > 1 else X)
+    waves = np.cos(X[:60] @ noise[[0, -1]])
     yield waves.T @ waves
     yield 1e-200 * (X @ X.T)
     yield from (reference.kernel(X, X, "rbf", gamma) for gamma in (1e-3, 1, 1e5))

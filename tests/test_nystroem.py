@@ -79,7 +79,7 @@ def test_dependent_centres_are_dropped(solver):
 def test_pivoting_finds_a_rare_cluster():
     X, y, _ = problem(200, 2)
     X[:2] += 50
-    model = NystroemRidge(0.1, n_centers=25, gamma=0.1, random_state=0).fit(X, y)
+    model = NystroemRidge(0.1, n_centers=25, centers="pivoted", gamma=0.1, random_state=0).fit(X, y)
     assert model.centers_.max() > 50
 
 

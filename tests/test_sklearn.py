@@ -11,8 +11,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from kernridge import SVR, KernelPCA
-from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge, kernel_matrix
+from kernridge import (
+    SVR,
+    KernelPCA,
+    KernelRidge,
+    KernelRidgeCV,
+    NystroemRidge,
+    RandomFeatureRidge,
+    kernel_matrix,
+)
 from support import problem
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import reference
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,9 +9,10 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import RBF
-from support import assert_close, problem, some_weights
 
+import reference
 from kernridge import SVR
+from support import assert_close, problem, some_weights
 
 
 def coefficients(model, rows):
@@ -45,12 +45,23 @@ def check_optimality(model, K, y, weights):
     weighted=st.booleans(),
     duplicates=st.booleans(),
 )
-def test_the_solution_is_optimal(name, rows, features, C, epsilon, shrinking, cache_size, weighted, duplicates):
+def test_the_solution_is_optimal(
+    name, rows, features, C, epsilon, shrinking, cache_size, weighted, duplicates
+):
     X, y, Z = problem(rows, features)
     if duplicates and rows > 20:
         X[10:20], y[10:15] = X[:10], y[:5]
     weights = some_weights(rows) if weighted else np.ones(rows)
-    model = SVR(kernel=name, gamma="auto", coef0=1, C=C, epsilon=epsilon, tol=1e-5, shrinking=shrinking, cache_size=cache_size)
+    model = SVR(
+        kernel=name,
+        gamma="auto",
+        coef0=1,
+        C=C,
+        epsilon=epsilon,
+        tol=1e-5,
+        shrinking=shrinking,
+        cache_size=cache_size,
+    )
     check_optimality(model.fit(X, y, weights), reference.kernel(X, X, name), y, weights)
     assert_array_equal(model.support_vectors_, X[model.support_])
     expected = reference.kernel(Z, X, name) @ coefficients(model, rows) + model.intercept_
@@ -62,25 +73,36 @@ def test_the_solution_is_optimal(name, rows, features, C, epsilon, shrinking, ca
 def test_a_problem_long_enough_to_shrink(cache_size, precomputed):
     X, y, _ = problem(2100, 4)
     K, weights = reference.kernel(X, X, "rbf", 1), some_weights(2100)
-    model = SVR(kernel="precomputed" if precomputed else "rbf", gamma=1, C=10, cache_size=cache_size)
+    model = SVR(
+        kernel="precomputed" if precomputed else "rbf", gamma=1, C=10, cache_size=cache_size
+    )
     dual = check_optimality(model.fit(K if precomputed else X, y, weights), K, y, weights)
     assert model.n_iter_ > 5000
     kept = weights > 0
     peer = svm.SVR(gamma=1, C=10).fit(X[kept], y[kept], weights[kept])
-    peer_dual = reference.svr_objectives(K[np.ix_(kept, kept)], y[kept], coefficients(peer, kept.sum()), 0, 0, 0.1)[1]
+    peer_dual = reference.svr_objectives(
+        K[np.ix_(kept, kept)], y[kept], coefficients(peer, kept.sum()), 0, 0, 0.1
+    )[1]
     assert dual == pytest.approx(peer_dual, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["rbf", "linear", "poly", "precomputed"])
 def test_defaults_and_attributes_are_scikit_learns(name):
     X, y, Z = problem()
+    X, Z = X - 1, Z - 1
     if name == "precomputed":
         X, Z = X @ X.T, Z @ X.T
     ours, theirs = (cls(kernel=name, tol=1e-9).fit(X, y) for cls in (SVR, svm.SVR))
     assert (svm.SVR(verbose=None).get_params().items()) <= SVR().get_params().items()
     # scikit-learn keeps its kernel values in float32.
     assert_close(ours.predict(Z), theirs.predict(Z), y, 1e-4)
-    for attribute in "support_", "n_support_", "dual_coef_", "intercept_", *(["coef_"] * (name == "linear")):
+    for attribute in (
+        "support_",
+        "n_support_",
+        "dual_coef_",
+        "intercept_",
+        *(["coef_"] * (name == "linear")),
+    ):
         assert np.shape(getattr(ours, attribute)) == np.shape(getattr(theirs, attribute))
         assert_allclose(getattr(ours, attribute), getattr(theirs, attribute), atol=1e-3)
 
@@ -90,12 +112,19 @@ def test_wide_sparse_rows(name):
     X, y = sparse.random_array((200, 300), density=0.03, random_state=0).tocsr(), problem(200)[1]
     model = SVR(kernel=name, tol=1e-9).fit(X, y)
     assert sparse.issparse(model.support_vectors_)
-    assert_close(model.predict(X), SVR(kernel=name, tol=1e-9).fit(X.toarray(), y).predict(X), y, 1e-6)
+    assert_close(
+        model.predict(X), SVR(kernel=name, tol=1e-9).fit(X.toarray(), y).predict(X), y, 1e-6
+    )
 
 
 def test_a_callable_kernel():
     X, y, Z = problem()
-    assert_close(SVR(kernel=RBF(2), tol=1e-9).fit(X, y).predict(Z), SVR(length_scale=2, tol=1e-9).fit(X, y).predict(Z), y, 1e-6)
+    assert_close(
+        SVR(kernel=RBF(2), tol=1e-9).fit(X, y).predict(Z),
+        SVR(length_scale=2, tol=1e-9).fit(X, y).predict(Z),
+        y,
+        1e-6,
+    )
 
 
 @pytest.mark.parametrize("arguments", [{"length_scale": 3}, {"kernel": "linear"}])

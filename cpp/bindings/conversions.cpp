@@ -32,7 +32,8 @@ AnyStride stride_of(const py::array& matrix) {
 
 ConstView as_view(const py::array& matrix) {
   const py::array array = checked<double>(matrix, 2);
-  return {static_cast<const double*>(array.data()), array.shape(0), array.shape(1), stride_of(array)};
+  return {static_cast<const double*>(array.data()), array.shape(0), array.shape(1),
+          stride_of(array)};
 }
 
 View as_writable(py::array& matrix) {

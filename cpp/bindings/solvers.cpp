@@ -17,17 +17,22 @@ py::tuple exact(const Kernel& kernel, py::handle points, const py::array& ridge,
                         found.steps, found.residual);
 }
 
-py::tuple smo(const Kernel& kernel, py::handle points, const py::array& targets, const py::array& limits,
-              double epsilon, double tolerance, Index max_steps, bool shrinking, double cache_bytes) {
+py::tuple smo(const Kernel& kernel, py::handle points, const py::array& targets,
+              const py::array& limits, double epsilon, double tolerance, Index max_steps,
+              bool shrinking, double cache_bytes) {
   const Points x = as_points(points);
   const Vector y = as_vector(targets), bounds = as_vector(limits);
   const SmoOptions options{epsilon, tolerance, max_steps, shrinking, cache_bytes};
   const SmoSolution found = interruptible([&] { return solve_smo(kernel, x, y, bounds, options); });
-  return py::make_tuple(to_numpy(found.coefficients), found.intercept, found.steps, found.violation);
+  return py::make_tuple(to_numpy(found.coefficients), found.intercept, found.steps,
+                        found.violation);
 }
 
 }  // namespace
 
-void bind_solvers(py::module_& module) { module.def("solve_exact", exact); module.def("solve_smo", smo); }
+void bind_solvers(py::module_& module) {
+  module.def("solve_exact", exact);
+  module.def("solve_smo", smo);
+}
 
 }  // namespace kernridge::bindings

@@ -71,6 +71,7 @@ void bind_streaming(py::module_& module) {
             const Vector w = as_vector(weights);
             interruptible([&] { gram.add(x, values, w); });
           })
+      .def("flush", [](FeatureGram& gram) { interruptible([&] { gram.flush(); }); })
       .def("finish", [](FeatureGram& gram) {
         py::array result = new_matrix(gram.size(), gram.size());
         const View out = as_writable(result);

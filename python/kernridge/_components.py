@@ -41,7 +41,9 @@ class Components:
     projection: Expansion
 
 
-def find_components(kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions) -> Components:
+def find_components(
+    kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
+) -> Components:
     if kernel.name == "linear" and not sparse.issparse(X):
         return _by_svd(X, count, drop_zeros)
     rows, crowding = X.shape[0], {"auto": 2, "dense": np.inf}.get(options.solver, 1)
@@ -94,8 +96,12 @@ def _by_svd(X: Floats, count: int, drop_zeros: bool) -> Components:
     values, vectors = _tidy(values, left, (len(X) * _EPS) ** 2 * values[0], drop_zeros)
     found = np.count_nonzero(values)
     primal = np.zeros((X.shape[1], len(values)))
-    primal[:, :found] = right[:found].T * np.sign((left[:, :found] * vectors[:, :found]).sum(axis=0))
-    return Components(values, vectors, Expansion(X, _over_roots(vectors, values), -origin @ primal, primal))
+    primal[:, :found] = right[:found].T * np.sign(
+        (left[:, :found] * vectors[:, :found]).sum(axis=0)
+    )
+    return Components(
+        values, vectors, Expansion(X, _over_roots(vectors, values), -origin @ primal, primal)
+    )
 
 
 def _product(kernel: Kernel, X: Points, vectors: Floats) -> Floats:
@@ -106,10 +112,14 @@ def _dense_bytes(rows: int, count: int) -> float:
     return 8 * rows * (2 * rows + 3 * count)
 
 
-def _by_iteration(kernel: Kernel, X: Points, count: int, noise: float, options: EigenOptions) -> tuple[Floats, Floats] | None:
+def _by_iteration(
+    kernel: Kernel, X: Points, count: int, noise: float, options: EigenOptions
+) -> tuple[Floats, Floats] | None:
     """None asks the dense solver to take over."""
     rows = X.shape[0]
-    dense_fits = _dense_bytes(rows, count) <= working_limit(options.memory_limit, _dense_bytes(rows, count))
+    dense_fits = _dense_bytes(rows, count) <= working_limit(
+        options.memory_limit, _dense_bytes(rows, count)
+    )
     if dense_fits and kernel.native.flops_per_entry(for_core(X)) > _COSTLY_ENTRY:
         kernel, X = PRECOMPUTED, kernel.matrix(X, X)
 
@@ -118,7 +128,9 @@ def _by_iteration(kernel: Kernel, X: Points, count: int, noise: float, options: 
         return product - product.mean(axis=0)  # type: ignore[no-any-return]
 
     with serial_blas():
-        found = leading_eigenpairs(centred, rows, count, options.tol, 8 * noise, options.max_iter, options.rng)
+        found = leading_eigenpairs(
+            centred, rows, count, options.tol, 8 * noise, options.max_iter, options.rng
+        )
     if found is None and not dense_fits:
         raise core.ConvergenceError(
             f"The components did not converge in {options.max_iter} steps, which happens when "

@@ -70,7 +70,16 @@ def solve_exact(
     /,
 ) -> tuple[Floats, Floats, str, int, float]: ...
 def solve_smo(
-    kernel: Kernel, points: _Points, y: Floats, bounds: Floats, epsilon: float, tolerance: float, max_steps: int, shrinking: bool, cache_bytes: float, /,
+    kernel: Kernel,
+    points: _Points,
+    y: Floats,
+    bounds: Floats,
+    epsilon: float,
+    tolerance: float,
+    max_steps: int,
+    shrinking: bool,
+    cache_bytes: float,
+    /,
 ) -> tuple[Floats, float, int, float]: ...
 def pivoted_cholesky(
     kernel: Kernel, points: _Points, weights: Floats, most: int, tolerance: float, seed: int, /
@@ -87,6 +96,7 @@ class FeatureGram:
         /,
     ) -> None: ...
     def add(self, rows: _Points, extra: Floats, weights: Floats, /) -> None: ...
+    def flush(self) -> None: ...
     def finish(self) -> Floats: ...
 
 def misfit_product(

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -96,9 +97,9 @@ def _add(*sums: Any) -> Any:
 
 
 def _is_in_memory(collection: Data) -> bool:
-    """Whether it has been persisted, so that reading it again computes nothing."""
-    graph = collection.optimize().dask if hasattr(collection, "optimize") else collection.dask
-    return not any(map(dask.core.istask, dict(graph).values()))
+    """Whether it comes from data that has been persisted on a cluster."""
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and bool(distributed.futures_of(collection))
 
 
 class DaskSource:

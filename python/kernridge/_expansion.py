@@ -23,5 +23,3 @@ class Expansion:
                 values = np.ascontiguousarray(X @ self.primal)
         values += self.intercept
         return values
-
-

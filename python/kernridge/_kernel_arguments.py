@@ -104,7 +104,7 @@ def settle_kernel(
             else _median_rule(name, points, weights)
         )
         gamma = check.positive(f"The value of gamma={gamma!r} on X", rule)
-    settled = Kernel(name, gamma, degree, coef0, scales=scales)
+    settled = Kernel(name, float(gamma), degree, coef0, scales=scales)
     settled.check_domain("X", points)
     return settled
 

@@ -123,7 +123,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             if self.n_components is not None:
                 count = min(count, check.whole("n_components", self.n_components, 1))
             kernel = kernel_of(self, points, None)
-            found = find_components(kernel, points, count, drop_zeros or self.n_components is None, options)
+            found = find_components(
+                kernel, points, count, drop_zeros or self.n_components is None, options
+            )
             self.eigenvalues_, self.eigenvectors_ = found.values, found.vectors
             self._kernel, self._expansion, self.gamma_ = kernel, found.projection, kernel.gamma
             self._inverse = self._fit_inverse(points) if invertible else None
@@ -219,7 +221,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                 f"fit_inverse_transform applies the kernel to the components, which have both "
                 f"signs, and the {kernel.name} kernel takes no negative values. Use another."
             )
-        require_memory(24 * np.prod(points.shape, dtype=float), "fit_inverse_transform", "Turn it off.")
+        require_memory(
+            24 * np.prod(points.shape, dtype=float), "fit_inverse_transform", "Turn it off."
+        )
         return KernelRidge(
             self.alpha,
             kernel=self.kernel,

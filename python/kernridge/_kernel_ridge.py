@@ -8,9 +8,9 @@ from sklearn.base import MultiOutputMixin
 from . import _parameters as check
 from ._bayesian import BayesianRegressor
 from ._exact import solve_exact
+from ._expansion import Expansion
 from ._kernel_arguments import kernel_name, kernel_of, training_points
 from ._posterior import ExactPosterior, estimate_amplitude
-from ._expansion import Expansion
 from ._solution import SolverOptions
 from ._types import Data, Points
 from ._validation import training_data

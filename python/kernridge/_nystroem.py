@@ -34,8 +34,9 @@ class NystroemRidge(StreamingRegressor):
         As in `KernelRidge`. "auto" chooses one value on held-out rows.
     n_centers : int, default=1000
         The most centres. Fewer are kept if some depend on the others.
-    centers : {"pivoted", "uniform"} or array-like of shape (m, n_features), default="pivoted"
-        "pivoted" spreads them by randomly pivoted Cholesky on a sample, and "uniform" draws rows.
+    centers : {"uniform", "pivoted"} or array-like of shape (m, n_features), default="uniform"
+        "uniform" draws rows. "pivoted" spreads them by randomly pivoted Cholesky on a sample,
+        which also reaches rare rows.
     kernel : str, default="rbf"
         Any named kernel that is positive definite.
     gamma : float, "scale", "median" or None, default="median"
@@ -46,7 +47,7 @@ class NystroemRidge(StreamingRegressor):
     fit_intercept : bool, default=True
         Whether to add a constant that is not penalised.
     solver : {"auto", "direct", "cg"}, default="auto"
-        "direct" makes one pass over the rows, and "cg" some twenty much cheaper ones.
+        "direct" makes one pass over the rows, and "cg" a dozen or so much cheaper ones.
     tol : float, default=1e-6
         "cg" stops when predictions are within about this share of std(y) of the direct solve's.
     max_iter : int, default=None
@@ -75,7 +76,7 @@ class NystroemRidge(StreamingRegressor):
         alpha: Any = "auto",
         *,
         n_centers: int = 1000,
-        centers: Any = "pivoted",
+        centers: Any = "uniform",
         kernel: str = "rbf",
         gamma: float | str | None = "median",
         length_scale: Any = None,

@@ -1,6 +1,5 @@
 """Prediction, which every regressor here does as Σ cᵢ k(xᵢ, x) + b."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from scipy import sparse
 from sklearn.base import RegressorMixin
 
 from ._base import KernelEstimator
-from ._kernels import Kernel
 from ._memory import require_memory
 from ._points import dense
 from ._types import Data, Floats, Points
@@ -94,10 +92,10 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
 
         def bumps(block: Points) -> Floats:
             values = self._kernel.matrix(block, fitted.points)[:, :, None] * fitted.dual
-            return values.reshape(len(values), -1)
+            return values.reshape(len(values), fitted.dual.size)
 
         flat = self._map_rows(table, bumps, fitted.dual.size)
-        return self._like_y(flat.reshape(-1, *fitted.dual.shape))  # type: ignore[no-any-return]
+        return self._like_y(flat.reshape(len(flat), *fitted.dual.shape))  # type: ignore[no-any-return]
 
     @property
     def coef_(self) -> Floats:

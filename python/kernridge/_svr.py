@@ -149,7 +149,11 @@ class SVR(KernelRegressor):
             self.support_ = np.flatnonzero(dual).astype(np.int32)
             self.n_support_ = np.array([len(self.support_)], np.int32)
             # A precomputed kernel comes with a column for every training row.
-            kept = (np.empty((len(dual), 0)), dual) if precomputed else (points[self.support_], dual[self.support_])
+            kept = (
+                (np.empty((len(dual), 0)), dual)
+                if precomputed
+                else (points[self.support_], dual[self.support_])
+            )
             self._expansion = Expansion(*kept, np.array([intercept]), primal)
             self._kernel, self._flat, self._float32 = kernel, True, False
         return self
@@ -173,9 +177,13 @@ class SVR(KernelRegressor):
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
         arguments = self.length_scale, self.degree, self.coef0, self.kernel_params
-        return settle_kernel(points, weights, self.kernel, None if unused else self.gamma, *arguments)
+        return settle_kernel(
+            points, weights, self.kernel, None if unused else self.gamma, *arguments
+        )
 
-    def _solve(self, kernel: Kernel, X: Points, y: Floats, weights: Floats) -> tuple[Floats, float, Floats | None]:
+    def _solve(
+        self, kernel: Kernel, X: Points, y: Floats, weights: Floats
+    ) -> tuple[Floats, float, Floats | None]:
         """The coefficients, the intercept and, for the linear kernel, the features' weights."""
         tol = check.positive("tol", self.tol)
         cache = min(check.positive("cache_size", self.cache_size) * 2**20, 8 * len(y) ** 2)

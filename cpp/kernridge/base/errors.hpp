@@ -2,20 +2,27 @@
 
 #include <stdexcept>
 
+// Lets a program catch these from the shared library.
+#if defined(__GNUC__)
+#define KERNRIDGE_VISIBLE __attribute__((visibility("default")))
+#else
+#define KERNRIDGE_VISIBLE
+#endif
+
 namespace kernridge {
 
 // Rounding would decide the answer.
-struct ConditioningError : std::runtime_error {
+struct KERNRIDGE_VISIBLE ConditioningError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 // An iteration stopped short, and nothing else can take over.
-struct ConvergenceError : std::runtime_error {
+struct KERNRIDGE_VISIBLE ConvergenceError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
 // Thrown before allocating.
-struct MemoryLimitError : std::runtime_error {
+struct KERNRIDGE_VISIBLE MemoryLimitError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 

@@ -1,6 +1,7 @@
 #include "kernridge/solvers/feature_gram.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
@@ -40,12 +41,16 @@ void scatter(Panels<double> block, const Destination* destinations, Panels<doubl
 FeatureGram::FeatureGram(const Kernel& kernel, const Points& centres,
                          const LowerMatrix<double>* factor, Index extra, Index sketch_rows)
     : kernel_(kernel),
-      own_centres_(centres), centres_(own_centres_.points()),
+      own_centres_(centres),
+      centres_(own_centres_.points()),
       factor_(factor),
       gram_(scaled_identity(centres.count + extra, 0)),
       sketch_(Panels<double>::in(sketch_storage_, centres.count, round_up(sketch_rows, kCopies))),
       extra_sketch_(Panels<double>::in(extra_storage_, extra, sketch_.cols)) {
   require(!factor || factor->size() == centres.count, "the factor does not match the centres");
+}
+
+void FeatureGram::clear_sketch() {
   parallel_for(sketch_.count(), 40.0 * double(sketch_.rows * sketch_.cols),
                [&](Index p) { sketch_.row_range(p * kPanelRows, kPanelRows).set_zero(); });
   extra_sketch_.set_zero();
@@ -107,6 +112,7 @@ void FeatureGram::add(const Points& rows, ConstView extra, const Vector& weights
 }
 
 void FeatureGram::add_to_sketch(const Points& rows, ConstView extra, const Vector& roots) {
+  if (std::exchange(sketch_is_empty_, false)) clear_sketch();
   const Index band = sketch_.cols / kCopies;
   std::vector<Destination> destinations(rows.count * kCopies);
   for (Index i = 0; i < std::ssize(destinations); ++i) {
@@ -140,7 +146,8 @@ void FeatureGram::add_to_sketch(const Points& rows, ConstView extra, const Vecto
   });
 }
 
-void FeatureGram::finish(View out) {
+void FeatureGram::flush() {
+  if (std::exchange(sketch_is_empty_, true)) return;
   const Index m = centres_.count;
   add_rows(sketch_.cols, [&](Index first, Panels<double> block) {
     block.assign([&](Index i, Index j) {
@@ -148,8 +155,10 @@ void FeatureGram::finish(View out) {
     });
     require_finite(block);
   });
-  sketch_.cols = 0;
-  sketch_storage_ = {};
+}
+
+void FeatureGram::finish(View out) {
+  flush();
   to_dense(gram_, out);
 }
 

@@ -22,11 +22,16 @@ class FeatureGram {
   // `extra` is rows.count × extra.
   void add(const Points& rows, ConstView extra, const Vector& weights);
 
+  // Sums the sketch and starts an empty one. More sketches give a better estimate in no more
+  // memory.
+  void flush();
+
   Index size() const { return gram_.size(); }
-  // Writes the sum, size() × size(). Nothing can be added afterwards.
+  // Writes the sum, size() × size().
   void finish(View out);
 
  private:
+  void clear_sketch();
   void add_to_sketch(const Points& rows, ConstView extra, const Vector& roots);
   // Whitens and sums `count` rows. fetch(first, block) fills a block with rows of a before
   // whitening.
@@ -40,6 +45,7 @@ class FeatureGram {
   LowerMatrix<double> gram_;
   Buffer<double> sketch_storage_, extra_storage_;
   Panels<double> sketch_, extra_sketch_;  // transposed: one column for each mixed row
+  bool sketch_is_empty_ = true;
   std::mt19937_64 random_{0};
 };
 

@@ -53,12 +53,14 @@ void RowCache::prepare() {
   const Index count = std::ssize(active_);
   length_ = round_up(count, kPanelRows);
   entries_.assign(count, by_use_.end());
-  for (auto entry = by_use_.begin(); entry != by_use_.end(); ++entry) entries_[entry->position] = entry;
+  for (auto entry = by_use_.begin(); entry != by_use_.end(); ++entry)
+    entries_[entry->position] = entry;
   if (kernel_.metric() == Metric::precomputed) return;
   builders_.clear();
   subset_.emplace(points_, active_);
   for (Index first = 0; first < count; first += kRun) {
-    builders_.emplace_back(kernel_, subset_->points(), points_).load_rows(first, std::min(kRun, count - first));
+    builders_.emplace_back(kernel_, subset_->points(), points_)
+        .load_rows(first, std::min(kRun, count - first));
     checkpoint();
   }
 }

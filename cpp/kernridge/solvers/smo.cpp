@@ -75,8 +75,8 @@ class Smo {
     activate_all();
     const double first_violation = violation();
     // Points shrunk early on are looked at again once before the last stretch.
-    for (double goal = 10 * options_.tolerance; violation() > options_.tolerance && has_steps_left();
-         goal = options_.tolerance) {
+    for (double goal = 10 * options_.tolerance;
+         violation() > options_.tolerance && has_steps_left(); goal = options_.tolerance) {
       for (bool reached = false; !reached && has_steps_left();) {
         if (options_.shrinking && steps_ > 0) shrink();
         reached = take_steps(goal);
@@ -168,19 +168,22 @@ class Smo {
       const Packet rate_i = splat(up.value), diagonal_i = splat(diagonal[i]), zero = splat(0.0);
       Packet widest = zero;
       // The partner is the one whose step would lower the objective most.
-      const Index j = least(length, [&](Index k) {
-        const Packet gap = pmax(psub(padd(load(gradient + k), load(lower + k)), rate_i), zero);
-        const Packet curvature = pnmadd(splat(2.0), load(row_i + k), padd(load(diagonal + k), diagonal_i));
-        widest = pmax(widest, gap);
-        return pdiv(pnmadd(gap, gap, zero), pmax(curvature, splat(kTinyCurvature)));
-      }).position;
+      const Index j =
+          least(length, [&](Index k) {
+            const Packet gap = pmax(psub(padd(load(gradient + k), load(lower + k)), rate_i), zero);
+            const Packet curvature =
+                pnmadd(splat(2.0), load(row_i + k), padd(load(diagonal + k), diagonal_i));
+            widest = pmax(widest, gap);
+            return pdiv(pnmadd(gap, gap, zero), pmax(curvature, splat(kTinyCurvature)));
+          }).position;
       if (!predux_any(pcmp_lt(splat(goal), widest))) return true;
 
       const double curvature = std::max(diagonal[i] + diagonal[j] - 2 * row_i[j], kTinyCurvature);
       const Packet step = splat(move_pair(i, j, (gradient[j] + lower[j] - up.value) / curvature));
       const double* row_j = cache_.row(j);
       up = least(length, [&](Index k) {
-        const Packet updated = pmadd(step, psub(load(row_i + k), load(row_j + k)), load(gradient + k));
+        const Packet updated =
+            pmadd(step, psub(load(row_i + k), load(row_j + k)), load(gradient + k));
         pstoreu(gradient + k, updated);
         return padd(updated, load(raise + k));
       });
@@ -188,7 +191,8 @@ class Smo {
     return false;
   }
 
-  // Raises one coefficient and lowers the other, stopping exactly at a bound or at the kink at zero.
+  // Raises one coefficient and lowers the other, stopping exactly at a bound or at the kink at
+  // zero.
   double move_pair(Index i, Index j, double wanted) {
     const Index first = cache_.active()[i], second = cache_.active()[j];
     double &raised = beta_[first], &lowered = beta_[second];

@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
-from sklearn.utils import check_random_state
 
 from .. import _parameters as check
 from .._bayesian import BayesianRegressor
+from .._expansion import Expansion
 from .._kernel_arguments import WIDTHS, kernel_name
 from .._points import column_spreads
-from .._expansion import Expansion
 from .._solution import SolverOptions
 from .._threads import serial_blas
 from .._types import Data, Floats

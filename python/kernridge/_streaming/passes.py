@@ -44,6 +44,12 @@ class Design:
     level: Floats
     unit: Floats
 
+    def accumulator(self, sketch_rows: int) -> "core.FeatureGram":
+        basis, extra = self.basis, 1 + len(self.level)
+        return core.FeatureGram(
+            basis.kernel.native, for_core(basis.points), basis.factor, extra, sketch_rows
+        )
+
     def parts(
         self, source: LocalSource, count: int, only: int | None = None
     ) -> Iterator[tuple[int, Block]]:
@@ -76,29 +82,48 @@ class Sums:
         return sum(self.grams[1:], self.grams[0])
 
 
-def gram_pass(source: LocalSource, design: Design, parts: int, sketch_rows: int) -> Sums:
-    """With `sketch_rows` > 0 the result is only an estimate, at a small share of the cost."""
-    basis, rows = design.basis, 0
-    sketch_rows *= source.rows > 2 * sketch_rows
-    grams, leftover = [], 0.0
-    # Sketches are large, so they are made one at a time.
-    for own in [[part] for part in range(parts)] if sketch_rows else [list(range(parts))]:
-        arguments = basis.kernel.native, for_core(basis.points), basis.factor, 1 + len(design.level)
-        sums = {part: core.FeatureGram(*arguments, sketch_rows) for part in own}
-        for part, block in design.parts(source, parts, own[0] if sketch_rows else None):
-            extra = np.column_stack([np.ones(len(block.y)), block.y])
-            sums[part].add(for_core(block.X), extra, block.weights)
-            rows += len(block.y)
-            if basis.triangle is not None:
-                leftover += (
-                    _sampled_leftover(basis, block)
-                    if sketch_rows
-                    else block.weights @ basis.kernel.diagonal(block.X)
-                )
-        grams += [sums.pop(part).finish() for part in own]
-    if basis.triangle is not None and not sketch_rows:
-        leftover -= sum(gram.diagonal()[: len(basis)].sum() for gram in grams)
-    return Sums(grams, rows, float(leftover))
+def sketch_size(features: int) -> int:
+    """Enough rows that each step of the iteration at least halves the error."""
+    return 4 * features + 200
+
+
+def exact_pass(source: LocalSource, design: Design, parts: int) -> Sums:
+    basis, rows, prior = design.basis, 0, 0.0
+    sums = [design.accumulator(0) for _ in range(parts)]
+    for part, block in design.parts(source, parts):
+        _add(sums[part], block)
+        rows += len(block.y)
+        prior += block.weights @ basis.kernel.diagonal(block.X)
+    grams = [sums.pop(0).finish() for _ in range(parts)]
+    leftover = prior - sum(gram.diagonal()[: len(basis)].sum() for gram in grams)
+    return Sums(grams, rows, 0.0 if basis.triangle is None else float(leftover))
+
+
+def sketched_pass(source: LocalSource, design: Design, parts: int, period: int) -> Sums:
+    """An estimate of `exact_pass`, which mixes about `period` rows at a time into one sketch."""
+    size = sketch_size(len(design.basis))
+    if source.rows <= 2 * size:
+        return exact_pass(source, design, parts)
+    period = source.rows // max(1, round(source.rows / period))
+    grams, rows, leftover = [], 0, 0.0
+    # Sketches are large, so the parts take turns.
+    for part in range(parts):
+        sums, waiting = design.accumulator(size), 0
+        for _, block in design.parts(source, parts, part):
+            _add(sums, block)
+            rows, waiting = rows + len(block.y), waiting + len(block.y)
+            if waiting >= period:
+                sums.flush()
+                waiting %= period
+            if design.basis.triangle is not None:
+                leftover += _sampled_leftover(design.basis, block)
+        grams.append(sums.finish())
+        del sums
+    return Sums(grams, rows, leftover)
+
+
+def _add(sums: "core.FeatureGram", block: Block) -> None:
+    sums.add(for_core(block.X), np.column_stack([np.ones(len(block.y)), block.y]), block.weights)
 
 
 def _sampled_leftover(basis: Basis, block: Block) -> float:

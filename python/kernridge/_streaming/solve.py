@@ -7,16 +7,13 @@ import numpy as np
 
 from .._loader import core
 from .._memory import require_memory, working_limit
-from .._points import for_core
 from .._solution import SolverOptions
 from .._types import Floats
 from .gram import Gram, best_alpha
-from .passes import FOLDS, Design, Sums, gram_pass, misfit_pass
+from .passes import FOLDS, Design, Sums, exact_pass, misfit_pass, sketch_size, sketched_pass
+from .plan import plan
 from .source import Source
 
-# The sketch has this many rows for each feature, so that a step cuts the error at least in half.
-_SKETCH_ROWS_PER_FEATURE = 6
-_EXPECTED_PASSES, _EXPECTED_PASSES_FOR_ALPHA, _EXPECTED_ALPHAS = 20, 6, 13
 # With at most this many features every fold is held out in turn, and with more only the first.
 _FEW_FEATURES = 400
 # An iteration that rounding stops within this multiple of its goal has converged.
@@ -49,7 +46,7 @@ def exact_sums(
     parts = parts or _parts(len(design.basis), alphas)
     what = f"A model with {len(design.basis)} centres or features"
     require_memory(_gram_bytes(design, parts), what, "Use fewer.", options.memory_limit)
-    return source.total(gram_pass, design, parts, 0)
+    return source.total(exact_pass, design, parts)
 
 
 def solve_sums(sums: Sums, features: int, alphas: Floats | None, fit_intercept: bool) -> Fit:
@@ -76,29 +73,18 @@ def solve_sums(sums: Sums, features: int, alphas: Floats | None, fit_intercept: 
     return Fit(beta, alphas, objective, sums, "direct", 1)
 
 
-def _iteration_pays(source: Source, design: Design, alphas: Floats | None) -> bool:
-    """Compares the flops for one row and one feature."""
-    basis, targets = design.basis, len(design.level)
-    entry = basis.kernel.native.flops_per_entry(for_core(basis.points))
-    whitened = len(basis) * (1 if basis.triangle is None else 2)
-    sketch = _SKETCH_ROWS_PER_FEATURE * len(basis) / source.rows * whitened
-    iterating = sketch + _EXPECTED_PASSES * (entry + 8 * targets)
-    if alphas is None:
-        iterating += sketch + _EXPECTED_PASSES_FOR_ALPHA * (entry + 8 * targets * _EXPECTED_ALPHAS)
-    return source.cheap_to_reread and iterating < entry + whitened + 2 * targets
-
-
 def solve(source: Source, design: Design, alphas: Floats | None, options: SolverOptions) -> Fit:
     """`alphas` has one value for each target, or is None to choose one on held-out rows."""
     features = len(design.basis)
-    sketch_rows = _SKETCH_ROWS_PER_FEATURE * features + 200
-    needed = _gram_bytes(design, 1 if alphas is not None else 2) + 8 * sketch_rows * features
+    needed = _gram_bytes(design, 1 if alphas is not None else 2)
+    needed += 8 * sketch_size(features) * features
     affordable = needed <= working_limit(options.memory_limit, needed)
     if options.solver == "cg":
         require_memory(needed, "solver='cg'", "Use solver='direct'.", options.memory_limit)
-    wanted = options.solver == "auto" and affordable and _iteration_pays(source, design, alphas)
-    if wanted or options.solver == "cg":
-        found = _Iteration(source, design, options).run(alphas, sketch_rows)
+    chosen = plan(design, source.rows, options.tol, alphas is None)
+    pays = affordable and source.cheap_to_reread and chosen.iteration_pays
+    if options.solver == "cg" or (options.solver == "auto" and pays):
+        found = _Iteration(source, design, options).run(alphas, chosen.period)
         if found is not None:
             return found
     return solve_sums(
@@ -111,9 +97,9 @@ class _Iteration:
         self._source, self._design, self._options = source, design, options
         self._steps = 0
 
-    def run(self, alphas: Floats | None, sketch_rows: int) -> Fit | None:
+    def run(self, alphas: Floats | None, period: int) -> Fit | None:
         """Returns None if it did not converge."""
-        sums = self._source.total(gram_pass, self._design, 2 if alphas is None else 1, sketch_rows)
+        sums = self._source.total(sketched_pass, self._design, 2 if alphas is None else 1, period)
         features, targets = len(self._design.basis), len(self._design.level)
         if alphas is None:
             if not all(gram[features, features] for gram in sums.grams):

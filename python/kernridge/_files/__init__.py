@@ -1,0 +1,1 @@
+"""Model files: an .npz archive of arrays and a JSON header."""

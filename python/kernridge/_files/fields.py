@@ -1,0 +1,140 @@
+"""The kinds of field that the schema is written in. Each checks what it reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .archive import Archive
+from .values import Encoder, decode
+
+
+@dataclass
+class Reading:
+    """A file being read, and the named sizes that it has shown so far."""
+
+    archive: Archive
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    def agree(self, where: str, name: str, size: int) -> None:
+        if self.sizes.setdefault(name, size) != size:
+            raise ValueError(
+                f"its shapes disagree: {where} has {size} {name}, not {self.sizes[name]}"
+            )
+
+
+class Field:
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return encoder.encode(value)
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        value = decode(stored, reading.archive)
+        if not self.accepts(value, reading, where):
+            raise ValueError(f"{where} has the wrong type or value")
+        return value
+
+    def accepts(self, value: Any, reading: Reading, where: str) -> bool:
+        raise NotImplementedError
+
+
+@dataclass
+class Plain(Field):
+    """A value of this type that passes the test."""
+
+    kind: Any
+    test: Callable[[Any], bool] = lambda _: True
+
+    def accepts(self, value: Any, reading: Reading, where: str) -> bool:
+        return isinstance(value, self.kind) and self.test(value)
+
+
+class Array(Field):
+    """Its axes are named, and every axis of one name in a model has one size."""
+
+    def __init__(self, *axes: str, kind: str = "f", finite: bool = True) -> None:
+        self._axes, self._kind, self._finite = axes, kind, finite
+
+    def accepts(self, value: Any, reading: Reading, where: str) -> bool:
+        if not isinstance(value, np.ndarray) or value.ndim != len(self._axes):
+            return False
+        for axis, size in zip(self._axes, value.shape, strict=True):
+            reading.agree(where, axis, size)
+        if self._kind != "f":
+            return value.dtype.kind == self._kind
+        return value.dtype == np.float64 and (not self._finite or bool(np.isfinite(value).all()))
+
+
+class Points(Array):
+    """Dense or sparse rows."""
+
+    def __init__(self) -> None:
+        super().__init__("points", "coordinates")
+
+    def accepts(self, value: Any, reading: Reading, where: str) -> bool:
+        if not sparse.issparse(value):
+            return super().accepts(value, reading, where)
+        reading.agree(where, "points", value.shape[0])
+        reading.agree(where, "coordinates", value.shape[1])
+        return bool(
+            value.dtype == np.float64
+            and np.isfinite(value.data).all()
+            and value.has_canonical_format
+        )
+
+
+@dataclass
+class Either(Field):
+    """An array or a record if the value is one, and otherwise a plain value of this type."""
+
+    main: Field
+    other: Any = NoneType
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return (
+            encoder.encode(value)
+            if isinstance(value, self.other)
+            else self.main.write(value, encoder)
+        )
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        plain = not isinstance(stored, dict | list) or "float" in stored
+        return (Plain(self.other) if plain else self.main).read(stored, reading, where)
+
+
+@dataclass
+class Each(Field):
+    """A list that is not empty."""
+
+    item: Field
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        if not isinstance(stored, list) or not stored:
+            raise ValueError(f"{where} is not a list of values")
+        return [self.item.read(item, reading, where) for item in stored]
+
+
+@dataclass
+class Record(Field):
+    """An object built from these fields, which `check` then sees as a whole."""
+
+    build: Callable[..., Any]
+    fields: dict[str, Field]
+    check: Callable[[Any, Reading], None] = lambda *_: None
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return {
+            name.lstrip("_"): kind.write(getattr(value, name), encoder)
+            for name, kind in self.fields.items()
+        }
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        values = {
+            name: kind.read(stored[name.lstrip("_")], reading, f"{where}.{name.lstrip('_')}")
+            for name, kind in self.fields.items()
+        }
+        built = self.build(**values)
+        self.check(built, reading)
+        return built
