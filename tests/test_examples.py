@@ -1,0 +1,55 @@
+"""The examples run, and so does the code in the README and the docs."""
+
+import re
+
+import pytest
+
+from support import ROOT, data_file, run_python
+
+EXAMPLES = ROOT / "examples"
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8")
+]
+
+
+def run(*arguments, cwd, check=True):
+    return run_python(*arguments, cwd=cwd, check=check, MPLBACKEND="agg", PYTHONUTF8="1")
+
+
+@pytest.mark.parametrize("name", ["quickstart", "error_bars", "kernel_pca", "svr", "hougen_watson"])
+def test_an_example_draws_its_picture(name, tmp_path):
+    run(EXAMPLES / f"{name}.py", cwd=tmp_path)
+    assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_hougen_watson_on_the_measured_rates(tmp_path):
+    printed = run(
+        EXAMPLES / "hougen_watson.py", data_file("hougen_watson.csv"), cwd=tmp_path
+    ).stdout
+    training, left_out = zip(
+        *re.findall(r"is (\S+) in training and (\S+) left", printed), strict=True
+    )
+    assert training[:3] == ("0.2675", "0.2665", "0.2021")
+    assert float(left_out[3]) < min(map(float, left_out[:3])) / 2
+
+
+def test_hougen_watson_refuses_a_file_without_its_header(tmp_path):
+    (tmp_path / "rates.csv").write_text("1,2,3,4\n5,6,7,8\n9,9,9,9\n")
+    assert (
+        "x1,x2,x3,rate"
+        in run(EXAMPLES / "hougen_watson.py", "rates.csv", cwd=tmp_path, check=False).stderr
+    )
+
+
+def test_the_dask_example_learns(tmp_path):
+    printed = run(EXAMPLES / "dask_parquet.py", cwd=tmp_path).stdout
+    assert float(re.search(r"RMSE (\S+)", printed)[1]) < 0.11
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join(blocks), "utf-8")
+    assert run("-W", "error::UserWarning", "page.py", cwd=tmp_path).stderr == ""
