@@ -5,7 +5,7 @@ Every function works in the precision of its input, so long double gives a sharp
 
 import numpy as np
 
-DISTANCE_KERNELS = ["rbf", "laplacian", "matern12", "matern32", "matern52"]
+DISTANCE_KERNELS = ["rbf", "laplacian", "matern12", "matern32", "matern52", "rational_quadratic"]
 DEFINITE_KERNELS = [*DISTANCE_KERNELS, "linear", "poly", "cosine", "chi2"]
 KERNELS = [*DEFINITE_KERNELS, "sigmoid", "additive_chi2"]
 
@@ -14,7 +14,7 @@ def kernel(X, Z, kernel="linear", gamma=None, length_scale=None, degree=3, coef0
     if kernel in ("linear", "poly", "sigmoid", "cosine"):
         return _dot_kernel(X, Z, kernel, 1 / X.shape[1] if gamma is None else gamma, degree, coef0)
     if length_scale is not None:
-        gamma = 0.5 if kernel == "rbf" else 1
+        gamma = 0.5 if kernel in ("rbf", "rational_quadratic") else 1
     elif gamma is None:
         gamma = 1 / X.shape[1]
     lengths = np.broadcast_to(1 if length_scale is None else length_scale, X.shape[1])
@@ -28,6 +28,8 @@ def kernel(X, Z, kernel="linear", gamma=None, length_scale=None, degree=3, coef0
             total += np.abs(difference) if kernel == "laplacian" else difference**2
     if kernel == "additive_chi2":
         return -total
+    if kernel == "rational_quadratic":
+        return 1 / (1 + gamma * total)
     if not kernel.startswith("matern"):
         return np.exp(-gamma * total)
     r = gamma * np.sqrt(int(kernel[-2]) * total)

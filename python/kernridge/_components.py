@@ -82,7 +82,7 @@ def _tidy(values: Floats, vectors: Floats, zero: float, drop_zeros: bool) -> tup
 
 
 def _over_roots(vectors: Floats, values: Floats) -> Floats:
-    return vectors / np.sqrt(np.where(values > 0, values, np.inf))  # type: ignore[no-any-return]
+    return vectors / np.sqrt(np.where(values > 0, values, np.inf))
 
 
 def _by_svd(X: Floats, count: int, drop_zeros: bool) -> Components:

@@ -198,7 +198,8 @@ def map_lazily(
         match_features(model, np.zeros((1, X.shape[1])))
     lengths = X.chunks[0] if is_array else [np.nan] * len(parts)
     # A copy, so that fitting again before the result is computed cannot change it.
-    snapshot, nothing = _node(copy.copy(model)), (np.empty((0, *trailing), dtype),) * outputs
+    snapshot = _node(copy.copy(model))
+    nothing: tuple[Any, ...] = (np.empty((0, *trailing), dtype),) * outputs
     results = [
         _task(_on_partition, snapshot, part, method, arguments, nothing, outputs=outputs)
         for part in parts

@@ -34,7 +34,10 @@ WIDTHS = {
     "matern12": Width(1.0, 1),
     "matern32": Width(1.0, 1),
     "matern52": Width(1.0, 1),
+    "rational_quadratic": Width(0.5, 2),
 }
+# The key in kernel_params of a kernel's shape parameter, which is 1 by default.
+_SHAPE_KEYS = {"rational_quadratic": "alpha"}
 WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
 NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *WITHOUT_GAMMA)
 
@@ -83,9 +86,13 @@ def settle_kernel(
         raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
     if name == "callable":
         return Kernel(name, function=copy.deepcopy(kernel), arguments=copy.deepcopy(kernel_params))
-    if kernel_params:
+    others = dict(kernel_params or {})
+    key = _SHAPE_KEYS.get(name)
+    shape = check.positive(f"kernel_params[{key!r}]", others.pop(key, 1))
+    if others:
+        only = f", which takes only {key!r} there" if key else ""
         raise ValueError(
-            f"kernel_params={kernel_params!r} is not used by the {name} kernel. Pass gamma, "
+            f"kernel_params={others!r} is not used by the {name} kernel{only}. Pass gamma, "
             "length_scale, degree and coef0 as arguments of their own."
         )
 
@@ -104,7 +111,7 @@ def settle_kernel(
             else _median_rule(name, points, weights)
         )
         gamma = check.positive(f"The value of gamma={gamma!r} on X", rule)
-    settled = Kernel(name, float(gamma), degree, coef0, scales=scales)
+    settled = Kernel(name, float(gamma), degree, coef0, shape, scales)
     settled.check_domain("X", points)
     return settled
 

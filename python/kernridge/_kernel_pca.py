@@ -212,7 +212,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         )
 
     def _training_scores(self) -> Floats:
-        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)  # type: ignore[no-any-return]
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def _fit_inverse(self, points: Points) -> KernelRidge:
         kernel = self._kernel

@@ -27,9 +27,9 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         The α above, never multiplied by the number of rows. Zero interpolates, or gives the
         minimum-norm least-squares fit where K is singular.
     kernel : str or callable, default="linear"
-        "rbf", "laplacian", "matern12", "matern32", "matern52", "linear", "poly", "sigmoid",
-        "cosine", "chi2", "additive_chi2" or "precomputed"; a function of two rows; or a
-        kernel object from `sklearn.gaussian_process`.
+        "rbf", "laplacian", "matern12", "matern32", "matern52", "rational_quadratic", "linear",
+        "poly", "sigmoid", "cosine", "chi2", "additive_chi2" or "precomputed"; a function of two
+        rows; or a kernel object from `sklearn.gaussian_process`.
     gamma : float, "scale" or "median", default=None
         The kernel's coefficient. None is 1 / n_features, "scale" is 1 / (n_features × X.var()),
         and "median" makes the length scale the median distance between rows.
@@ -40,7 +40,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     coef0 : float, default=1
         The constant term of "poly" and "sigmoid".
     kernel_params : dict, default=None
-        Keyword arguments for a callable kernel.
+        Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
     fit_intercept : bool, default=False
         Whether to add a constant that is not penalised.
     solver : {"auto", "cholesky", "mixed", "cg"}, default="auto"

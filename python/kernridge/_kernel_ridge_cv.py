@@ -45,7 +45,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     coef0 : float, default=1
         The constant term of "poly" and "sigmoid".
     kernel_params : dict, default=None
-        Keyword arguments for a callable kernel.
+        Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
     fit_intercept : bool, default=True
         Whether to add a constant that is not penalised.
     criterion : {"auto", "loo", "likelihood"}, default="auto"

@@ -26,7 +26,7 @@ Solver = Callable[[Floats], Floats]
 
 
 def _triangle(matrix: Floats) -> Floats:
-    return decompose(lambda block: np.linalg.qr(block, mode="r"), matrix)
+    return np.asarray(decompose(lambda block: np.linalg.qr(block, mode="r"), matrix))
 
 
 class NormalEquations:

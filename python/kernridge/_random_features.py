@@ -16,7 +16,7 @@ from ._types import Floats
 
 # Twice each Matérn kernel's smoothness: the degrees of freedom of its spectrum, a Student's t.
 _MATERN_FREEDOM = {"matern12": 1, "matern32": 3, "matern52": 5}
-_KERNELS = ("rbf", "laplacian", *_MATERN_FREEDOM)
+_KERNELS = ("rbf", "laplacian", *_MATERN_FREEDOM, "rational_quadratic")
 
 
 def _frequencies(kernel: Kernel, count: int, features: int, rng: np.random.Generator) -> Floats:
@@ -27,6 +27,8 @@ def _frequencies(kernel: Kernel, count: int, features: int, rng: np.random.Gener
         draws = rng.standard_normal((count, features))
     if freedom := _MATERN_FREEDOM.get(kernel.name):
         draws /= np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
+    if kernel.name == "rational_quadratic":
+        draws *= np.sqrt(rng.gamma(kernel.shape, 1 / kernel.shape, (count, 1)))
     rate = 1 / WIDTHS[kernel.name].length_scale(kernel.gamma) if kernel.gamma else 0.0
     return draws * rate * (1 if kernel.scales is None else kernel.scales)
 
@@ -43,9 +45,9 @@ class RandomFeatureRidge(StreamingRegressor):
         As in `KernelRidge`. "auto" chooses one value on held-out rows.
     n_components : int, default=1000
         The number of features: a sine and a cosine for each random frequency.
-    kernel : {"rbf", "laplacian", "matern12", "matern32", "matern52"}, default="rbf"
-        The kernel to estimate.
-    gamma, length_scale, fit_intercept, solver, tol, max_iter, memory_limit, verbose
+    kernel : str, default="rbf"
+        The kernel to estimate: any that has a length scale.
+    gamma, length_scale, kernel_params, fit_intercept, solver, tol, max_iter, memory_limit, verbose
         As in `NystroemRidge`.
     random_state : int, RandomState or Generator, default=None
         Makes the features repeatable.
@@ -66,6 +68,7 @@ class RandomFeatureRidge(StreamingRegressor):
         kernel: str = "rbf",
         gamma: float | str | None = "median",
         length_scale: Any = None,
+        kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         tol: float = 1e-6,
@@ -79,6 +82,7 @@ class RandomFeatureRidge(StreamingRegressor):
         self.kernel = kernel
         self.gamma = gamma
         self.length_scale = length_scale
+        self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.tol = tol
@@ -97,7 +101,14 @@ class RandomFeatureRidge(StreamingRegressor):
         features = X.shape[1]
         needed = 8 * count * (3 * features + count)
         require_memory(needed, f"A model with {count} features", "Use fewer.", self.memory_limit)
-        kernel = settle_kernel(X, sample.weights, self.kernel, self._gamma(), self.length_scale)
+        kernel = settle_kernel(
+            X,
+            sample.weights,
+            self.kernel,
+            self._gamma(),
+            self.length_scale,
+            kernel_params=self.kernel_params,
+        )
         rng, pairs = np.random.default_rng(seed), (count + 1) // 2
         turns = _frequencies(kernel, pairs, features, rng) / (2 * np.pi)
         # A quarter turn apart, a pair spans the same functions wherever the origin is.

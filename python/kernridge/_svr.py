@@ -24,7 +24,7 @@ def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Ind
     """Rows equal in X and y are one row with a larger bound. Merged and in a fixed order, they
     give a model that depends on neither their order nor how often each is written."""
     join = sparse.hstack if sparse.issparse(X) else np.hstack
-    both = join([X[counted], y[counted, None]])
+    both: Points = join([X[counted], y[counted, None]])
     firsts, groups = copy_groups(both.tocsr() if sparse.issparse(both) else both)
     return counted[firsts], groups
 
@@ -149,12 +149,9 @@ class SVR(KernelRegressor):
             self.support_ = np.flatnonzero(dual).astype(np.int32)
             self.n_support_ = np.array([len(self.support_)], np.int32)
             # A precomputed kernel comes with a column for every training row.
-            kept = (
-                (np.empty((len(dual), 0)), dual)
-                if precomputed
-                else (points[self.support_], dual[self.support_])
-            )
-            self._expansion = Expansion(*kept, np.array([intercept]), primal)
+            kept = slice(None) if precomputed else self.support_
+            points = np.empty((len(dual), 0)) if precomputed else points[kept]
+            self._expansion = Expansion(points, dual[kept], np.array([intercept]), primal)
             self._kernel, self._flat, self._float32 = kernel, True, False
         return self
 

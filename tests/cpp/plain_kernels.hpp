@@ -29,6 +29,7 @@ inline std::map<std::string, double> plain_values(const Vector& x, const Vector&
           {"matern12", std::exp(-r)},
           {"matern32", (1 + r3) * std::exp(-r3)},
           {"matern52", (1 + r5 + r5 * r5 / 3) * std::exp(-r5)},
+          {"rational_quadratic", 1 / (1 + r * r / kGamma)},
           {"fourier", kGamma * std::cos(6.283185307179586 * dot)}};
 }
 

@@ -45,6 +45,7 @@ constexpr KernelFamily kFamilies[] = {
     family<Matern12>("matern12", Metric::squared_distance),
     family<Matern32>("matern32", Metric::squared_distance),
     family<Matern52>("matern52", Metric::squared_distance),
+    family<RationalQuadratic>("rational_quadratic", Metric::squared_distance),
     family<Unknown>("precomputed", Metric::precomputed),
     // A random Fourier feature: one point is a frequency, in turns, and the other is data.
     family<Wave>("fourier", Metric::dot),

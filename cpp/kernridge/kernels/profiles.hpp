@@ -84,6 +84,16 @@ struct Matern52 : Profile {
   }
 };
 
+struct RationalQuadratic : Profile {
+  Packet logarithm(Packet squared) const {
+    return Eigen::internal::generic_log1p(pmin(pmul(squared, splat(gamma / shape)), splat(1e308)));
+  }
+  Packet value(Packet squared) const { return decay(shape, logarithm(squared)); }
+  Packet slope(Packet squared) const {
+    return pmul(decay(shape + 1, logarithm(squared)), splat(-gamma));
+  }
+};
+
 inline bool is_small_whole(double x) { return x >= 0 && x < 64 && x == double(int(x)); }
 
 KERNRIDGE_INLINE Packet power(Packet base, double exponent) {

@@ -20,12 +20,13 @@ def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, Any]) ->
     """The new file takes the old one's place only when all of it is on the disk."""
     path = path.resolve()
     text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
+    members: dict[str, Any] = arrays | {HEADER: text}
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, partial)
-            np.savez(file, **{HEADER: text}, **arrays)
+            np.savez(file, **members)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

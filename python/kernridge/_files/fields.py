@@ -63,7 +63,7 @@ class Array(Field):
         for axis, size in zip(self._axes, value.shape, strict=True):
             reading.agree(where, axis, size)
         if self._kind != "f":
-            return value.dtype.kind == self._kind
+            return bool(value.dtype.kind == self._kind)
         return value.dtype == np.float64 and (not self._finite or bool(np.isfinite(value).all()))
 
 

@@ -13,7 +13,7 @@ from .._types import Floats, Points
 
 def pack(matrix: Floats) -> Floats:
     """The lower triangle, row by row."""
-    return matrix[np.tri(len(matrix), dtype=bool)]
+    return np.asarray(matrix[np.tri(len(matrix), dtype=bool)])
 
 
 def unpack(triangle: Floats) -> Floats:

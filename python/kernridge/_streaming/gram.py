@@ -78,7 +78,7 @@ class Gram:
         """On a fixed ladder, so that rounding in the sums cannot move it."""
         trace = self._matrix.diagonal()[: self._features].sum() or 1.0
         low, high = np.ceil(np.log10(trace * 1.37 * np.array(_ALPHA_RANGE)))
-        return 10.0 ** np.arange(low, high, 1 / steps_per_decade)  # type: ignore[no-any-return]
+        return 10.0 ** np.arange(low, high, 1 / steps_per_decade)
 
 
 def best_alpha(grid: Floats, squared_errors: Floats, variances: Floats) -> float:

@@ -93,7 +93,7 @@ def exact_pass(source: LocalSource, design: Design, parts: int) -> Sums:
     for part, block in design.parts(source, parts):
         _add(sums[part], block)
         rows += len(block.y)
-        prior += block.weights @ basis.kernel.diagonal(block.X)
+        prior += float(block.weights @ basis.kernel.diagonal(block.X))
     grams = [sums.pop(0).finish() for _ in range(parts)]
     leftover = prior - sum(gram.diagonal()[: len(basis)].sum() for gram in grams)
     return Sums(grams, rows, 0.0 if basis.triangle is None else float(leftover))

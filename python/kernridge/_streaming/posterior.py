@@ -37,6 +37,6 @@ class FeaturePosterior(Posterior):
             if basis.triangle is not None:
                 prior = basis.kernel.matrix(X, X) if full else basis.kernel.diagonal(X)
                 result += share * (prior - inner(features, features, full))
-            return result  # type: ignore[no-any-return]
+            return result
 
         return covariance

@@ -53,9 +53,8 @@ class Rows:
         sample = self.take(np.sort(order[:count]))
         if sample.can_be_scored():
             return sample
-        sides = (
-            self.splits[-1] if self.splits else [np.flatnonzero(self.groups != sample.groups[0])]
-        )  # type: ignore[index]
+        others = np.flatnonzero(~np.isin(np.asarray(self.groups), np.asarray(sample.groups)))
+        sides = self.splits[-1] if self.splits else [others]
         extra = [order[np.isin(order, side)][: count // 4] for side in sides]
         return self.take(np.unique(np.concatenate([order[: count // 2], *extra])))
 

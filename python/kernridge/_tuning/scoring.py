@@ -92,7 +92,7 @@ class Scorer:
         if self.rows.splits is not None:
             return self._by_splits(kernel, alphas, self.rows.splits, False)
         return [
-            fit and Score(self._error(self._leave_out(fit)[0]), fit.deviance())
+            Score(self._error(self._leave_out(fit)[0]), fit.deviance()) if fit else None
             for fit in self._fits(kernel, alphas)
         ]
 
@@ -127,9 +127,8 @@ class Scorer:
     def held_out(self, kernel: Kernel, alphas: Floats) -> HeldOut:
         """With one alpha for each target, all of which have been scored."""
         rows, distinct, parts = self.rows, np.unique(alphas).tolist(), []
-        for train, test in rows.splits or [(np.arange(len(rows)), None)]:
-            place = train if test is None else test
-            predictions, variance = np.empty((2, len(place), len(alphas)))
+        for train, test in rows.splits or [(np.arange(len(rows)), np.arange(len(rows)))]:
+            predictions, variance = np.empty((2, len(test), len(alphas)))
             found = self._inverses(train).each(kernel, distinct, 1)
             for alpha, inverse in zip(distinct, found, strict=True):
                 if inverse is None:
@@ -137,13 +136,13 @@ class Scorer:
                 own = alphas == alpha
                 columns = self._targets[:, np.append(own, True) if self._fit_intercept else own]
                 fit = _Fit(inverse, columns[train], self._fit_intercept)
-                if test is None:
+                if rows.splits is None:
                     residuals, spread, _ = self._leave_out(fit)
                     mean, spread = fit.y - residuals, spread - alpha / rows.weights
                 else:
                     mean, spread = self._predict(kernel, fit, rows.X[train], rows.X[test])
                 predictions[:, own], variance[:, own] = mean, spread[:, None]
-            parts.append((place, predictions, variance))
+            parts.append((test, predictions, variance))
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _predict(
@@ -196,11 +195,12 @@ class Scorer:
                 [(self._members[0], variance[:, None, None])],
             )
         G = fit.inverse.inverse() if G is None else G
-        residuals, variance, blocks = np.empty_like(fit.dual), np.empty(len(G)), []
+        residuals, variance = np.empty_like(fit.dual), np.empty(len(G))
+        blocks: list[tuple[Indices, Floats]] = []
         for members in self._members:
             u = fit.u[members]
             P = G[members[:, :, None], members[:, None, :]] - u * u.transpose(0, 2, 1) / fit.total
-            block = decompose(np.linalg.inv, P)
+            block = np.asarray(decompose(np.linalg.inv, P), np.float64)
             residuals[members] = block @ fit.dual[members]
             variance[members] = block.diagonal(axis1=1, axis2=2)
             blocks.append((members, block))
