@@ -150,6 +150,15 @@ def test_a_precomputed_matrix_must_be_symmetric_up_to_rounding():
         model.fit(K, y)
 
 
+def test_float32_rounding_in_a_precomputed_matrix_is_averaged():
+    X, y, _ = problem(150)
+    noise = 1 + 1e-7 * np.random.default_rng(0).normal(size=(150, 150))
+    K = (reference.kernel(X, X, "rbf") * noise).astype(np.float32)
+    mean = (K.astype(float) + K.T) / 2
+    model = KernelRidge(1e-4, kernel="precomputed").fit(K, y)
+    assert_close(model.predict(mean), mean @ reference.fit(mean, y, 1e-4)[0], y)
+
+
 DAYS = np.datetime64("2024-01-01", "us") + np.arange(5) * np.timedelta64(1, "D")
 
 

@@ -44,9 +44,12 @@ def test_the_approximations_and_the_gradient():
     arguments = {"alpha": 1, "length_scale": 0.5, "fit_intercept": True, **NAMED}
     exact = KernelRidge(**arguments).fit(X, y)
     assert_close(NystroemRidge(**arguments).fit(X, y).predict(Z), exact.predict(Z), y)
-    model = RandomFeatureRidge(n_components=2000, random_state=0, **arguments).fit(X, y)
-    features = model.contributions(X) / model.dual_coef_
-    assert np.sqrt(np.mean((features @ features.T - PEER(X)) ** 2)) < 1.1 / np.sqrt(2000)
+    errors = []
+    for seed in range(30):
+        model = RandomFeatureRidge(n_components=400, random_state=seed, **arguments).fit(X, y)
+        features = model.contributions(X) / model.dual_coef_
+        errors.append(np.mean((features @ features.T - PEER(X)) ** 2))
+    assert np.sqrt(np.mean(errors)) < 1.1 / np.sqrt(400)
     assert_allclose(
         exact.predict_gradient(Z), reference.finite_differences(exact.predict, Z).T, atol=1e-8
     )

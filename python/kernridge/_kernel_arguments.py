@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from . import _parameters as check
-from ._kernels import Kernel, require_symmetric
+from ._kernels import Kernel, symmetric
 from ._points import best_storage, dense
 from ._types import Floats, Points
 
@@ -57,9 +57,7 @@ def training_points(kernel: Any, points: Points) -> Points:
     name = kernel_name(kernel)
     if name != "precomputed":
         return points if name == "callable" else best_storage(points)
-    matrix = dense(points)
-    require_symmetric(matrix, "With kernel='precomputed', X")
-    return matrix
+    return symmetric(dense(points), "With kernel='precomputed', X")
 
 
 def settle_kernel(

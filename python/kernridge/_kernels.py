@@ -14,9 +14,6 @@ from ._points import dense, for_core, stored_like
 from ._progress import track
 from ._types import Floats, Points
 
-# Mirror entries of a precomputed matrix may differ by float32 rounding, as a share of the largest.
-_ROUNDING_ASYMMETRY = 1e-5
-
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
@@ -98,9 +95,7 @@ class Kernel:
         rows = points.shape[0]
         cure = "Use a named kernel, or fewer rows."
         require_memory(12 * rows**2, f"A callable kernel on {rows} rows", cure, memory_limit)
-        matrix = self.matrix(points, points)
-        require_symmetric(matrix, "The callable kernel's matrix")
-        return PRECOMPUTED, matrix
+        return PRECOMPUTED, symmetric(self.matrix(points, points), "The callable kernel's matrix")
 
     def subset(self, points: Points, rows: Any) -> Points:
         """The training points at these rows."""
@@ -127,18 +122,26 @@ class Kernel:
 PRECOMPUTED = Kernel("precomputed")
 
 
-def require_symmetric(matrix: Floats, what: str) -> None:
+def symmetric(matrix: Floats, what: str) -> Floats:
+    """The matrix, or its mean with its transpose if rounding in it could matter."""
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{what} must be a square matrix, but its shape is {matrix.shape}.")
-    allowed = _ROUNDING_ASYMMETRY * max(matrix.max(), -matrix.min())
-    for start in range(0, len(matrix), 128):
-        end = start + 128
-        gap = np.abs(matrix[start:end, :end] - matrix[:end, start:end].T).max()
-        if gap > allowed:
-            raise ValueError(
-                f"{what} is not symmetric: mirror entries differ by {gap:.3g}. Pass k(X, X) for "
-                "the training rows, or (K + K.T) / 2 if the difference is noise."
-            )
+    size = max(matrix.max(), -matrix.min())
+    strips = [slice(start, start + 128) for start in range(0, len(matrix), 128)]
+    gap = max(np.abs(matrix[s, : s.stop] - matrix[: s.stop, s].T).max() for s in strips)
+    if gap <= 1e-14 * size:
+        return matrix
+    with np.errstate(over="ignore"):
+        from_float32 = (matrix[0].astype(np.float32) == matrix[0]).all()
+    if gap > (1e-5 if from_float32 else 1e-9) * size:
+        raise ValueError(
+            f"{what} is not symmetric: mirror entries differ by {gap:.3g}. Pass k(X, X) for the "
+            "training rows, or (K + K.T) / 2 if the difference is noise."
+        )
+    require_memory(matrix.nbytes, f"{what}, made symmetric,", "Pass (K + K.T) / 2.")
+    mean = matrix + matrix.T
+    mean /= 2
+    return np.ascontiguousarray(mean)
 
 
 def require_finite(values: Floats) -> Floats:

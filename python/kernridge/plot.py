@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from . import _parameters as check
@@ -147,7 +148,7 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
     if len(surface.widths) > 1 and len(surface.alphas) > 1:
         # Levels crowd towards the best score, where differences matter.
         best = errors.min()
-        levels = best + (max(errors.max(), best + 1e-12) - best) * np.linspace(0, 1, 15) ** 3
+        levels = best + (max(errors.max(), best + 1e-12) - best) * np.linspace(0, 1, 15) ** 2
         filled = ax.contourf(
             surface.widths,
             surface.alphas,
@@ -170,6 +171,11 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
         ax.scatter(marked, np.interp(marked, along, surface.errors.ravel()), **mark)
         labels = "alpha" if over_alpha else surface.width_label, score_label
     ax.set_xscale("log")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    low, high = ax.get_xlim()
+    if high < 200 * low:  # too short a range for powers of ten alone
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xlabel(labels[0], **_AS_TEXT)
     ax.set_ylabel(labels[1])
     ax.set_title(f"{model._kernel.name} kernel")
