@@ -1,0 +1,34 @@
+site_name: kernridge
+strict: true
+theme: readthedocs
+validation:
+  anchors: warn
+nav:
+  - index.md
+  - install.md
+  - mathematics.md
+  - kernels.md
+  - tuning.md
+  - solvers.md
+  - scale.md
+  - kernel-pca.md
+  - svr.md
+  - scikit-learn.md
+  - model-files.md
+  - cpp.md
+  - api.md
+  - benchmarks.md
+  - architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            docstring_style: numpy
+            inherited_members: true
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            filters: ["!^_", "!_$"]
