@@ -1,43 +1,49 @@
 """The test error and coverage of KernelRidgeCV's criteria, beside two peers."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from harness import measure
 from kernridge import KernelRidgeCV
 from report import size, table
-from tuning import SETS, SPLITS, coverage, gaussian_process, grid_search, split, test_error
+from tuning import coverage, gaussian_process, grid_search, split, test_error
 from workloads import available
 
+SETS = ("concrete", "energy", "airfoil", "kin40k", "protein")
+SPLITS = 5
 CRITERIA = ("auto", "loo", "likelihood")
 
 
+def _one_split(name: str, seed: int) -> dict[str, float]:
+    scaled, as_given = (split(name, seed, standardise=s) for s in (True, False))
+    found = {}
+    with warnings.catch_warnings(action="ignore"):  # the peers warn about their own convergence
+        for label, peer in (
+            ("grid", grid_search()),
+            ("process", gaussian_process(scaled.X.shape[1])),
+        ):
+            found[label] = test_error(measure(partial(peer.fit, scaled.X, scaled.y)), scaled)
+    for criterion in CRITERIA:
+        run = measure(partial(KernelRidgeCV(criterion=criterion).fit, as_given.X, as_given.y))
+        found[criterion] = test_error(run, as_given)
+        if criterion == "auto":
+            found |= {"covered": coverage(run.value, as_given), "memory": run.megabytes}
+    return found
+
+
 def _rows() -> Iterator[list[str]]:
-    ratios = []
-    for name in available(*SETS):
-        errors, covered, memory = defaultdict(list), [], 0.0
-        for seed in range(SPLITS):
-            scaled, as_given = (split(name, seed, standardise=s) for s in (True, False))
-            for label, peer in (
-                ("grid", grid_search()),
-                ("process", gaussian_process(scaled.X.shape[1])),
-            ):
-                errors[label].append(
-                    test_error(measure(partial(peer.fit, scaled.X, scaled.y)), scaled)
-                )
-            for criterion in CRITERIA:
-                run = measure(
-                    partial(KernelRidgeCV(criterion=criterion).fit, as_given.X, as_given.y)
-                )
-                errors[criterion].append(test_error(run, as_given))
-                if criterion == "auto":
-                    covered.append(coverage(run.value, as_given))
-                    memory = max(memory, run.megabytes)
-        means = {label: float(np.mean(values)) for label, values in errors.items()}
+    ratios, names = [], available(*SETS)
+    # Nothing here is timed, so the splits share the cores.
+    results = Parallel(n_jobs=-1, return_as="generator")(
+        delayed(_one_split)(name, seed) for name in names for seed in range(SPLITS)
+    )
+    for name in names:
+        splits = [next(results) for _ in range(SPLITS)]
+        means = {label: float(np.mean([one[label] for one in splits])) for label in splits[0]}
         ratios.append([means[c] / min(means["grid"], means["process"]) for c in CRITERIA])
         ours = [
             f"{means[c]:.4g} ({ratio:.3f})" for c, ratio in zip(CRITERIA, ratios[-1], strict=True)
@@ -47,8 +53,8 @@ def _rows() -> Iterator[list[str]]:
             f"{means['grid']:.4g}",
             f"{means['process']:.4g}",
             *ours,
-            f"{np.mean(covered):.1%}",
-            size(memory),
+            f"{means['covered']:.1%}",
+            size(means["memory"]),
         ]
     yield [
         "geometric mean",
@@ -69,5 +75,4 @@ def main() -> None:
         "95% interval covers",
         "memory",
     ]
-    with warnings.catch_warnings(action="ignore"):  # the peers warn about their own convergence
-        table("accuracy", header, _rows())
+    table("accuracy", header, _rows())

@@ -23,7 +23,7 @@ from workloads import Workload, available, raw, workload
 SIZE = 2000
 
 
-def test_error(model: Any, data: Workload) -> float:
+def error_in_units(model: Any, data: Workload) -> float:
     return rmse(model.predict(data.X_test), data.y_test) * data.y_unit
 
 
@@ -72,7 +72,7 @@ def _against_pipelines() -> Iterator[list[str]]:
             {name: partial(m.fit, data.X, data.y) for name, m in models.items()}, 1
         ).values()
         cells = [
-            f"{duration(r.seconds)}, {size(r.megabytes)}, {test_error(r.value, data):.2f}"
+            f"{duration(r.seconds)}, {size(r.megabytes)}, {error_in_units(r.value, data):.2f}"
             for r in (peer, ours)
         ]
         predicted = model.predict(data.X_test)
@@ -86,7 +86,7 @@ def _against_pipelines() -> Iterator[list[str]]:
                 1e-4,
             )
             seeds = [
-                test_error(
+                error_in_units(
                     model.set_params(solver="auto", random_state=s).fit(data.X, data.y), data
                 )
                 for s in (1, 2, 3, 4)
@@ -111,11 +111,11 @@ def _trade_off() -> Iterator[list[str]]:
             }
             for label, model in models.items():
                 run = measure(partial(model.fit, data.X, data.y))
-                curves[label].append((run.seconds, test_error(model, data)))
+                curves[label].append((run.seconds, error_in_units(model, data)))
         for rows in 2000, 6000, 18_000, 54_000:
             exact = KernelRidge(fit_intercept=True, **data.arguments)
             run = measure(partial(exact.fit, data.X[:rows], data.y[:rows]))
-            curves["exact, on some of the rows"].append((run.seconds, test_error(exact, data)))
+            curves["exact, on some of the rows"].append((run.seconds, error_in_units(exact, data)))
         for label, points in curves.items():
             ax.semilogx(*np.transpose(points), marker="o", label=label)
         ax.set(
@@ -131,7 +131,11 @@ def _trade_off() -> Iterator[list[str]]:
             ("`RandomFeatureRidge()`", RandomFeatureRidge(random_state=0)),
         ):
             run = measure(partial(default.fit, data.X, data.y))
-            cells = duration(run.seconds), size(run.megabytes), f"{test_error(default, data):.4g}"
+            cells = (
+                duration(run.seconds),
+                size(run.megabytes),
+                f"{error_in_units(default, data):.4g}",
+            )
             yield [name, label, default.solver_, *cells, f"{coverage(default, data):.1%}"]
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     save(figure, "trade_off")

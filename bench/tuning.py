@@ -16,8 +16,6 @@ from kernridge import KernelRidgeCV
 from report import duration, size, table, times
 from workloads import Workload, available, raw, workload
 
-SETS = ("concrete", "energy", "airfoil", "kin40k", "protein")
-SPLITS = 5
 ALPHAS, GAMMAS = np.logspace(-6, 1, 8), np.logspace(-3, 1, 9)
 
 

@@ -38,9 +38,8 @@ def main() -> None:
         model = NystroemRidge(n_centers=300, length_scale=X.std().compute(), random_state=0).fit(
             X, y
         )
-        misses = model.predict(X) - y.to_dask_array()
         print(f"{len(model.centers_)} centres, alpha {model.alpha_:.2g}")
-        print(f"training RMSE {np.sqrt((misses**2).mean().compute()):.3f}")
+        print(f"training R2 {model.score(X, y):.4f}")
 
 
 if __name__ == "__main__":

@@ -174,3 +174,19 @@ def test_prediction_is_lazy(client, model, targets):
 def test_support_vector_prediction_is_lazy(client):
     model = SVR().fit(X[:50], y[:50])
     assert_allclose(model.predict(da.from_array(Z, 10)).compute(), model.predict(Z))
+
+
+def test_masks_survive_any_chunking(client):
+    masked = da.ma.masked_greater(da.from_array(X, (2000, 2)), 1.9)
+    with pytest.raises(ValueError, match="X has masked values"):
+        NystroemRidge().fit(masked, y)
+    with pytest.raises(ValueError, match="y has masked values"):
+        NystroemRidge().fit(da.from_array(X, 3000), masked[:, 0])
+
+
+def test_score_on_a_filtered_frame(client):
+    lazy, frame = dd.from_pandas(FRAME, npartitions=3).query("a > 1"), FRAME.query("a > 1")
+    model = NystroemRidge(n_centers=20).fit(frame[list("abc")], frame.y)
+    assert model.score(lazy[list("abc")], lazy.y) == pytest.approx(
+        model.score(frame[list("abc")], frame.y)
+    )

@@ -45,7 +45,7 @@ def test_hougen_watson_refuses_a_file_without_its_header(tmp_path):
 
 def test_the_dask_example_learns(tmp_path):
     printed = run(EXAMPLES / "dask_parquet.py", cwd=tmp_path).stdout
-    assert float(re.search(r"RMSE (\S+)", printed)[1]) < 0.11
+    assert float(re.search(r"R2 (\S+)", printed)[1]) > 0.993  # the noise allows 0.994
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -50,3 +50,18 @@ def test_rank_lost_to_rounding_is_an_error():
     years = np.linspace(1990, 2020, 60)[:, None]
     with pytest.raises(np.linalg.LinAlgError, match=r"ill-conditioned.*Standardise"):
         KernelRidge(0, kernel="poly").fit(years, np.sin(years[:, 0] / 5))
+
+
+def test_rank_lost_in_a_precomputed_matrix_is_reported():
+    years = np.linspace(1990, 2020, 100)
+    with pytest.warns(LinAlgWarning, match="singular to working precision"):
+        KernelRidge(0, kernel="precomputed").fit(
+            (np.outer(years, years) + 1) ** 3, np.sin(years / 5)
+        )
+
+
+def test_an_extreme_weight_does_not_change_the_rank():
+    X, y, Z = problem(40)
+    weights, model = np.ones(40), KernelRidge(0, kernel="cosine")
+    limit = model.fit(X, y, np.append(1e10, weights[1:])).predict(Z)
+    assert_close(model.fit(X, y, np.append(1e16, weights[1:])).predict(Z), limit, y, 1e-7)

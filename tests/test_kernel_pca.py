@@ -152,3 +152,24 @@ def test_limits():
         KernelPCA(kernel="rbf").fit(np.arange(1e6)[:, None])
     with pytest.raises(NotFittedError, match="fit_inverse_transform=True"):
         KernelPCA().fit(np.eye(3)).inverse_transform(np.eye(2))
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_wide_linear_kernel_with_a_large_constant_column(store):
+    X = sparse.random_array((450, 420), density=0.05, random_state=0).toarray()
+    values, scores = reference.kernel_pca(X, X, 3)
+    wider = store(np.insert(X, 0, 1.7e9, axis=1))
+    model = KernelPCA(3).fit(wider)
+    assert_allclose(model.eigenvalues_, values, rtol=1e-10)
+    assert_allclose(model.transform(wider), scores, atol=1e-7)
+
+
+def test_both_spellings_of_a_length_scale_give_one_inverse():
+    X = problem()[0]
+    one, each = (
+        KernelPCA(3, kernel="rbf", length_scale=s, fit_inverse_transform=True).fit(X)
+        for s in (5, [5] * 3)
+    )
+    assert_allclose(
+        one.inverse_transform(one.transform(X)), each.inverse_transform(each.transform(X))
+    )

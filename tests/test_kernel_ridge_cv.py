@@ -260,3 +260,36 @@ def test_bad_requests(arguments, fit_arguments, message):
     X, y, _ = problem()
     with pytest.raises(ValueError, match=message):
         KernelRidgeCV(**arguments).fit(**{"X": X, "y": y, **fit_arguments})
+
+
+@pytest.mark.parametrize("coding", ["one-hot", "integer"])
+@pytest.mark.parametrize("levels", [3, 20])
+def test_replicated_categories(coding, levels):
+    rng = np.random.default_rng(levels)
+    level = rng.integers(0, levels, 3000)
+    truth = 3 * rng.normal(size=levels)[level]
+    X, y = (
+        np.eye(levels)[level] if coding == "one-hot" else level[:, None],
+        truth + rng.normal(size=3000),
+    )
+    model = KernelRidgeCV().fit(X[:1000], y[:1000])
+    assert rmse(model, X, truth) < 0.35
+    lower, upper = model.predict_interval(X[1000:])
+    assert 0.92 < np.mean((lower < y[1000:]) & (y[1000:] < upper)) < 0.98
+
+
+def test_near_copies_do_not_leak():
+    X, y = wave(150, 2, noise=0.4)
+    model = KernelRidgeCV().fit(np.vstack([X, X.astype(np.float32)]), np.tile(y, 2))
+    assert_close(model.predict(X), KernelRidgeCV().fit(X, y).predict(X), y, 1e-4)
+
+
+def test_one_wild_value_does_not_hide_its_column():
+    X, y = wave(300, 3)
+    X[0, 0] = 1e7
+    assert rmse(KernelRidgeCV().fit(X, y), *wave(300, 3, noise=0, seed=1)) < 0.08
+
+
+def test_kernel_params_go_to_the_kernels_that_take_them():
+    model = KernelRidgeCV(kernel=["rbf", "rational_quadratic"], kernel_params={"alpha": 2})
+    assert set(model.fit(*wave(40)).cv_results_["kernel"]) == {"rbf", "rational_quadratic"}

@@ -77,3 +77,33 @@ def test_an_iterative_solver_can_be_asked_for():
 
 def test_other_kernels_have_no_coef():
     assert not hasattr(KernelRidge(kernel="rbf").fit(*problem()[:2]), "coef_")
+
+
+def test_contributions_sum_to_the_prediction_or_say_why_not():
+    X, y, Z = problem(200)
+    model = KernelRidge(fit_intercept=True).fit(X + 100, y)
+    assert_close(
+        model.contributions(Z + 100).sum(axis=1) + model.intercept_, model.predict(Z + 100), y, 1e-7
+    )
+    with pytest.raises(np.linalg.LinAlgError, match="would not sum"):
+        model.fit(X + 1.7e9, y).contributions(Z + 1.7e9)
+    weights = np.append(1e16, np.ones(199))
+    expected = KernelRidge(fit_intercept=True, solver="cg").fit(X, y, weights).dual_coef_
+    assert_allclose(model.fit(X, y, weights).dual_coef_, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_wide_model_ignores_a_large_constant_column(store):
+    X, y, Z = problem(30, 100)
+    X, Z = X * (X > 1.8), Z * (Z > 1.8)
+    model = KernelRidge(fit_intercept=True)
+    expected = model.fit(X, y).predict(Z, return_std=True)
+    X, Z = (store(np.insert(a, 5, 1.7e9, axis=1)) for a in (X, Z))
+    assert_allclose(model.fit(X, y).predict(Z, return_std=True), expected, atol=1e-9)
+
+
+def test_auto_iterates_when_the_small_system_does_not_fit():
+    X, y = sparse.random_array((900, 800), density=0.01, random_state=0).tocsr(), problem(900)[1]
+    assert_allclose(
+        KernelRidge(memory_limit=3e6).fit(X, y).coef_, KernelRidge().fit(X, y).coef_, atol=1e-8
+    )

@@ -124,6 +124,10 @@ def test_a_random_generator_goes_on_where_it_was(make, tmp_path):
     assert_array_equal(loaded.fit(X, y).predict(Z), model.fit(X, y).predict(Z))
 
 
+def test_batches_too_small_to_settle_the_basis_are_kept(tmp_path):
+    round_trip(NystroemRidge(n_centers=20, random_state=0).partial_fit(X[:5], y[:5]), Z, tmp_path)
+
+
 def test_the_output_container_is_kept(tmp_path):
     model = KernelPCA(2).set_output(transform="pandas").fit(X)
     save(model, tmp_path / "model.npz")

@@ -48,8 +48,10 @@ def test_the_contract(
         "fit_intercept": fit_intercept,
     }
     model = KernelRidge(solver=solver, **arguments)
+    # The linear kernel's Cholesky is d × d and far more accurate. This is the n × n one.
+    as_poly = {"kernel": "poly", "degree": 1, "coef0": 0, "gamma": 1} if name == "linear" else {}
     try:
-        expected = cholesky_predictions(model, X, y, Z, weights)
+        expected = cholesky_predictions(KernelRidge(**arguments | as_poly), X, y, Z, weights)
     except np.linalg.LinAlgError:
         return  # there is no float64 answer to agree with
     truth = reference.precise_predict(X, y, Z, weights=weights, **arguments)

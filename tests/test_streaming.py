@@ -153,3 +153,32 @@ def test_a_seed_gives_the_same_bits_on_any_threads(cls, solver):
             results.append(cls(solver=solver, random_state=seed, **size).fit(X, y).predict(Z))
     assert_array_equal(results[0], results[1])
     assert (results[0] != results[2]).all()
+
+
+@pytest.mark.parametrize("cls", [NystroemRidge, RandomFeatureRidge])
+def test_auto_alpha_on_replicated_categories(cls):
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, 7, 5000)
+    truth = np.array([0.1, 0.9, 0.2, 0.2, 0.8, 0.1, 0.6])[level]
+    model = cls(random_state=0).fit(np.eye(7)[level], rng.random(5000) < truth)
+    assert np.abs(model.predict(np.eye(7)[level]) - truth).max() < 0.07
+
+
+def test_auto_alpha_on_near_copies(model):
+    X, y, _ = problem(100)
+    alpha = model.set_params(alpha="auto").fit(np.vstack([X, X]), np.tile(y, 2)).alpha_
+    assert model.fit(np.vstack([X, X.astype(np.float32)]), np.tile(y, 2)).alpha_ == alpha
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        NystroemRidge(0.01, n_centers=60, random_state=0),
+        RandomFeatureRidge(0.01, n_components=100, random_state=0),
+    ],
+)
+def test_tiny_first_batches_do_not_cripple_the_basis(model):
+    X, y, Z = problem(400)
+    for batch in np.split(np.arange(400), [1, 2, 10, 40]):
+        model.partial_fit(1000 * X[batch], y[batch])
+    assert_close(model.predict(1000 * Z), clone(model).fit(1000 * X, y).predict(1000 * Z), y, 1e-7)

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import RBF
+from sklearn.metrics.pairwise import linear_kernel
 
 import reference
 from kernridge import SVR
@@ -159,3 +160,27 @@ def test_max_iter_warns():
 def test_bad_requests(arguments, message):
     with pytest.raises(ValueError, match=message):
         SVR(**arguments).fit(*problem()[:2])
+
+
+@pytest.mark.parametrize("function", [lambda a, b: a @ b, lambda A, B: A @ B.T, linear_kernel])
+@pytest.mark.parametrize("epsilon", [0.1, 100])
+def test_a_function_may_take_rows_or_blocks(function, epsilon):
+    X, y, Z = problem(30)
+    expected = SVR(kernel="linear", epsilon=epsilon, tol=1e-9).fit(X, y).predict(Z)
+    assert_close(
+        SVR(kernel=function, epsilon=epsilon, tol=1e-9).fit(X, y).predict(Z), expected, y, 1e-6
+    )
+
+
+def test_the_default_width_survives_awkward_input():
+    X, y, Z = problem(200)
+    expected = SVR(tol=1e-9).fit(X, y).predict(Z)
+    wider = SVR(tol=1e-9).fit(np.insert(X, 0, 1.7e9, axis=1), y)
+    assert_close(wider.predict(np.insert(Z, 0, 1.7e9, axis=1)), expected, y, 1e-6)
+    assert_close(SVR().fit(X, y, np.append(1e16, np.ones(199))).predict(Z), expected, y, 0.3)
+
+
+def test_the_size_of_an_outlier_does_not_matter():
+    X, y, Z = problem()
+    mild, wild = (SVR(tol=1e-9).fit(X, np.append(value, y[1:])).predict(Z) for value in (100, 1e14))
+    assert_close(wild, mild, y, 1e-6)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from . import _parameters as check
+from ._loader import core
 from ._memory import require_memory
 from ._posterior import Posterior
 from ._progress import Progress
@@ -90,6 +91,8 @@ class BayesianRegressor(KernelRegressor):
         """For an amplitude of one, with the targets on the last axis."""
         posterior, rows = self._posterior, table.shape[0]
         targets = len(posterior.alphas)
+        if not np.isfinite(posterior.amplitude).all():
+            raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
         if full:
             needed = 8 * rows * (2 * rows * (1 + targets) + 2 * posterior.size)
             require_memory(needed, f"The covariance of {rows} rows", "Use return_std instead.")

@@ -1,6 +1,6 @@
 """The eigenpairs of a centred kernel matrix, and the projection onto them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from ._krylov import basis_size, leading_eigenpairs
 from ._lapack import decompose
 from ._loader import core
 from ._memory import require_memory, working_limit
-from ._points import column_spreads, copy_groups, for_core
+from ._points import copy_groups, for_core, natural_origin, shifted
 from ._threads import serial_blas
 from ._types import Floats, Points
 
@@ -20,7 +20,7 @@ _EPS = float(np.finfo(float).eps)
 # As in scikit-learn: shares of the largest eigenvalue that count as zero, and as truly negative.
 _ZERO_SHARE, _NEGATIVE_SHARE = 1e-12, 1e-5
 # The largest eigenvalue must stand this far above the rounding that centring leaves.
-_LEAST_SIGNAL = 1e6
+_LEAST_SIGNAL = 1e5
 # Entries that cost more flops than this are stored, if they fit, and not computed at every step.
 _COSTLY_ENTRY = 250
 
@@ -44,8 +44,29 @@ class Components:
 def find_components(
     kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
 ) -> Components:
-    if kernel.name == "linear" and not sparse.issparse(X):
+    if kernel.name != "linear":
+        return _from_kernel(kernel, X, count, drop_zeros, options)
+    if not sparse.issparse(X) and min(X.shape) <= 4 * basis_size(count):
+        cure = "Set a smaller n_components."
+        require_memory(
+            4 * X.nbytes + 24 * len(X) * count * (not drop_zeros),
+            "The SVD of X",
+            cure,
+            options.memory_limit,
+        )
         return _by_svd(X, count, drop_zeros)
+    origin = natural_origin(X)
+    moved = shifted(X, origin)
+    found = _from_kernel(kernel, moved, count, drop_zeros, options)
+    dual, primal = found.projection.dual, moved.T @ found.projection.dual
+    return replace(
+        found, projection=Expansion(X, dual, found.projection.intercept - origin @ primal, primal)
+    )
+
+
+def _from_kernel(
+    kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
+) -> Components:
     rows, crowding = X.shape[0], {"auto": 2, "dense": np.inf}.get(options.solver, 1)
     iterative = crowding * basis_size(count) < rows
     needed = 24 * rows * basis_size(count) if iterative else _dense_bytes(rows, count)
@@ -64,7 +85,7 @@ def find_components(
     if values[0] < _LEAST_SIGNAL * noise and len(copy_groups(X)[0]) > 1:
         raise core.ConditioningError(
             "The problem is too ill-conditioned for float64: the kernel is so nearly constant that "
-            "centring leaves only rounding. Standardise X (StandardScaler), or raise gamma."
+            "centring leaves only rounding. Standardise X (StandardScaler), or change gamma."
         )
     values, vectors = _tidy(values, vectors, max(_ZERO_SHARE * values[0], noise), drop_zeros)
     dual = _over_roots(vectors - vectors.mean(axis=0), values)
@@ -87,7 +108,7 @@ def _over_roots(vectors: Floats, values: Floats) -> Floats:
 
 def _by_svd(X: Floats, count: int, drop_zeros: bool) -> Components:
     """The linear kernel is plain PCA, which keeps the digits that forming K would lose."""
-    origin = column_spreads(X, np.ones(len(X)))[0]
+    origin = natural_origin(X)
     left, singular, right = decompose(partial(np.linalg.svd, full_matrices=False), X - origin)
     with np.errstate(over="ignore"):
         values = require_finite(singular[None, :count] ** 2)[0]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import dask
 import dask.array
 import numpy as np
+from scipy import sparse
 
 from ._progress import Progress
 from ._streaming.source import Block, LocalSource, concatenate
@@ -38,15 +39,22 @@ def _node(value: Any) -> Any:
     return dask.delayed(value, traverse=False)
 
 
+def _stack(blocks: list[Data], axis: int) -> Data:
+    if sparse.issparse(blocks[0]):
+        return (sparse.hstack if axis else sparse.vstack)(blocks)
+    masked = any(map(np.ma.is_masked, blocks))
+    return (np.ma.concatenate if masked else np.concatenate)(blocks, axis)
+
+
 def _partitions(name: str, collection: Data) -> list[Any]:
+    if collection.ndim not in ((2,) if name == "X" else (1, 2)):
+        raise ValueError(f"{name} cannot have {collection.ndim} dimensions. X must be 2D.")
     # Optimising X and y apart could give each its own shuffle, and so mismatched rows.
     if not isinstance(collection, dask.array.Array):
         return list(collection.to_delayed(optimize_graph=False))
-    if collection.ndim not in ((2,) if name == "X" else (1, 2)):
-        raise ValueError(f"{name} cannot have {collection.ndim} dimensions. X must be 2D.")
     blocks = collection.to_delayed(optimize_graph=False)
     rows = blocks.reshape(len(blocks), -1)
-    return [row[0] if len(row) == 1 else dask.delayed(np.hstack)(list(row)) for row in rows]
+    return [row[0] if len(row) == 1 else dask.delayed(_stack)(list(row), 1) for row in rows]
 
 
 def _length(part: Data) -> int:
@@ -55,7 +63,7 @@ def _length(part: Data) -> int:
 
 def _join(pieces: list[tuple[Data, int, int]]) -> Data:
     parts = [take_rows(part, slice(start, stop)) for part, start, stop in pieces]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return parts[0] if len(parts) == 1 else _stack(parts, 0)
 
 
 def _recut(parts: list[Any], lengths: Sequence[int], wanted: Sequence[int]) -> list[Any]:
@@ -76,7 +84,8 @@ def _local(X: Data, y: Data, weights: Data) -> LocalSource:
         if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
             raise ValueError(
                 "The partitions of X, y and sample_weight have different indexes, so their rows "
-                "may not match. Take them from one frame, or call reset_index(drop=True) on each."
+                "may not match. Take them from one frame. Only if you know that they are in the "
+                "same order, call reset_index(drop=True) on each."
             )
     return LocalSource(X, y, weights)
 
@@ -212,4 +221,11 @@ def map_lazily(
             ]
         )
         for output in range(outputs)
+    )
+
+
+def gather(*columns: Data) -> Any:
+    """In one computation, so that the rows of a shuffled frame still match."""
+    return dask.compute(
+        *(dask.delayed(_stack)(_partitions("y", c), 0) if is_lazy(c) else _node(c) for c in columns)
     )

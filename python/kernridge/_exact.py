@@ -10,6 +10,8 @@ from ._dual import solve_dual
 from ._interpolation import interpolate
 from ._kernels import Kernel
 from ._linear import NormalEquations
+from ._loader import core
+from ._points import natural_origin, shifted
 from ._progress import track
 from ._solution import Solution, SolverOptions
 from ._types import Floats, Indices, Points
@@ -18,7 +20,7 @@ from ._types import Floats, Indices, Points
 def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
     """The rows that have a say, or None for all. A weight so small that alpha/weight overflows
     is as good as zero."""
-    counted = weights > alphas.max() * 1e-300
+    counted = weights > min(float(alphas.max()) * 1e-300, weights.max() / 2)
     return None if counted.all() else np.flatnonzero(counted)
 
 
@@ -32,6 +34,8 @@ def solve_exact(
             f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
             "Use solver='auto' or solver='cholesky'."
         )
+    if float(alphas.max()) / float(weights.max()) > 1e300:
+        raise ValueError("alpha over the largest sample_weight must be below 1e300. Lower alpha.")
     rows = counted_rows(weights, alphas)
     if rows is not None:
         found = solve_exact(kernel, kernel.subset(X, rows), y[rows], weights[rows], alphas, options)
@@ -66,7 +70,11 @@ def _method(
     if kernel.name != "linear":
         return partial(_solve_kernel, *kernel.for_solver(X, options.memory_limit), weights, options)
     if X.shape[1] < X.shape[0] and options.solver in ("auto", "cholesky"):
-        return NormalEquations(X, weights, options).solve
+        try:
+            return NormalEquations(X, weights, options).solve
+        except core.MemoryLimitError:
+            if options.solver == "cholesky":
+                raise
     return partial(_solve_wide_linear, kernel, X, weights, options)
 
 
@@ -81,11 +89,8 @@ def _solve_kernel(
 def _solve_wide_linear(
     kernel: Kernel, X: Points, weights: Floats, options: SolverOptions, y: Floats, alpha: float
 ) -> Solution:
-    origin = np.zeros(X.shape[1])
-    if options.fit_intercept and isinstance(X, np.ndarray):
-        # The intercept absorbs any shift, and centred columns keep their digits.
-        origin = X.mean(axis=0)
-        X = X - origin
+    origin = natural_origin(X) * options.fit_intercept
+    X = shifted(X, origin)
     found = _solve_kernel(kernel, X, weights, options, y, alpha)
     primal = X.T @ found.dual
     return replace(found, primal=primal, intercept=found.intercept - origin @ primal)

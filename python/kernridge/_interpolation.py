@@ -4,11 +4,12 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import LinAlgWarning
+from scipy.linalg import LinAlgWarning, solve_triangular
 
 from ._dual import solve_dual
 from ._kernel_arguments import WIDTHS
 from ._kernels import Kernel
+from ._lapack import qr_triangle
 from ._loader import core
 from ._memory import require_memory
 from ._points import copy_groups, dense, group_means
@@ -17,6 +18,8 @@ from ._types import Floats, Mask, Points
 
 # A fit with a smaller relative residual counts as passing through the data.
 _INTERPOLATES = 1e-6
+# If every eigenvalue kept is above this share of the largest, those dropped are true zeros.
+_CLEAR_OF_ROUNDING = 1e-8
 
 
 def interpolate(
@@ -37,6 +40,18 @@ def _significant(eigenvalues: Floats, largest: float) -> Mask:
     return np.abs(eigenvalues) > len(eigenvalues) * np.finfo(float).eps * largest
 
 
+def _project(vectors: Floats, y: Floats, weights: Floats, fit_intercept: bool) -> Floats:
+    """The weighted least-squares coefficients of y on orthonormal vectors."""
+    if weights.min() == weights.max():
+        return vectors.T @ y
+    stack = (
+        np.hstack([vectors, np.ones((len(y), int(fit_intercept))), y]) * np.sqrt(weights)[:, None]
+    )
+    count = vectors.shape[1] + fit_intercept
+    top = qr_triangle(stack[np.argsort(-weights, kind="stable")])[:count]
+    return np.asarray(solve_triangular(top[:, :count], top[:, count:])[: vectors.shape[1]])
+
+
 def _least_squares(
     kernel: Kernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
 ) -> Solution:
@@ -44,43 +59,42 @@ def _least_squares(
     what = f"alpha=0 with a singular kernel matrix of {rows} rows"
     require_memory(4 * 8 * rows**2, what, "Use a small positive alpha.", options.memory_limit)
     share = weights / weights.sum()
-    roots = np.sqrt(share)[:, None]
+    # The rank is that of K itself: extreme weights must not decide it.
     matrix = kernel.matrix(X, X)
-    size = np.abs(matrix).sum(axis=1).max() * share.max()
+    size = np.abs(matrix).sum(axis=1).max()
     level = np.zeros(y.shape[1])
     if options.fit_intercept:
-        level = share @ y
-        matrix -= share @ matrix
-        matrix -= (matrix @ share)[:, None]
-    matrix *= roots
-    matrix *= roots.T
+        level = y.mean(axis=0)
+        matrix -= matrix.mean(axis=0)
+        matrix -= matrix.mean(axis=1, keepdims=True)
     values, vectors = core.eigendecompose_in_place(matrix)
     kept = _significant(values, size)
-    vectors = vectors[:, kept]
-    dual = roots * (vectors @ (vectors.T @ (roots * (y - level)) / values[kept, None]))
-    if options.fit_intercept:
-        dual -= np.outer(share, dual.sum(axis=0))
+    values, vectors = values[kept], vectors[:, kept]
+    dual = vectors @ (_project(vectors, y - level, share, options.fit_intercept) / values[:, None])
+    dual -= options.fit_intercept * dual.mean(axis=0)
 
     misfit = y - kernel.product(X, X, dual)
     intercept = share @ misfit if options.fit_intercept else level
     sizes = np.linalg.norm(y - level, axis=0)
     residual = float((np.linalg.norm(misfit - intercept, axis=0) / np.where(sizes, sizes, 1)).max())
     if residual > _INTERPOLATES:
-        _check_rank(kernel, X, int(kept.sum()) + options.fit_intercept, residual)
+        clear_gap = bool((np.abs(values) > _CLEAR_OF_ROUNDING * size).all())
+        _check_rank(kernel, X, len(values) + options.fit_intercept, residual, clear_gap)
     return Solution(dual, intercept, "eigh", 1, residual)
 
 
-def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float) -> None:
+def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap: bool) -> None:
     """Speaks up where it is rounding, and not the kernel, that made the matrix singular."""
-    if kernel.name in WIDTHS or kernel.name == "chi2":
+    known_rank = kernel.name in ("linear", "poly") and kernel.is_definite
+    if kernel.name in WIDTHS or kernel.name == "chi2" or not (known_rank or clear_gap):
         warnings.warn(
             f"With alpha=0 the kernel matrix is singular to working precision (rank {rank} of "
             f"{X.shape[0]}), so this is the minimum-norm least-squares fit, with a relative "
-            f"residual of {residual:.2g}. To interpolate, raise gamma; to smooth, raise alpha.",
+            f"residual of {residual:.2g}. Standardise X, narrow the kernel, or raise alpha.",
             LinAlgWarning,
             stacklevel=2,
         )
-    elif kernel.name in ("linear", "poly") and kernel.is_definite:
+    elif known_rank:
         # Rescaling columns, and shifting them where there is a constant term, keeps the true rank.
         columns = dense(X[:, np.unique(X.nonzero()[1])])
         if kernel.name == "poly" and kernel.coef0 > 0:

@@ -37,12 +37,14 @@ WIDTHS = {
     "rational_quadratic": Width(0.5, 2),
 }
 # The key in kernel_params of a kernel's shape parameter, which is 1 by default.
-_SHAPE_KEYS = {"rational_quadratic": "alpha"}
+SHAPE_KEYS = {"rational_quadratic": "alpha"}
 WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
 NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *WITHOUT_GAMMA)
 
 # The median rule looks at the pairs among at most this many rows.
 MEDIAN_ROWS = 1000
+# In both rules a row counts at most this many times as much as the median row.
+_HEAVIEST_WEIGHT = 20
 
 
 def kernel_name(kernel: Any) -> str:
@@ -83,9 +85,16 @@ def settle_kernel(
     if length_scale is not None and gamma is not None:
         raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
     if name == "callable":
-        return Kernel(name, function=copy.deepcopy(kernel), arguments=copy.deepcopy(kernel_params))
+        from sklearn.gaussian_process.kernels import Kernel as KernelObject
+
+        # Unlike a function, a kernel object has parameters that set_params could change later.
+        is_object = isinstance(kernel, KernelObject)
+        function = copy.deepcopy(kernel) if is_object else kernel
+        return Kernel(
+            name, function=function, arguments=copy.deepcopy(kernel_params), on_blocks=is_object
+        )
     others = dict(kernel_params or {})
-    key = _SHAPE_KEYS.get(name)
+    key = SHAPE_KEYS.get(name)
     shape = check.positive(f"kernel_params[{key!r}]", others.pop(key, 1))
     if others:
         only = f", which takes only {key!r} there" if key else ""
@@ -103,6 +112,8 @@ def settle_kernel(
         gamma = 1 / points.shape[1]
     elif isinstance(gamma, str):
         weights = np.ones(points.shape[0]) if weights is None else weights
+        # One very heavy row would otherwise shrink the data to a point.
+        weights = np.minimum(weights, _HEAVIEST_WEIGHT * np.median(weights[weights > 0]))
         rule = (
             _scale_rule(points, weights)
             if gamma == "scale"
@@ -138,16 +149,27 @@ def _from_length_scale(
     return width.factor, 1 / check.one_or_each("length_scale", lengths, features, "feature")
 
 
-def _scale_rule(points: Points, weights: Floats) -> float:
-    """1 / (features × the variance of all entries), with rows counted by their weights."""
-    features = points.shape[1]
-    share = weights / weights.sum() / features
+def _variance(points: Points, weights: Floats) -> float:
+    """Of all entries, with rows counted by their weights."""
+    share = weights / weights.sum() / points.shape[1]
     mean = float((share @ points).sum())
     if sparse.issparse(points):
-        variance = float((share @ points.multiply(points)).sum()) - mean**2
-    else:
-        variance = float((share @ (points - mean) ** 2).sum())
-    return 1 / (features * variance) if variance > 0 and points.min() < points.max() else 1.0
+        return float((share @ points.multiply(points)).sum()) - mean**2
+    return float((share @ (points - mean) ** 2).sum())
+
+
+def _scale_rule(points: Points, weights: Floats) -> float:
+    """1 / (features × variance), as in scikit-learn, unless constant columns make up nearly all of
+    that variance. They add nothing to a distance, and are then left out."""
+    if not weights.all():
+        points, weights = points[weights > 0], weights[weights > 0]
+    varying = np.flatnonzero(dense(points.max(axis=0) - points.min(axis=0)))
+    variance = _variance(points, weights)
+    if 0 < len(varying) < points.shape[1]:
+        without = _variance(points[:, varying], weights)
+        if variance > 100 * without > 0:
+            return 1 / (len(varying) * without)
+    return 1 / (points.shape[1] * variance) if variance > 0 and points.min() < points.max() else 1.0
 
 
 def _median_rule(name: str, points: Points, weights: Floats) -> float:

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from . import _parameters as check
 from ._base import KernelEstimator
 from ._components import EigenOptions, find_components
-from ._kernel_arguments import kernel_name, kernel_of, training_points
+from ._kernel_arguments import WIDTHS, kernel_name, kernel_of, training_points
 from ._kernel_ridge import KernelRidge
 from ._memory import require_memory
 from ._points import dense
@@ -176,7 +176,12 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         ndarray of shape (n_rows, n_features)
             The pre-images.
         """
-        return self._inverse_map().predict(as_points("X", X))
+        inverse, scores = self._inverse_map(), as_points("X", X)
+        if scores.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but there are {self._n_features_out} components."
+            )
+        return inverse.predict(scores)
 
     @property
     def X_fit_(self) -> Points:
@@ -224,10 +229,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         require_memory(
             24 * np.prod(points.shape, dtype=float), "fit_inverse_transform", "Turn it off."
         )
+        gamma = kernel.gamma
+        if kernel.scales is not None:  # components are not features, so they share the mean scale
+            gamma = WIDTHS[kernel.name].gamma(float(np.exp(-np.log(kernel.scales).mean())))
         return KernelRidge(
             self.alpha,
             kernel=self.kernel,
-            gamma=kernel.gamma,
+            gamma=gamma,
             degree=self.degree,
             coef0=self.coef0,
             kernel_params=self.kernel_params,

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin
 
 from . import _parameters as check
 from ._bayesian import BayesianRegressor
-from ._kernel_arguments import WIDTHS, WITHOUT_GAMMA, kernel_name
+from ._kernel_arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name
 from ._kernel_ridge import KernelRidge
 from ._kernels import Kernel
 from ._memory import require_memory, working_limit
@@ -29,7 +29,8 @@ _DEFAULT_KERNELS = ["rbf", "matern52", "matern32", "matern12"]
 class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     """Exact kernel ridge regression that tunes itself and calibrates its intervals.
 
-    Give it raw columns: the result does not depend on their units or offsets, or on y's.
+    Give it raw columns: where it learns length scales, as it does by default, the result does not
+    depend on their units or offsets, or on y's.
 
     Parameters
     ----------
@@ -247,7 +248,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             length_scale=self.length_scale_ if kernel.name in WIDTHS and not by_gamma else None,
             degree=self.degree_,
             coef0=self.coef0,
-            kernel_params=self.kernel_params,
+            kernel_params=self.kernel_params if kernel.name in ("callable", *SHAPE_KEYS) else None,
             fit_intercept=self.fit_intercept,
             memory_limit=self.memory_limit,
             verbose=self.verbose,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.preprocessing import normalize
 
 from ._loader import core
@@ -26,6 +26,7 @@ class Kernel:
     origin: Floats | None = None  # of the phases of random Fourier features
     function: Callable[..., Any] | None = None
     arguments: dict[str, Any] | None = None  # for the function
+    on_blocks: bool = False  # the function takes two blocks of rows, and not two rows
 
     @property
     def native(self) -> "core.Kernel":
@@ -56,7 +57,7 @@ class Kernel:
             rows = self.prepare(rows, cols)
             return core.kernel_matrix(self.native, for_core(rows), for_core(cols))
         matrix = np.empty((rows.shape[0], cols.shape[0]))
-        if rows is cols and not self._takes_blocks():
+        if rows is cols and not self.on_blocks:
             matrix[:] = self._call(rows, rows)  # which evaluates only one triangle
         else:
             for block in track(row_slices(len(matrix), 4 * cols.shape[0]), "calling the kernel"):
@@ -85,7 +86,7 @@ class Kernel:
         norms = np.linalg.norm(rows, axis=1, keepdims=True)
         if not norms.all():
             raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")
-        pull, units = coefficients @ normalize(cols), rows / norms
+        pull, units = coefficients @ (normalize(cols) if len(cols) else cols), rows / norms
         return (pull - units * (units @ pull)[:, None]) / norms  # type: ignore[no-any-return]
 
     def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
@@ -101,19 +102,15 @@ class Kernel:
         """The training points at these rows."""
         return points[np.ix_(rows, rows)] if self.name == "precomputed" else points[rows]
 
-    def _takes_blocks(self) -> bool:
-        from sklearn.gaussian_process.kernels import Kernel as KernelObject
-
-        return isinstance(self.function, KernelObject)
-
     def _call(self, rows: Points, cols: Points) -> Floats:
-        from sklearn.metrics.pairwise import pairwise_kernels
-
-        if self._takes_blocks():
-            rows, cols = dense(rows), dense(cols)
-        elif rows is not cols and sparse.issparse(rows) != sparse.issparse(cols):
-            rows = stored_like(rows, cols)
-        block = pairwise_kernels(rows, cols, metric=self.function, **(self.arguments or {}))
+        assert self.function is not None
+        arguments = self.arguments or {}
+        if cols.shape[0] == 0:
+            return np.empty((rows.shape[0], 0))
+        if self.on_blocks:
+            block = dense(self.function(dense(rows), dense(cols), **arguments))
+        else:
+            block = pairwise_kernels(stored_like(rows, cols), cols, self.function, **arguments)
         if not np.isfinite(block).all():
             raise ValueError("The callable kernel returned NaN or infinity. It must be finite.")
         return np.asarray(block, np.float64)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+import numpy as np
+
 from ._progress import report
 from ._types import Floats
 
@@ -36,3 +38,8 @@ def decompose(method: Callable[[Floats], T], matrix: Floats) -> T:
         report("decomposing", 0.0)
         worker.join(0.1)
     return outcome.result()
+
+
+def qr_triangle(matrix: Floats) -> Floats:
+    """The R of a QR decomposition. Put heavy rows first, or the light ones lose their digits."""
+    return np.asarray(decompose(lambda block: np.linalg.qr(block, mode="r"), matrix))

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.linalg import cho_solve, solve_triangular
 
 from ._kernels import require_finite
-from ._lapack import decompose
+from ._lapack import decompose, qr_triangle
 from ._loader import core
 from ._memory import require_memory, row_slices
 from ._points import dense, values_per_row
@@ -23,10 +23,6 @@ _SMALLEST_PIVOT = 1e-6
 _LARGEST_REFINEMENT = 1e-7
 
 Solver = Callable[[Floats], Floats]
-
-
-def _triangle(matrix: Floats) -> Floats:
-    return np.asarray(decompose(lambda block: np.linalg.qr(block, mode="r"), matrix))
 
 
 class NormalEquations:
@@ -105,12 +101,11 @@ class NormalEquations:
         features = self._X.shape[1]
         what = f"The ill-conditioned linear kernel with {features} features"
         require_memory(10 * 8 * features**2, what, "Raise alpha.", self._options.memory_limit)
-        # Heavy rows go first, which Householder QR needs to keep the light ones.
         top = np.zeros((0, features + y.shape[1]))
         for rows, block in self._centred(y.shape[1]):
             stack = np.vstack([top, np.hstack([block, y[rows]]) * np.sqrt(self._weights[rows])])
             order = np.argsort(-np.abs(stack[:, :features]).max(axis=1), kind="stable")
-            top = _triangle(stack[order])[:features]
+            top = qr_triangle(stack[order])[:features]
 
         # The rank is judged on columns of equal size, so that units cannot decide it.
         sizes = np.linalg.norm(top[:, :features], axis=0)
@@ -125,7 +120,7 @@ class NormalEquations:
         data = np.hstack(
             [values[kept, None] * right[kept] * sizes, left[:, kept].T @ top[:, features:]]
         )
-        top = _triangle(np.vstack([data, np.pad(penalty, ((0, 0), (0, y.shape[1])))]))[:features]
+        top = qr_triangle(np.vstack([data, np.pad(penalty, ((0, 0), (0, y.shape[1])))]))[:features]
         triangle = top[:, :features]
         theta = solve_triangular(triangle, top[:, features:])
         return theta, lambda right: cho_solve((triangle, False), right)
@@ -146,5 +141,6 @@ class NormalEquations:
         # c = W·misfit/α loses digits as α falls, so it is corrected until θ = Xᵀc.
         dual, shortfall = (misfit / alpha, theta - gradient / alpha) if alpha > 0 else (0.0, theta)
         dual = dual + self._weights * self._times(solve(shortfall))
+        dual -= self._options.fit_intercept * np.outer(self._share, dual.sum(axis=0))
         solver = "qr" if found is None else "cholesky"
         return Solution(dual, level - self.origin @ theta, solver, 1, float(residual.max()), theta)

@@ -126,6 +126,11 @@ class NystroemRidge(StreamingRegressor):
             MEDIAN_ROWS, count * (_CANDIDATES_PER_CENTRE if self.centers == "pivoted" else 2)
         )
 
+    def _rows_to_settle(self) -> int:
+        return max(
+            super()._rows_to_settle(), self.n_centers if isinstance(self.centers, str) else 0
+        )
+
     def _basis(self, sample: Block, seed: int) -> Basis:
         X = best_storage(sample.X)
         arguments = self._gamma(), self.length_scale, self.degree, self.coef0, self.kernel_params

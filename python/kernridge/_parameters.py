@@ -65,7 +65,7 @@ def one_or_each(name: str, values: Floats, count: int, noun: str) -> Floats:
 
 
 def memory_limit(value: Any) -> float | None:
-    return None if value is None else positive("memory_limit", value)
+    return None if value is None or value == math.inf else positive("memory_limit", value)
 
 
 def generator(random_state: Any) -> np.random.Generator:

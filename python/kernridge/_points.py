@@ -77,3 +77,29 @@ def column_spreads(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     spreads = np.sqrt(share @ (shifted - mean) ** 2)
     constant = np.abs(shifted).max(axis=0) <= 4 * np.finfo(float).eps
     return values[0] + mean * sizes, np.where(constant, 0, spreads * sizes)
+
+
+def natural_origin(points: Points) -> Floats:
+    """A point amid the data, which sparse points can be shifted by without filling in.
+
+    A linear model with an intercept is the same about any origin, and about this one the kernel
+    keeps its digits.
+    """
+    if isinstance(points, np.ndarray):
+        return column_spreads(points, np.ones(len(points)))[0]
+    full = np.flatnonzero(np.bincount(points.indices, minlength=1) == points.shape[0])
+    origin = np.zeros(points.shape[1])
+    origin[full] = natural_origin(dense(points[:, full]))
+    return origin
+
+
+def shifted(points: Points, origin: Floats) -> Points:
+    if not origin.any():
+        return points
+    if isinstance(points, np.ndarray):
+        return points - origin
+    moved = sparse.csr_array(
+        points - sparse.csr_array(origin[None])[np.zeros(points.shape[0], int)]
+    )
+    moved.sort_indices()
+    return moved

@@ -11,7 +11,7 @@ from ._kernels import Kernel
 from ._linear import NormalEquations
 from ._loader import core
 from ._memory import require_memory
-from ._points import dense, for_core
+from ._points import copy_groups, dense, for_core, natural_origin, shifted
 from ._solution import Solution, SolverOptions
 from ._types import Floats, Points
 
@@ -112,6 +112,13 @@ class ExactPosterior(Posterior):
         if self.size < len(self.weights) and alpha > 0:
             return self._in_features(points, weights, alpha)
 
+        # Copies of a row are one heavier row.
+        firsts, groups = copy_groups(points)
+        points, weights = points[firsts], np.bincount(groups, weights).astype(np.float64)
+        origin = np.zeros(0)
+        if self.kernel.name == "linear" and self.options.fit_intercept:
+            origin = natural_origin(points)
+        points = shifted(points, origin)
         require_memory(
             4.2 * len(weights) ** 2,
             f"The factor for error bars on {len(weights)} rows",
@@ -125,7 +132,10 @@ class ExactPosterior(Posterior):
                 "Error bars need the kernel matrix plus alpha to be positive definite, but it is "
                 "indefinite or too ill-conditioned. Raise alpha."
             )
-        return kernel_covariance(self.kernel, points, factor.whiten, self.options.fit_intercept)
+        covariance = kernel_covariance(
+            self.kernel, points, factor.whiten, self.options.fit_intercept
+        )
+        return lambda X, full: covariance(shifted(X, origin), full)
 
     def _in_features(self, points: Points, weights: Floats, alpha: float) -> Covariance:
         equations = NormalEquations(points, weights, self.options)

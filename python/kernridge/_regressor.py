@@ -5,12 +5,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from ._base import KernelEstimator
+from ._loader import core
 from ._memory import require_memory
 from ._points import dense
 from ._types import Data, Floats, Points
 from ._validation import is_float32, is_lazy
+
+
+def _require_agreement(summed: Floats, predicted: Floats) -> None:
+    """The linear kernel predicts from its weights, which stay accurate when its bumps do not."""
+    if (
+        np.abs(summed - predicted).max(axis=0) > 1e-6 * np.abs(predicted).max(axis=0) + 1e-12
+    ).any():
+        raise core.ConditioningError(
+            "The contributions are too ill-conditioned for float64: they cancel, and would not sum "
+            "to the prediction. Standardise X (StandardScaler), raise alpha, or read coef_."
+        )
 
 
 class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
@@ -36,6 +49,26 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         trailing = () if self._flat else self._expansion.intercept.shape
         dtype = np.float32 if self._float32 and is_float32(X) else np.float64
         return map_lazily(self, X, method, arguments, outputs, trailing, dtype)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The coefficient of determination, R², as for any scikit-learn regressor.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. For Dask collections, y and the predictions are gathered.
+
+        Returns
+        -------
+        float
+            1 for a perfect fit, and 0 for one as good as the mean.
+        """
+        columns = y, self._predict(X), sample_weight
+        if any(map(is_lazy, columns)):
+            from ._dask import gather
+
+            columns = gather(*columns)
+        return float(r2_score(columns[0], columns[1], sample_weight=columns[2]))
 
     def predict_gradient(self, X: Data) -> Floats:
         """The analytic derivative of the prediction in each feature.
@@ -92,6 +125,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
 
         def bumps(block: Points) -> Floats:
             values = self._kernel.matrix(block, fitted.points)[:, :, None] * fitted.dual
+            if fitted.primal is not None:
+                _require_agreement(values.sum(axis=1) + fitted.intercept, self._values(block))
             return values.reshape(len(values), fitted.dual.size)
 
         flat = self._map_rows(table, bumps, fitted.dual.size)

@@ -21,7 +21,9 @@ class SolverOptions:
             check.flag("fit_intercept", estimator.fit_intercept),
             check.choice("solver", estimator.solver, solvers),
             check.positive("tol", estimator.tol),
-            1000 if estimator.max_iter is None else check.whole("max_iter", estimator.max_iter, 1),
+            1000
+            if estimator.max_iter is None
+            else min(check.whole("max_iter", estimator.max_iter, 1), 2**31),
             check.memory_limit(estimator.memory_limit),
         )
 

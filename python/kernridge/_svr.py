@@ -1,6 +1,7 @@
 """Support vector regression."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from ._kernel_arguments import kernel_name, settle_kernel, training_points
 from ._kernels import Kernel
 from ._loader import core
 from ._memory import working_limit
-from ._points import copy_groups, for_core
+from ._points import copy_groups, dense, for_core, natural_origin, shifted
 from ._regressor import KernelRegressor
 from ._types import Data, Floats, Indices, Points
 from ._validation import training_data
@@ -29,6 +30,21 @@ def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Ind
     return counted[firsts], groups
 
 
+def _takes_blocks(kernel: Kernel, points: Points) -> bool:
+    """scikit-learn's SVR calls a function on two blocks, and its other estimators on two rows.
+    Both kinds are taken, and told apart by whether two blocks give their kernel matrix."""
+    if kernel.function is None:
+        return False
+    count = 4 if points.shape[1] == 3 else 3  # so that a @ b cannot pass by luck
+    left, right = (dense(points[np.zeros(rows, int)]) for rows in (2, count))
+    try:
+        return bool(
+            np.shape(kernel.function(left, right, **(kernel.arguments or {}))) == (2, count)
+        )
+    except (ValueError, TypeError, IndexError):
+        return False
+
+
 class SVR(KernelRegressor):
     """Epsilon-insensitive support vector regression, with scikit-learn's arguments and defaults.
 
@@ -37,7 +53,7 @@ class SVR(KernelRegressor):
     Parameters
     ----------
     kernel : str or callable, default="rbf"
-        As in `KernelRidge`.
+        As in `KernelRidge`. A function may also take two blocks of rows and return their matrix.
     gamma : float, "scale", "median" or "auto", default="scale"
         As in `KernelRidge`; "auto" is 1 / n_features. The default gives way to `length_scale`.
     length_scale, degree, kernel_params
@@ -174,9 +190,10 @@ class SVR(KernelRegressor):
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
         arguments = self.length_scale, self.degree, self.coef0, self.kernel_params
-        return settle_kernel(
+        kernel = settle_kernel(
             points, weights, self.kernel, None if unused else self.gamma, *arguments
         )
+        return replace(kernel, on_blocks=True) if _takes_blocks(kernel, points) else kernel
 
     def _solve(
         self, kernel: Kernel, X: Points, y: Floats, weights: Floats
@@ -184,11 +201,9 @@ class SVR(KernelRegressor):
         """The coefficients, the intercept and, for the linear kernel, the features' weights."""
         tol = check.positive("tol", self.tol)
         cache = min(check.positive("cache_size", self.cache_size) * 2**20, 8 * len(y) ** 2)
-        origin = np.zeros(X.shape[1] if kernel.name == "linear" else 0)
-        if kernel.name == "linear" and not sparse.issparse(X):
-            # The coefficients sum to zero, so a shift changes only the intercept.
-            origin = np.median(X, axis=0)
-            X = X - origin
+        # The coefficients sum to zero, so a shift changes only the linear kernel's intercept.
+        origin = natural_origin(X) if kernel.name == "linear" else np.zeros(0)
+        X = shifted(X, origin)
         native, matrix = kernel.for_solver(X, None)
         dual, intercept, self.n_iter_, violation = core.solve_smo(
             native.native,

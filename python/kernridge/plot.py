@@ -41,6 +41,11 @@ def _names(table: Data, count: int, letter: str) -> list[Any]:
     return [f"{letter}{i}" for i in range(count)]
 
 
+def _is_indefinite(model: Any) -> bool:
+    kernel = getattr(getattr(model, "_posterior", None), "kernel", None)
+    return kernel is not None and kernel.function is None and not kernel.is_definite
+
+
 def plot_fit(
     model: Any,
     X: Data,
@@ -67,7 +72,8 @@ def plot_fit(
     feature, target : int or str, default=0
         The position or name of the column of X, and of y, to draw.
     level : float or None, default=0.95
-        The share of observations that the band should hold. None draws no band.
+        The share of observations that the band should hold. None draws no band, and neither
+        does a model that has no error bars.
     bumps : bool, default=False
         Also draw each point's contribution, about the intercept. At most the largest 300.
     ax : matplotlib Axes, default=None
@@ -98,7 +104,7 @@ def plot_fit(
         size = float(np.clip(2000 / len(points), 2, 14))
         ax.scatter(points[:, column], observed, s=size, color="0.25", lw=0, label="data", zorder=3)
     ax.plot(along, curves[:, output], color="C0", lw=2, label="fit", zorder=4)
-    if level is not None and hasattr(model, "predict_interval"):
+    if level is not None and hasattr(model, "predict_interval") and not _is_indefinite(model):
         ends = (
             end.reshape(_CURVE_POINTS, -1)[:, output] for end in model.predict_interval(grid, level)
         )

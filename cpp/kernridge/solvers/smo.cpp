@@ -19,6 +19,11 @@ constexpr double kWorthShrinking = 0.15;
 // Stands in for a curvature that is not positive.
 constexpr double kTinyCurvature = 1e-12;
 
+double median(Vector values) {
+  std::nth_element(values.begin(), values.begin() + values.size() / 2, values.end());
+  return values[values.size() / 2];
+}
+
 struct Extreme {
   double value;
   Index position;
@@ -65,6 +70,7 @@ class Smo {
         y_(y),
         bounds_(bounds),
         options_(options),
+        typical_y_(median(y.cwiseAbs())),
         whole_diagonal_(kernel_diagonal(kernel, points)),
         beta_(Vector::Zero(points.count)),
         cache_(kernel, points, options.cache_bytes) {}
@@ -96,9 +102,9 @@ class Smo {
   void require_resolution(double coefficient_size) const {
     if (!whole_diagonal_.allFinite() || !gradient_.allFinite()) throw kernel_overflow();
     const double rounding = kEpsilon * whole_diagonal_.cwiseAbs().maxCoeff() * coefficient_size;
-    if (rounding + kEpsilon * y_.cwiseAbs().maxCoeff() <= options_.tolerance) return;
+    if (rounding + kEpsilon * typical_y_ <= options_.tolerance) return;
     throw ConditioningError(
-        "The problem is too ill-conditioned for float64: rounding exceeds tol. Standardise X "
+        "The problem is too ill-conditioned for float64: rounding exceeds tol. Standardise X and y "
         "(StandardScaler), lower C, or raise tol.");
   }
 
@@ -216,6 +222,7 @@ class Smo {
   Points points_;
   const Vector &y_, &bounds_;
   SmoOptions options_;
+  double typical_y_;  // outliers end at a bound, where their rounding does not matter
   Vector whole_diagonal_, beta_;
   RowCache cache_;
   Vector gradient_, raise_, lower_, diagonal_;
@@ -229,7 +236,7 @@ SmoSolution solve_smo(const Kernel& kernel, const Points& points, const Vector& 
   require(points.count > 0 && y.size() == points.count && bounds.size() == points.count,
           "y and the bounds must have one value for each point");
   // The intercept absorbs y's offset, and the gradient keeps its digits without it.
-  const double level = y.minCoeff() / 2 + y.maxCoeff() / 2;
+  const double level = median(y);
   const Vector centred = y.array() - level;
   SmoSolution solution = Smo(kernel, points, centred, bounds, options).run();
   solution.intercept += level;

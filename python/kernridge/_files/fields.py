@@ -70,14 +70,14 @@ class Array(Field):
 class Points(Array):
     """Dense or sparse rows."""
 
-    def __init__(self) -> None:
-        super().__init__("points", "coordinates")
+    def __init__(self, rows: str = "points", columns: str = "coordinates") -> None:
+        super().__init__(rows, columns)
 
     def accepts(self, value: Any, reading: Reading, where: str) -> bool:
         if not sparse.issparse(value):
             return super().accepts(value, reading, where)
-        reading.agree(where, "points", value.shape[0])
-        reading.agree(where, "coordinates", value.shape[1])
+        for axis, size in zip(self._axes, value.shape, strict=True):
+            reading.agree(where, axis, size)
         return bool(
             value.dtype == np.float64
             and np.isfinite(value.data).all()

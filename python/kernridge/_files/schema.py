@@ -20,6 +20,7 @@ from .._solution import SolverOptions
 from .._streaming.basis import Basis
 from .._streaming.passes import Design
 from .._streaming.posterior import FeaturePosterior
+from .._streaming.source import Block
 from .._svr import SVR
 from .._tuning.calibration import Calibration
 from .._tuning.rows import Rows
@@ -182,7 +183,19 @@ _STREAMING = (
     _REGRESSOR
     | _SOLVED
     | {
-        "_design": Record(Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET}),
+        "_design": Record(
+            Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
+        ),
+        "_early_rows": Either(
+            Record(
+                Block,
+                {
+                    "X": Points("early rows", "features"),
+                    "y": Array("early rows", "targets"),
+                    "weights": Array("early rows"),
+                },
+            )
+        ),
         "_posterior": FEATURE_POSTERIOR,
         "alpha_": Either(PER_TARGET, float),
     }

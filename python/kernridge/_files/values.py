@@ -16,7 +16,8 @@ _SPLITTERS = {
     for name in (
         *("KFold", "GroupKFold", "RepeatedKFold", "ShuffleSplit", "GroupShuffleSplit"),
         *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
-        *("TimeSeriesSplit", "PredefinedSplit"),
+        *("StratifiedKFold", "StratifiedGroupKFold", "StratifiedShuffleSplit"),
+        *("RepeatedStratifiedKFold", "TimeSeriesSplit", "PredefinedSplit"),
     )
 }
 _BIT_GENERATORS = {

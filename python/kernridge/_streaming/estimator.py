@@ -1,6 +1,7 @@
 """What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -11,7 +12,8 @@ from .. import _parameters as check
 from .._bayesian import BayesianRegressor
 from .._expansion import Expansion
 from .._kernel_arguments import WIDTHS, kernel_name
-from .._points import column_spreads
+from .._points import column_spreads, stored_like
+from .._repeats import are_replicates
 from .._solution import SolverOptions
 from .._threads import serial_blas
 from .._types import Data, Floats
@@ -20,7 +22,10 @@ from .basis import Basis, pack, unpack
 from .passes import Design, Sums
 from .posterior import FeaturePosterior
 from .solve import Fit, exact_sums, solve, solve_sums
-from .source import Block, LocalSource, Source
+from .source import Block, LocalSource, Source, concatenate
+
+# Fewer rows than this say too little about the width.
+_ROWS_FOR_A_WIDTH = 50
 
 
 def _source(X: Data, y: Data, sample_weight: Data) -> Source:
@@ -31,8 +36,17 @@ def _source(X: Data, y: Data, sample_weight: Data) -> Source:
     return DaskSource(X, y, sample_weight)
 
 
+def _after(early: Block | None, later: Block) -> Block:
+    if early is None:
+        return later
+    if later.y.shape[1] != early.y.shape[1]:
+        raise ValueError(f"y has {later.y.shape[1]} targets, but it had {early.y.shape[1]}.")
+    return concatenate([early, replace(later, X=stored_like(later.X, early.X))])
+
+
 class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     _posterior: FeaturePosterior
+    _early_rows: Block | None  # all rows so far, while they are too few to settle the basis
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
@@ -53,7 +67,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """
         with self._fitting(), serial_blas():
             options, source = self._solver_options(), _source(X, y, sample_weight)
-            design = self._start(source)
+            self._describe(source)
+            design, self._early_rows = self._new_design(source, None), None
             found = solve(source, design, self._alphas(design), options)
             # Only partial_fit goes on choosing alpha, so the folds need not be kept apart.
             sums = Sums([found.sums.total()], found.sums.rows, found.sums.leftover)
@@ -63,8 +78,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add a batch of rows, and solve for all rows so far.
 
-        The first batch settles the kernel and the centres or features. After `fit`, this goes on
-        with the alpha that was chosen, and needs `solver_` to be "direct".
+        The width and the centres are settled once there are enough rows for them: 50, and
+        `n_centers`. Until then the rows are kept. After `fit`, this goes on with the alpha that
+        was chosen, and needs `solver_` to be "direct".
 
         Parameters
         ----------
@@ -79,15 +95,29 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         first = not self.__sklearn_is_fitted__()
         with self._fitting(afresh=first), serial_blas():
             options, source = self._solver_options(), _source(X, y, sample_weight)
-            design = self._start(source) if first else self._design
-            alphas = self._alphas(design)
             if first:
-                sums = exact_sums(source, design, alphas, options)
+                self._describe(source)
             else:
-                sums = self._sums_so_far(source)
+                match_features(self, source.example)
+            early = None if first else self._early_rows
+            settled = not first and early is None
+            design = self._design if settled else self._new_design(source, early)
+            alphas = self._alphas(design)
+            if settled:
+                sums = self._sums_so_far()
                 sums += exact_sums(source, design, alphas, options, len(sums.grams))
                 if alphas is None and len(sums.grams) == 1:
                     alphas = self._posterior.alphas
+            else:
+                sums, self._early_rows = exact_sums(source, design, alphas, options), None
+                if early is not None:
+                    sums += exact_sums(
+                        LocalSource(early.X, early.y, early.weights), design, alphas, options
+                    )
+                if sums.rows < self._rows_to_settle():
+                    self._early_rows = source.on_sample(
+                        np.arange(source.rows), partial(_after, early)
+                    )
             found = solve_sums(sums, len(design.basis), alphas, options.fit_intercept)
             self._finish(design, found, sums, options.fit_intercept)
         return self
@@ -116,10 +146,15 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             "alpha", check.numbers("alpha", self.alpha), len(design.level), "target"
         )
 
-    def _start(self, source: Source) -> Design:
-        require_some_weight(source.rows)
+    def _rows_to_settle(self) -> int:
+        return _ROWS_FOR_A_WIDTH if isinstance(self._gamma(), str) else 0
+
+    def _describe(self, source: Source) -> None:
         record_features(self, source.example)
         self._flat, self._float32 = source.flat, source.float32
+
+    def _new_design(self, source: Source, early: Block | None) -> Design:
+        require_some_weight(source.rows)
         rng = check.generator(self.random_state)
         seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
         positions = np.sort(
@@ -127,21 +162,26 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         )
         # An unfitted copy travels light.
         recipe = type(self)(**self.get_params(deep=False))
-        return source.on_sample(positions, partial(recipe._design_on, seed=seed))
+        return source.on_sample(positions, partial(recipe._design_on, early=early, seed=seed))
 
-    def _design_on(self, sample: Block, seed: int) -> Design:
+    def _design_on(self, sample: Block, early: Block | None, seed: int) -> Design:
+        sample = _after(early, sample)
         level, spread = column_spreads(sample.y, sample.weights)
         size = np.where(spread > 0, spread, np.abs(level))
         unit = np.ldexp(1.0, np.frexp(size)[1])
-        return Design(self._basis(sample, seed), level * self.fit_intercept, unit)
+        return Design(
+            self._basis(sample, seed),
+            level * self.fit_intercept,
+            unit,
+            are_replicates(sample.X, sample.y),
+        )
 
-    def _sums_so_far(self, source: Source) -> Sums:
+    def _sums_so_far(self) -> Sums:
         if self.solver_ != "direct":
             raise ValueError(
                 "partial_fit cannot go on from a fit by conjugate gradients, which keeps no exact "
                 "sums. Fit with solver='direct', or use partial_fit from the first batch."
             )
-        match_features(self, source.example)
         kept = self._posterior
         return Sums([unpack(triangle) for triangle in kept.triangles], kept.rows, kept.leftover)
 
@@ -153,7 +193,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         primal = np.asarray(basis.points.T @ dual) if basis.kernel.name == "linear" else None
         intercept = found.beta[-1] * design.unit + design.level
         self._expansion = Expansion(basis.points, dual, intercept, primal)
-        self._design, self._kernel = Design(basis, design.level, design.unit), basis.kernel
+        self._design, self._kernel = replace(design, basis=basis), basis.kernel
         # With alpha = 0 the prior is flat, which the least positive alpha stands for.
         alphas = np.maximum(found.alphas, 1e-100)
         with np.errstate(over="ignore"):

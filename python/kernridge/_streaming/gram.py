@@ -82,6 +82,6 @@ class Gram:
 
 
 def best_alpha(grid: Floats, squared_errors: Floats, variances: Floats) -> float:
-    """The largest alpha whose error, over all targets, is the lowest to within rounding."""
+    """The largest alpha whose error, over all targets, is within a thousandth of the lowest."""
     errors = (squared_errors.reshape(len(grid), -1) / variances).sum(axis=1)
-    return float(grid[np.flatnonzero(errors <= errors.min() * (1 + 1e-6))[-1]])
+    return float(grid[np.flatnonzero(errors <= errors.min() * (1 + 1e-3))[-1]])

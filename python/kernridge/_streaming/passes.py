@@ -20,7 +20,9 @@ _LEFTOVER_ROWS = 96
 def fold_of(X: Points) -> Indices:
     """A hash of each row's values, so that folds keep copies together and ignore the order."""
     values = X.data if sparse.issparse(X) else X
-    bits = (values + 0.0).view(np.uint64)
+    # Rounding joins the copies that a float32 export makes, but would also join timestamps.
+    small = np.abs(values) < 1e4
+    bits = (np.where(small, (values * small).astype(np.float32), values) + 0.0).view(np.uint64)
     columns = X.indices if sparse.issparse(X) else np.arange(X.shape[1])
     # Zero stays zero, so sparse and dense rows agree.
     mixed = _scramble(_scramble(bits) * (2 * columns.astype(np.uint64) + np.uint64(1)))
@@ -43,12 +45,16 @@ class Design:
     basis: Basis
     level: Floats
     unit: Floats
+    replicated: bool  # rows with equal X are separate measurements
 
     def accumulator(self, sketch_rows: int) -> "core.FeatureGram":
         basis, extra = self.basis, 1 + len(self.level)
         return core.FeatureGram(
             basis.kernel.native, for_core(basis.points), basis.factor, extra, sketch_rows
         )
+
+    def _folds(self, block: Block) -> Indices:
+        return fold_of(np.arange(len(block.y))[:, None] * 1.0 if self.replicated else block.X)
 
     def parts(
         self, source: LocalSource, count: int, only: int | None = None
@@ -60,7 +66,7 @@ class Design:
             kernel.check_domain("X", block.X)
             if block.y.shape[1] != len(self.level):
                 raise ValueError(f"y has {block.y.shape[1]} targets, but it had {len(self.level)}.")
-            labels = np.minimum(fold_of(block.X), count - 1) if count > 1 else None
+            labels = np.minimum(self._folds(block), count - 1) if count > 1 else None
             for part in range(count) if only is None else [only]:
                 own = block if labels is None else block.take(labels == part)
                 if len(own.y):

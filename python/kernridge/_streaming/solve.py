@@ -54,7 +54,7 @@ def solve_sums(sums: Sums, features: int, alphas: Floats | None, fit_intercept: 
     whole = Gram(total, features, fit_intercept)
     targets = whole.right.shape[1]
     if alphas is None:
-        grid = whole.alpha_grid(2)
+        grid = whole.alpha_grid(2 if len(sums.grams) == FOLDS else 1)  # the latter as in iteration
         errors = np.zeros(len(grid) * targets)
         weights = [gram[features, features] for gram in sums.grams]
         for held in range(len(weights) if len(weights) == FOLDS else 1):

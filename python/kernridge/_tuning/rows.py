@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from .._points import group_means
+from .._repeats import are_replicates, near_copy_leaders
 from .._types import Data, Floats, Indices
 from .._unusable_data import is_frame
 
@@ -122,12 +123,14 @@ def merge_copies(
             kinds[side] += 1
         kinds = np.unique(kinds, return_inverse=True)[1]
     counted = np.flatnonzero(weights)
-    keys = np.column_stack([X[counted] + 0.0, kinds[counted]])
-    order = np.lexsort(keys.T[::-1])
-    keys, counted = keys[order], counted[order]
+    replicated = are_replicates(X[counted], y[counted])
+    X = X + 0.0  # a copy, in which -0.0 equals 0.0
+    X[counted] = X[counted[near_copy_leaders(X[counted], y[counted])]]
+    counted = counted[np.lexsort([*y[counted].T, kinds[counted], *X[counted].T[::-1]])]
+    keys = np.column_stack([X[counted], kinds[counted]])
     starts = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
-    if starts.sum() == 1:
-        starts[:] = True  # with only one point, rows are all there is to leave out
+    # Replicates stay apart, and with only one point, rows are all there is to leave out.
+    starts |= replicated or starts.sum() == 1
     merged_row = np.full(len(X), -1)
     merged_row[counted] = np.cumsum(starts) - 1
     means, totals = group_means(y[counted], weights[counted], merged_row[counted])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel_arguments import WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
+from .._kernel_arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
 from .._kernels import Kernel
 from .._points import column_spreads
 from .._types import Floats, Mask
@@ -41,11 +41,22 @@ class Space:
     @cached_property
     def spreads(self) -> Floats:
         spreads = column_spreads(self.X, self.weights)[1]
-        return np.where(spreads > 0, spreads, IGNORED)
+        # One wild value must not make the rest of its column look constant.
+        bulk = np.subtract(*np.quantile(self.X, [0.975, 0.025], axis=0, method="nearest"))
+        return np.where(
+            spreads > 0,
+            np.where(bulk > 1e-9 * spreads, np.minimum(bulk, spreads), spreads),
+            IGNORED,
+        )
 
     @cached_property
     def varying(self) -> Mask:
         return self.spreads != IGNORED  # type: ignore[no-any-return]
+
+    def _params(self, name: str) -> dict[str, Any] | None:
+        """In a list of kernels they go to those that take any. If none does, that is an error."""
+        takers = {"callable", *SHAPE_KEYS} & set(map(kernel_name, self.kernels))
+        return self.kernel_params if name in takers or not takers else None
 
     def learns_lengths(self, kernel: Any) -> bool:
         return self.gammas is None and kernel_name(kernel) in WIDTHS and bool(self.varying.any())
@@ -54,16 +65,17 @@ class Space:
         """The kernel whose length scales are these multiples of the columns' spreads."""
         own = np.where(self.varying, self.spreads * lengths, IGNORED)
         kernel = settle_kernel(
-            self.X, None, name, length_scale=own, kernel_params=self.kernel_params
+            self.X, None, name, length_scale=own, kernel_params=self._params(name)
         )
         return replace(kernel, gamma=WIDTHS[name].factor, scales=1 / own)
 
     def length_grid(self, sample: Floats) -> list[float]:
         """From the distance between neighbours to well beyond the whole data, in spreads."""
         distances = Kernel("euclidean", scales=1 / self.spreads).matrix(sample, sample)
-        farthest = max(distances.max(), 1.0)
+        farthest = max(min(distances.max(), 10 * np.quantile(distances, 0.9)), 1.0)
         distances[distances == 0] = farthest
         nearest = float(np.median(distances.min(axis=1)))
+        nearest = min(nearest, farthest)
         return geometric(nearest / 2, 2 * farthest, max(2.0, (4 * farthest / nearest) ** (1 / 14)))
 
     @property
@@ -83,7 +95,7 @@ class Space:
             gammas = [factor / (terms.mean() or 1) for factor in geometric(1e-3, 1e2, 4)]
         degrees = self.degrees if name == "poly" else self.degrees[:1]
         return [
-            settle_kernel(self.X, None, kernel, gamma, None, degree, self.coef0, self.kernel_params)
+            settle_kernel(self.X, None, kernel, gamma, None, degree, self.coef0, self._params(name))
             for gamma, degree in itertools.product(gammas, degrees)
         ]
 
