@@ -95,11 +95,10 @@ def test_a_timestamp_column_with_the_linear_kernel():
 
 
 def test_repeated_eigenvalues_are_all_found():
-    angles = np.linspace(0, 2 * np.pi, 400, endpoint=False)
-    X = np.column_stack([np.cos(angles), np.sin(angles)])
-    values = KernelPCA(6, kernel="rbf", gamma=3).fit(X).eigenvalues_
-    assert_allclose(values, reference.kernel_pca(X, X, 6, kernel="rbf", gamma=3)[0], rtol=1e-10)
-    assert_allclose(values[::2], values[1::2])
+    X = np.stack(np.meshgrid(*[[0.0, 1.0]] * 9), axis=-1).reshape(-1, 9)
+    values = KernelPCA(9, kernel="rbf", gamma=0.3).fit(X).eigenvalues_
+    assert_allclose(values, reference.kernel_pca(X, X, 9, kernel="rbf", gamma=0.3)[0], rtol=1e-10)
+    assert_allclose(values, values[0])
 
 
 @both_solvers

@@ -1,8 +1,7 @@
 """The leading eigenpairs of a symmetric operator, by a restarted block Krylov method.
 
-A fused product costs little more for a block than for one vector, so this needs a fraction of the
-time of ARPACK, which multiplies one at a time. A block also finds every copy of a repeated
-eigenvalue, which symmetric data have.
+SciPy's ARPACK is as fast on the same product, but it follows one vector and can miss copies of a
+repeated eigenvalue without a word. Grids and factorial designs have those, and a block finds them.
 """
 
 from collections.abc import Callable

@@ -17,6 +17,16 @@ Index block_size(Index length) {
   return round_up(ceil_div(length, round_up(ceil_div(length, kTile), 2)), 2 * kBlockUnit);
 }
 
+void pack(ConstView from, Panels<double> to) {
+  using Run = Eigen::Array<double, kPanelRows, 1>;
+  const Index whole = from.rowStride() == 1 ? to.rows / kPanelRows : 0, done = whole * kPanelRows;
+  for (Index j = 0; j < to.cols; ++j) {
+    for (Index p = 0; p < whole; ++p)
+      Run::Map(to.at(p, j)) = Run::Map(from.col(j).data() + p * kPanelRows);
+  }
+  to.row_range(done, to.rows).assign([&](Index i, Index j) { return from(done + i, j); });
+}
+
 }  // namespace
 
 void matmul(View c, Update update, ConstView a, ConstView b) {
@@ -35,8 +45,8 @@ void matmul(View c, Update update, ConstView a, ConstView b) {
       const Index depth = std::min(kDepth, a.cols() - k);
       const auto left = Panels<double>::in(scratch.left, sum.rows, depth);
       const auto right = Panels<double>::in(scratch.right, sum.cols, depth);
-      left.assign([&](Index i, Index j) { return a(row + i, k + j); });
-      right.assign([&](Index i, Index j) { return b(k + j, col + i); });
+      pack(view(a.block(row, k, sum.rows, depth)), left);
+      pack(view(b.block(k, col, depth, sum.cols).transpose()), right);
       multiply(sum, Update::add, left, Operand<double>::transpose_of(right));
       checkpoint();
     }

@@ -84,6 +84,10 @@ class Sums:
         grams = [mine + theirs for mine, theirs in zip(self.grams, other.grams, strict=True)]
         return Sums(grams, self.rows + other.rows, self.leftover + other.leftover)
 
+    def __sizeof__(self) -> int:
+        """Dask places tasks and counts memory by this."""
+        return sum(gram.nbytes for gram in self.grams)
+
     def total(self) -> Floats:
         return sum(self.grams[1:], self.grams[0])
 

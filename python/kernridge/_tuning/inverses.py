@@ -56,7 +56,7 @@ class SpectralInverse:
         return -float(np.log(self._gains).sum()) - self._spectrum.log_weights
 
     def inverse_diagonal(self) -> Floats:
-        return np.einsum("ij,j->i", self._spectrum.squares, self._gains)  # type: ignore[no-any-return]
+        return self._spectrum.squares @ self._gains
 
     def inverse(self) -> Floats:
         return core.matmul(self._spectrum.vectors * self._gains, self._spectrum.vectors.T)

@@ -63,7 +63,7 @@ class _Fit:
 
     def rounding(self, diagonal: Floats) -> float:
         """About how far the predictions would round, as a share of y."""
-        terms = np.einsum("i,it,it->t", diagonal, self.dual, self.dual).max() * diagonal.mean()
+        terms = (diagonal @ self.dual**2).max() * diagonal.mean()
         return float(np.finfo(float).eps * np.sqrt(terms))
 
     @cached_property
@@ -171,7 +171,7 @@ class Scorer:
 
     def _error(self, residuals: Floats) -> Floats:
         weights = self.rows.weights
-        return np.einsum("i,it,it->t", weights / weights.sum(), residuals, residuals)  # type: ignore[no-any-return]
+        return np.asarray(weights @ residuals**2 / weights.sum())
 
     @cached_property
     def _members(self) -> list[Indices]:
