@@ -29,7 +29,9 @@ def arpack_on_our_product(X: Floats) -> Floats:
 
     with serial_blas():
         operator = LinearOperator((len(X), len(X)), centred, dtype=float)
-        return eigsh(operator, 8, which="LA", tol=1e-10, v0=X[:, 0])[0][::-1]
+        return eigsh(
+            operator, 8, which="LA", tol=1e-10, v0=np.random.default_rng(0).normal(size=len(X))
+        )[0][::-1]
 
 
 def times_kernel(X: Floats, rows: Floats, vectors: Floats) -> Floats:
@@ -65,6 +67,23 @@ def _pca() -> Iterator[list[str]]:
             duration(run.seconds),
             size(run.megabytes),
             speed,
+            f"{error:.0e}",
+        ]
+
+    # The corners of a cube have eigenvalues that repeat.
+    corners = np.stack(np.meshgrid(*[[0.0, 1.0]] * 9), axis=-1).reshape(-1, 9)
+    expected = decomposition.KernelPCA(eigen_solver="dense", **arguments).fit(corners).eigenvalues_
+    for label, work, allowed in (
+        ("SciPy's ARPACK on our product", partial(arpack_on_our_product, corners), 1),
+        ("kernridge", lambda: KernelPCA(**arguments).fit(corners).eigenvalues_, 1e-8),
+    ):
+        run = measure(work)
+        error = agreement(run.value / expected, 1, allowed)
+        yield [
+            f"512 corners of a cube: {label}",
+            duration(run.seconds),
+            size(run.megabytes),
+            "",
             f"{error:.0e}",
         ]
 

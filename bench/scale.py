@@ -94,14 +94,14 @@ def _on_a_cluster() -> Iterator[list[str]]:
             ]
             lazy.append(dask.array.concatenate(blocks).persist())
         wait(lazy)
-        model().fit(lazy[0][:3000], lazy[1][:3000])  # imports the package on a worker
+        client.run(exec, "import kernridge._dask")
         for solver in "direct", "auto":
             received, resident = client.run(_received), client.run(_reset_peak)
             fits = {
                 "local": partial(model(solver).fit, X, y),
                 "dask": partial(model(solver).fit, *lazy),
             }
-            local, remote = race(fits, 2).values()
+            local, remote = race(fits, 1 if solver == "direct" else 3).values()
             moved = (sum(client.run(_received).values()) - sum(received.values())) / 2e6
             peak = max(high - resident[name] for name, high in client.run(status, "VmHWM").items())
             error = agreement(
