@@ -27,7 +27,7 @@ def _one_split(name: str, seed: int) -> dict[str, float]:
             ("process", gaussian_process(scaled.X.shape[1])),
         ):
             found[label] = test_error(measure(partial(peer.fit, scaled.X, scaled.y)), scaled)
-    for criterion in CRITERIA if len(scaled.y) < 2000 else CRITERIA[:1]:
+    for criterion in CRITERIA:
         run = measure(partial(KernelRidgeCV(criterion=criterion).fit, as_given.X, as_given.y))
         found[criterion] = test_error(run, as_given)
         if criterion == "auto":
@@ -44,9 +44,10 @@ def _rows() -> Iterator[list[str]]:
     for name in names:
         splits = [next(results) for _ in range(SPLITS)]
         means = {label: float(np.mean([one[label] for one in splits])) for label in splits[0]}
-        peer = min(means["grid"], means["process"])
-        ratios.append(means["auto"] / peer)
-        ours = [f"{means[c]:.4g} ({means[c] / peer:.3f})" if c in means else "" for c in CRITERIA]
+        ratios.append([means[c] / min(means["grid"], means["process"]) for c in CRITERIA])
+        ours = [
+            f"{means[c]:.4g} ({ratio:.3f})" for c, ratio in zip(CRITERIA, ratios[-1], strict=True)
+        ]
         yield [
             name,
             f"{means['grid']:.4g}",
@@ -55,7 +56,14 @@ def _rows() -> Iterator[list[str]]:
             f"{means['covered']:.1%}",
             size(means["memory"]),
         ]
-    yield ["geometric mean", "", "", f"({np.exp(np.log(ratios).mean()):.3f})", "", "", "", ""]
+    yield [
+        "geometric mean",
+        "",
+        "",
+        *(f"({r:.3f})" for r in np.exp(np.log(ratios).mean(axis=0))),
+        "",
+        "",
+    ]
 
 
 def main() -> None:

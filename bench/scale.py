@@ -10,6 +10,7 @@ from typing import Any
 
 import dask.array
 import numpy as np
+import psutil
 from distributed import Client, LocalCluster, wait
 
 from harness import agreement, measure, race, rmse, status
@@ -65,8 +66,8 @@ def _memory_mapped() -> Iterator[list[str]]:
             yield [f"{rows:,}", f"{fitted.solver_}, {fitted.n_iter_} steps", *cells, f"{error:.4f}"]
 
 
-def _received(dask_worker: Any) -> float:
-    return float(sum(entry["total"] for entry in dask_worker.transfer_incoming_log))
+def _loopback_megabytes() -> float:
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent / 1e6
 
 
 def _reset_peak() -> float:
@@ -96,13 +97,13 @@ def _on_a_cluster() -> Iterator[list[str]]:
         wait(lazy)
         client.run(exec, "import kernridge._dask")
         for solver in "direct", "auto":
-            received, resident = client.run(_received), client.run(_reset_peak)
+            sent, resident = _loopback_megabytes(), client.run(_reset_peak)
             fits = {
                 "local": partial(model(solver).fit, X, y),
                 "dask": partial(model(solver).fit, *lazy),
             }
-            local, remote = race(fits, 1 if solver == "direct" else 3).values()
-            moved = (sum(client.run(_received).values()) - sum(received.values())) / 2e6
+            local, remote = race(fits, 3 if solver == "direct" else 5).values()
+            moved = (_loopback_megabytes() - sent) / len(remote.times)
             peak = max(high - resident[name] for name, high in client.run(status, "VmHWM").items())
             error = agreement(
                 remote.value.predict(X[:5000]), local.value.predict(X[:5000]), 1e-6, y.std()
@@ -128,7 +129,7 @@ def main() -> None:
         "one process, 2 threads",
         "2 workers, 1 thread each",
         "ratio",
-        "moved between workers",
+        "bytes moved",
         "difference",
     ]
     table("dask", header, _on_a_cluster())

@@ -28,7 +28,8 @@ def _choice(curves: Curves) -> Iterator[list[str]]:
             models = {s: KernelRidge(solver=s, **data.arguments) for s in (*FORCED, "auto")}
             models["scikit-learn"] = kernel_ridge.KernelRidge(**data.arguments)
             models["SciPy in place"] = SciPyRidge(**data.arguments)  # type: ignore[assignment]
-            runs = race({n: partial(m.fit, data.X, data.y) for n, m in models.items()}, 3)
+            fits = {label: partial(model.fit, data.X, data.y) for label, model in models.items()}
+            runs = race(fits, 5 if rows == 10_000 else 9)
             expected = models["SciPy in place"].predict(data.X_test)
             error = max(
                 agreement(models[s].predict(data.X_test), expected, 1e-8) for s in (*FORCED, "auto")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import signal
 
 import dask
@@ -10,12 +11,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
+from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
 from kernridge._dask import DaskSource
+from kernridge._streaming.passes import Sums
 from support import assert_close, problem, some_weights
 
 X, y, Z = problem(6000)
@@ -132,6 +136,20 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     assert len((tmp_path / "reads").read_text()) > 4
     assert_equals_local(model, X, y)
     client.wait_for_workers(2)
+
+
+def test_the_scheduler_is_told_what_is_costly_to_move():
+    sizes = []
+
+    def record(key, result, *_):
+        sizes.append((len(pickle.dumps(result)), sizeof(result)))
+
+    with dask.config.set(scheduler="synchronous"), Callback(posttask=record):
+        source = DaskSource(da.from_array(X, 3000) + 1, y, None)
+        source.total(lambda *_: Sums([np.ones((100, 100))], 1, 0.0), "shared")
+    large = [(real, told) for real, told in sizes if real > 50_000]
+    assert len(large) >= 5
+    assert all(told > real / 2 for real, told in large)
 
 
 def test_tasks_use_one_thread(client):

@@ -79,7 +79,9 @@ def _recut(parts: list[Any], lengths: Sequence[int], wanted: Sequence[int]) -> l
     return result
 
 
-def _local(X: Data, y: Data, weights: Data) -> LocalSource:
+def _on_rows(function: Callable[..., T], X: Data, y: Data, weights: Data, *arguments: Any) -> T:
+    """The source is made in the task that uses it. Dask would take a wrapped partition for a
+    small object, and send it from worker to worker."""
     for other in y, weights:
         if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
             raise ValueError(
@@ -87,7 +89,7 @@ def _local(X: Data, y: Data, weights: Data) -> LocalSource:
                 "may not match. Take them from one frame. Only if you know that they are in the "
                 "same order, call reset_index(drop=True) on each."
             )
-    return LocalSource(X, y, weights)
+    return function(LocalSource(X, y, weights), *arguments)
 
 
 def _describe(part: LocalSource) -> tuple[int, bool, Data]:
@@ -145,11 +147,8 @@ class DaskSource:
                 if aligned
                 else _recut(own, lengths[name], wanted)
             )
-        self._parts = [
-            dask.delayed(_local)(*part)
-            for part in zip(columns["X"], columns["y"], columns["sample_weight"], strict=True)
-        ]
-        described = dask.compute(*map(dask.delayed(_describe), self._parts))
+        self._parts = list(zip(columns["X"], columns["y"], columns["sample_weight"], strict=True))
+        described = dask.compute(*(_task(_on_rows, _describe, *part) for part in self._parts))
         self._counts = [count for count, _, _ in described]
         self.rows, (_, self.flat, self.example) = sum(self._counts), described[0]
         self.float32 = is_float32(X) and is_float32(tables["y"])
@@ -160,7 +159,7 @@ class DaskSource:
         starts = np.cumsum([0, *self._counts])
         pieces = np.split(positions, np.searchsorted(positions, starts[1:-1]))
         samples = [
-            _task(LocalSource.sample, part, own - start)
+            _task(_on_rows, LocalSource.sample, *part, own - start)
             for part, own, start in zip(self._parts, pieces, starts, strict=False)
             if len(own)
         ]
@@ -172,8 +171,9 @@ class DaskSource:
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
         if self._shared[0] is not shared:
             self._shared = shared, dask.persist(_task(copy.copy, _node(shared)))[0]
-        nodes = [_node(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        sums = [_task(function, part, self._shared[1], *nodes) for part in self._parts]
+        sums = [
+            _task(_on_rows, function, *part, self._shared[1], *arguments) for part in self._parts
+        ]
         while len(sums) > 1:
             sums = [
                 dask.delayed(_add)(*sums[i : i + _FAN_IN]) for i in range(0, len(sums), _FAN_IN)
