@@ -61,6 +61,9 @@ class ExpandedBlock final : public MetricBlock {
     for (Index k = 0; k < loaded_.cols; k += kFeatureBlock) {
       const Index depth = std::min(kFeatureBlock, loaded_.cols - k);
       for (Index j = 0; j < out.cols; ++j) {
+        // Each point's run is too short for the processor to fetch ahead by itself.
+        const double* later = cols_.row(first_col + std::min(j + 2, out.cols - 1)) + k;
+        for (Index i = 0; i < depth; i += 8) prefetch(later + i);
         Eigen::Map<Eigen::ArrayXd> z(centred + j * kFeatureBlock, depth);
         z = (Row(cols_.row(first_col + j) + k, depth) - centre_.segment(k, depth)) *
             scales_.segment(k, depth);
