@@ -1,7 +1,10 @@
 """Each instruction set's build gives the right answers, and only a safe one is loaded."""
 
 import platform
+import re
 import shutil
+import subprocess
+from importlib.util import find_spec
 
 import pytest
 
@@ -38,14 +41,53 @@ def test_an_impossible_variant_is_refused(variant, reason):
     assert reason in result.stderr
 
 
-@pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"),
-    reason="needs qemu-x86_64 (Debian's qemu-user) on x86-64",
+def require(variant, tool):
+    if platform.machine() != "x86_64" or variant not in installed_variants():
+        pytest.skip(f"needs the x86-64 {variant} variant")
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+
+
+@pytest.mark.parametrize(
+    ("variant", "too_new"), [("baseline", r"\tv\w+ .*%[xyz]mm"), ("avx2", r"%zmm|%k[0-7]")]
 )
-@pytest.mark.parametrize(("processor", "variant"), [("Nehalem", "baseline"), ("Haswell", "avx2")])
-def test_an_older_processor(processor, variant):
-    if variant not in installed_variants():
-        pytest.skip(f"the {variant} variant was not built")
+def test_a_variant_holds_no_newer_instructions(variant, too_new):
+    require(variant, "objdump")
+    module = find_spec(f"kernridge._core_{variant}").origin
+    listing = subprocess.check_output(["objdump", "-d", module], text=True)
+    assert "%xmm" in listing
+    assert not re.findall(too_new, listing)
+
+
+older_processors = pytest.mark.parametrize(
+    ("processor", "variant"), [("Nehalem", "baseline"), ("Haswell", "avx2")]
+)
+
+
+@older_processors
+def test_an_older_processor_loads_its_variant(processor, variant):
+    require(variant, "qemu-x86_64")
+    # The loader alone, so that it does not matter whether numpy runs there.
+    code = """
+        import importlib.util, sys, types
+        stand_in = types.SimpleNamespace(LinAlgError=ValueError)
+        sys.modules["numpy"] = sys.modules["numpy.linalg"] = stand_in
+        sys.modules["kernridge"] = importlib.util.module_from_spec(
+            importlib.util.find_spec("kernridge")
+        )
+        from kernridge._loader import core
+        print(core.__name__)
+    """
+    printed = run_code(code, launcher=["qemu-x86_64", "-cpu", processor], KERNRIDGE_ISA="").stdout
+    assert printed == f"kernridge._core_{variant}\n"
+
+
+@older_processors
+def test_an_older_processor_fits(processor, variant):
+    require(variant, "qemu-x86_64")
+    emulator = ["qemu-x86_64", "-cpu", processor]
+    if run_code("import numpy", launcher=emulator, check=False).returncode:
+        pytest.skip(f"numpy itself cannot run on {processor}, as when OPENBLAS_CORETYPE is newer")
     code = """
         import os, numpy as np, kernridge
         X = np.random.default_rng(0).normal(size=(120, 20))
@@ -59,7 +101,6 @@ def test_an_older_processor(processor, variant):
         except ImportError as error:
             print(error)
     """
-    emulator = ["qemu-x86_64", "-cpu", processor]
     printed = run_code(code, launcher=emulator, KERNRIDGE_ISA="").stdout
     assert f"variant: {variant}\n" in printed
     assert "this processor lacks" in printed
