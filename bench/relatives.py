@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ from workloads import Workload, workload
 GAMMA = 0.15
 
 
-def arpack_on_our_product(X: Floats) -> Floats:
-    kernel = core.Kernel("rbf", GAMMA, 3, 1, 1, None)
+def arpack_on_our_product(X: Floats, components: int = 8, gamma: float = GAMMA) -> Floats:
+    kernel = core.Kernel("rbf", gamma, 3, 1, 1, None)
 
     def centred(vector: Floats) -> Floats:
         product = core.symmetric_kernel_product(kernel, X, (vector - vector.mean()).reshape(-1, 1))
@@ -29,15 +30,36 @@ def arpack_on_our_product(X: Floats) -> Floats:
 
     with serial_blas():
         operator = LinearOperator((len(X), len(X)), centred, dtype=float)
-        return eigsh(
-            operator, 8, which="LA", tol=1e-10, v0=np.random.default_rng(0).normal(size=len(X))
-        )[0][::-1]
+        start = np.random.default_rng(0).normal(size=len(X))
+        return eigsh(operator, components, which="LA", tol=1e-10, v0=start)[0][::-1]
 
 
 def times_kernel(X: Floats, rows: Floats, vectors: Floats) -> Floats:
     peer = SciPyRidge(0, GAMMA)
     peer.X, peer.dual = X, vectors
     return peer.predict(rows)
+
+
+def _repeated_eigenvalues() -> Iterator[list[str]]:
+    def lattice(levels: int, features: int) -> Floats:
+        return np.indices([levels] * features, float).reshape(features, -1).T.copy()
+
+    def ours(X: Floats, components: int, gamma: float) -> Floats:
+        return KernelPCA(components, kernel="rbf", gamma=gamma).fit(X).eigenvalues_
+
+    cases = []
+    for X, gamma in product((lattice(2, 9), lattice(8, 3)), (0.03, 0.1, 0.3, 1)):
+        dense = decomposition.KernelPCA(12, kernel="rbf", gamma=gamma, eigen_solver="dense").fit(X)
+        cases += [(X, dense.eigenvalues_[:count], gamma) for count in range(1, 13)]
+    for label, solve, allowed in (
+        ("SciPy's ARPACK on our product", arpack_on_our_product, 1),
+        ("kernridge", ours, 1e-8),
+    ):
+        errors = [
+            agreement(solve(X, len(expected), gamma) / expected, 1, allowed)
+            for X, expected, gamma in cases
+        ]
+        yield [label, f"{sum(e > 1e-8 for e in errors)} of {len(errors)}", f"{max(errors):.0e}"]
 
 
 def _pca() -> Iterator[list[str]]:
@@ -67,23 +89,6 @@ def _pca() -> Iterator[list[str]]:
             duration(run.seconds),
             size(run.megabytes),
             speed,
-            f"{error:.0e}",
-        ]
-
-    # The corners of a cube have eigenvalues that repeat.
-    corners = np.stack(np.meshgrid(*[[0.0, 1.0]] * 9), axis=-1).reshape(-1, 9)
-    expected = decomposition.KernelPCA(eigen_solver="dense", **arguments).fit(corners).eigenvalues_
-    for label, work, allowed in (
-        ("SciPy's ARPACK on our product", partial(arpack_on_our_product, corners), 1),
-        ("kernridge", lambda: KernelPCA(**arguments).fit(corners).eigenvalues_, 1e-8),
-    ):
-        run = measure(work)
-        error = agreement(run.value / expected, 1, allowed)
-        yield [
-            f"512 corners of a cube: {label}",
-            duration(run.seconds),
-            size(run.megabytes),
-            "",
             f"{error:.0e}",
         ]
 
@@ -151,6 +156,7 @@ def _sparse_models() -> Iterator[list[str]]:
 
 def main() -> None:
     table("pca", ["rows, 8 components", "time", "memory", "speed-up", "eigenvalue error"], _pca())
+    table("repeated eigenvalues", ["solver", "wrong", "largest error"], _repeated_eigenvalues())
     table("svr", ["n = 10,000", "scikit-learn", "kernridge", "speed-up", "check"], _svr())
     table(
         "sparse models",
