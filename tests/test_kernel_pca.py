@@ -172,3 +172,11 @@ def test_both_spellings_of_a_length_scale_give_one_inverse():
     assert_allclose(
         one.inverse_transform(one.transform(X)), each.inverse_transform(each.transform(X))
     )
+
+
+@both_solvers
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine"])
+def test_identical_rows_have_no_components(solver, kernel):
+    for rows in range(5, 500, 7):
+        model = KernelPCA(3, kernel=kernel, eigen_solver=solver).fit(np.full((rows, 2), 0.7))
+        assert_array_equal(model.eigenvalues_, 0)

@@ -76,7 +76,7 @@ def _from_kernel(
     means = require_finite(_product(native, matrix, np.full((rows, 1), 1 / rows)))[:, 0]
     noise = 4 * _EPS * max(np.abs(native.diagonal(matrix)).sum(), np.abs(means).sum(), 1e-280)
     found = _by_iteration(native, matrix, count, noise, options) if iterative else None
-    values, vectors = found or _by_dense_solve(native, matrix, means, count)
+    values, vectors = found or _by_dense_solve(native, matrix, count)
     if values[-1] < -max(_NEGATIVE_SHARE * values[0], 100 * noise):
         raise ValueError(
             f"There are significant negative eigenvalues, down to {values[-1]:.3g}: this kernel is "
@@ -161,9 +161,10 @@ def _by_iteration(
     return found
 
 
-def _by_dense_solve(kernel: Kernel, X: Points, means: Floats, count: int) -> tuple[Floats, Floats]:
+def _by_dense_solve(kernel: Kernel, X: Points, count: int) -> tuple[Floats, Floats]:
     matrix = kernel.matrix(X, X)
-    matrix -= means
-    matrix -= (means - means.mean())[:, None]
+    # Twice, because what the first means round off would add up to a component of its own.
+    for axis in 0, 1, 0, 1:
+        matrix -= matrix.mean(axis=axis, keepdims=True)
     values, vectors = core.eigendecompose_in_place(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
