@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from harness import measure
 from kernridge import KernelRidgeCV
 from report import size, table
-from tuning import coverage, gaussian_process, grid_search, split, test_error
+from tuning import coverage, error_in_units, gaussian_process, grid_search, split
 from workloads import available
 
 SETS = ("concrete", "energy", "airfoil", "kin40k", "protein")
@@ -26,10 +26,10 @@ def _one_split(name: str, seed: int) -> dict[str, float]:
             ("grid", grid_search()),
             ("process", gaussian_process(scaled.X.shape[1])),
         ):
-            found[label] = test_error(measure(partial(peer.fit, scaled.X, scaled.y)), scaled)
+            found[label] = error_in_units(peer.fit(scaled.X, scaled.y), scaled)
     for criterion in CRITERIA:
         run = measure(partial(KernelRidgeCV(criterion=criterion).fit, as_given.X, as_given.y))
-        found[criterion] = test_error(run, as_given)
+        found[criterion] = error_in_units(run.value, as_given)
         if criterion == "auto":
             found |= {"covered": coverage(run.value, as_given), "memory": run.megabytes}
     return found

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,19 +11,15 @@ from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from harness import agreement, measure, race, rmse
+from harness import agreement, measure, race
 from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
 from kernridge._types import Floats
 from peers import rbf_in_place
 from report import duration, save, size, table, times
-from tuning import coverage
+from tuning import coverage, error_in_units
 from workloads import Workload, available, raw, workload
 
 SIZE = 2000
-
-
-def error_in_units(model: Any, data: Workload) -> float:
-    return rmse(model.predict(data.X_test), data.y_test) * data.y_unit
 
 
 def whitened_solve(centres: Floats, data: Workload) -> Floats:

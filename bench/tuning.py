@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.model_selection import GridSearchCV
 
-from harness import Result, agreement, measure, race, rmse
+from harness import agreement, measure, race, rmse
 from kernridge import KernelRidgeCV
 from report import duration, size, table, times
 from workloads import Workload, available, raw, workload
@@ -43,8 +43,8 @@ def gaussian_process(features: int) -> Any:
     )
 
 
-def test_error(run: Result, data: Workload) -> float:
-    return rmse(run.value.predict(data.X_test), data.y_test) * data.y_unit
+def error_in_units(model: Any, data: Workload) -> float:
+    return rmse(model.predict(data.X_test), data.y_test) * data.y_unit
 
 
 def _speed() -> Iterator[list[str]]:
@@ -75,7 +75,7 @@ def _speed() -> Iterator[list[str]]:
     for label, pairs in races.items():
         fits = {str(i): partial(model.fit, rows.X, rows.y) for i, (model, rows) in enumerate(pairs)}
         peer, ours = race(fits, 5 if pairs[0][1] is many else 1).values()
-        errors = test_error(peer, pairs[0][1]), test_error(ours, pairs[1][1])
+        errors = error_in_units(peer.value, pairs[0][1]), error_in_units(ours.value, pairs[1][1])
         agreement(max(errors[1] / errors[0], 1), 1, 0.05)
         cells = [
             f"{duration(r.seconds)}, {size(r.megabytes)}, {e:.4f}"

@@ -11,7 +11,7 @@ from ._kernels import PRECOMPUTED, Kernel, require_finite
 from ._krylov import basis_size, leading_eigenpairs
 from ._lapack import decompose
 from ._loader import core
-from ._memory import require_memory, working_limit
+from ._memory import fits_in_memory, require_memory
 from ._points import copy_groups, for_core, natural_origin, shifted
 from ._threads import serial_blas
 from ._types import Floats, Points
@@ -138,9 +138,7 @@ def _by_iteration(
 ) -> tuple[Floats, Floats] | None:
     """None asks the dense solver to take over."""
     rows = X.shape[0]
-    dense_fits = _dense_bytes(rows, count) <= working_limit(
-        options.memory_limit, _dense_bytes(rows, count)
-    )
+    dense_fits = fits_in_memory(_dense_bytes(rows, count), options.memory_limit)
     if dense_fits and kernel.native.flops_per_entry(for_core(X)) > _COSTLY_ENTRY:
         kernel, X = PRECOMPUTED, kernel.matrix(X, X)
 

@@ -125,13 +125,13 @@ def settle_kernel(
     return settled
 
 
-def kernel_of(estimator: Any, points: Points, weights: Floats | None) -> Kernel:
+def kernel_of(estimator: Any, points: Points, weights: Floats | None, gamma: Any) -> Kernel:
     """Settles an estimator's kernel arguments."""
     return settle_kernel(
         points,
         weights,
         estimator.kernel,
-        estimator.gamma,
+        gamma,
         estimator.length_scale,
         estimator.degree,
         estimator.coef0,

@@ -122,7 +122,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             count, drop_zeros = points.shape[0], check.flag("remove_zero_eig", self.remove_zero_eig)
             if self.n_components is not None:
                 count = min(count, check.whole("n_components", self.n_components, 1))
-            kernel = kernel_of(self, points, None)
+            kernel = kernel_of(self, points, None, self.gamma)
             found = find_components(
                 kernel, points, count, drop_zeros or self.n_components is None, options
             )

@@ -136,7 +136,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             data = training_data(self, X, y, sample_weight, copy=not precomputed)
             alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target")
             points = training_points(self.kernel, data.X)
-            kernel = kernel_of(self, points, data.weights)
+            kernel = kernel_of(self, points, data.weights, self.gamma)
             found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
             if precomputed:
                 points = np.empty((len(points), 0))

@@ -66,6 +66,10 @@ def working_limit(memory_limit: float | None, most_needed: float = math.inf) -> 
     return min(limit, _SAFE_SHARE * available_bytes())
 
 
+def fits_in_memory(needed: float, memory_limit: float | None) -> bool:
+    return needed <= working_limit(memory_limit, needed)
+
+
 def _in_units(size: float) -> str:
     scale, unit = (1e12, "TB") if size >= 1e12 else (1e9, "GB") if size >= 1e9 else (1e6, "MB")
     return f"{size / scale:.3g} {unit}"

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from . import _parameters as check
-from ._kernel_arguments import MEDIAN_ROWS, settle_kernel
+from ._kernel_arguments import MEDIAN_ROWS, kernel_of
 from ._kernels import require_finite
 from ._loader import core
 from ._memory import require_memory
@@ -133,8 +133,7 @@ class NystroemRidge(StreamingRegressor):
 
     def _basis(self, sample: Block, seed: int) -> Basis:
         X = best_storage(sample.X)
-        arguments = self._gamma(), self.length_scale, self.degree, self.coef0, self.kernel_params
-        kernel = settle_kernel(X, sample.weights, self.kernel, *arguments)
+        kernel = kernel_of(self, X, sample.weights, self._gamma())
         if not kernel.is_definite:
             raise ValueError(
                 f"kernel must be a named one that is positive definite, and this {kernel.name} "

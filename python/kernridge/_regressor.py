@@ -34,11 +34,14 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         """Drops the last axis, that of the targets, if y had none."""
         return values[..., 0] if self._flat else values
 
+    def _output_dtype(self, X: Data) -> type:
+        return np.float32 if self._float32 and is_float32(X) else np.float64
+
     def _predict(self, X: Data) -> Any:
         if type(X) is not np.ndarray and is_lazy(X):
             return self._lazily(X, "predict", 1)[0]
         table = self._query_table(X)
-        dtype = np.float32 if self._float32 and is_float32(table) else np.float64
+        dtype = self._output_dtype(table)
         targets = len(self._expansion.intercept)
         return self._like_y(self._map_rows(table, self._values, targets, dtype=dtype))
 
@@ -47,8 +50,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
 
         self._require_fitted()
         trailing = () if self._flat else self._expansion.intercept.shape
-        dtype = np.float32 if self._float32 and is_float32(X) else np.float64
-        return map_lazily(self, X, method, arguments, outputs, trailing, dtype)
+        return map_lazily(self, X, method, arguments, outputs, trailing, self._output_dtype(X))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The coefficient of determination, R², as for any scikit-learn regressor.

@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from . import _parameters as check
 from ._expansion import Expansion
-from ._kernel_arguments import kernel_name, settle_kernel, training_points
+from ._kernel_arguments import kernel_name, kernel_of, training_points
 from ._kernels import Kernel
 from ._loader import core
 from ._memory import working_limit
@@ -189,10 +189,7 @@ class SVR(KernelRegressor):
     def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
-        arguments = self.length_scale, self.degree, self.coef0, self.kernel_params
-        kernel = settle_kernel(
-            points, weights, self.kernel, None if unused else self.gamma, *arguments
-        )
+        kernel = kernel_of(self, points, weights, None if unused else self.gamma)
         return replace(kernel, on_blocks=True) if _takes_blocks(kernel, points) else kernel
 
     def _solve(

@@ -57,11 +57,14 @@ class Array(Field):
     def __init__(self, *axes: str, kind: str = "f", finite: bool = True) -> None:
         self._axes, self._kind, self._finite = axes, kind, finite
 
+    def _agree(self, value: Any, reading: Reading, where: str) -> None:
+        for axis, size in zip(self._axes, value.shape, strict=True):
+            reading.agree(where, axis, size)
+
     def accepts(self, value: Any, reading: Reading, where: str) -> bool:
         if not isinstance(value, np.ndarray) or value.ndim != len(self._axes):
             return False
-        for axis, size in zip(self._axes, value.shape, strict=True):
-            reading.agree(where, axis, size)
+        self._agree(value, reading, where)
         if self._kind != "f":
             return bool(value.dtype.kind == self._kind)
         return value.dtype == np.float64 and (not self._finite or bool(np.isfinite(value).all()))
@@ -76,8 +79,7 @@ class Points(Array):
     def accepts(self, value: Any, reading: Reading, where: str) -> bool:
         if not sparse.issparse(value):
             return super().accepts(value, reading, where)
-        for axis, size in zip(self._axes, value.shape, strict=True):
-            reading.agree(where, axis, size)
+        self._agree(value, reading, where)
         return bool(
             value.dtype == np.float64
             and np.isfinite(value.data).all()

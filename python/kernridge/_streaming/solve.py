@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._loader import core
-from .._memory import require_memory, working_limit
+from .._memory import fits_in_memory, require_memory
 from .._solution import SolverOptions
 from .._types import Floats
 from .gram import Gram, best_alpha
@@ -78,7 +78,7 @@ def solve(source: Source, design: Design, alphas: Floats | None, options: Solver
     features = len(design.basis)
     needed = _gram_bytes(design, 1 if alphas is not None else 2)
     needed += 8 * sketch_size(features) * features
-    affordable = needed <= working_limit(options.memory_limit, needed)
+    affordable = fits_in_memory(needed, options.memory_limit)
     if options.solver == "cg":
         require_memory(needed, "solver='cg'", "Use solver='direct'.", options.memory_limit)
     chosen = plan(design, source.rows, options.tol, alphas is None)
