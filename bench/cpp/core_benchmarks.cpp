@@ -5,10 +5,10 @@
 #include <optional>
 #include <random>
 
+#include "kernridge/exact/ridge_system.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/triangular.hpp"
-#include "kernridge/solvers/ridge_system.hpp"
 #include "peak.hpp"
 
 namespace kernridge {

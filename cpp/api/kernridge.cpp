@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "kernridge/base/finite.hpp"
+#include "kernridge/exact/exact.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/kernels/point_subset.hpp"
-#include "kernridge/solvers/exact.hpp"
 
 namespace kernridge::detail {
 namespace {

@@ -1,13 +1,13 @@
 #include <pybind11/stl.h>
 
 #include "conversions.hpp"
+#include "kernridge/exact/ridge_system.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/eigensolver.hpp"
 #include "kernridge/linalg/inverse.hpp"
 #include "kernridge/linalg/matmul.hpp"
 #include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
-#include "kernridge/solvers/ridge_system.hpp"
 
 namespace kernridge::bindings {
 namespace {

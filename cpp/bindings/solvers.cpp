@@ -1,6 +1,6 @@
 #include "conversions.hpp"
-#include "kernridge/solvers/exact.hpp"
-#include "kernridge/solvers/smo.hpp"
+#include "kernridge/exact/exact.hpp"
+#include "kernridge/svm/smo.hpp"
 
 namespace kernridge::bindings {
 namespace {

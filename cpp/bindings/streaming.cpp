@@ -2,8 +2,8 @@
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/misfit_product.hpp"
 #include "kernridge/linalg/conjugate_gradients.hpp"
-#include "kernridge/solvers/feature_gram.hpp"
-#include "kernridge/solvers/pivoted_cholesky.hpp"
+#include "kernridge/low_rank/feature_gram.hpp"
+#include "kernridge/low_rank/pivoted_cholesky.hpp"
 
 namespace kernridge::bindings {
 namespace {

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS base/*.cpp linalg/*.cpp kernels/*.cpp solvers/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 
 foreach(variant IN LISTS KERNRIDGE_VARIANTS)
   set(core kernridge_core_${variant})

@@ -1,7 +1,7 @@
 #include "kernridge/base/errors.hpp"
-#include "kernridge/solvers/exact.hpp"
-#include "kernridge/solvers/feature_gram.hpp"
-#include "kernridge/solvers/smo.hpp"
+#include "kernridge/exact/exact.hpp"
+#include "kernridge/low_rank/feature_gram.hpp"
+#include "kernridge/svm/smo.hpp"
 #include "plain_kernels.hpp"
 
 using namespace kernridge;

@@ -1,10 +1,10 @@
 #include "kernridge/kernels/derivatives.hpp"
 
 #include "kernridge/base/errors.hpp"
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/terms.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

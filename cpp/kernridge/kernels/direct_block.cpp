@@ -1,7 +1,7 @@
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/metric_block.hpp"
 #include "kernridge/kernels/terms.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

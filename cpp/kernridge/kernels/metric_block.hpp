@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "kernridge/base/panels.hpp"
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
 

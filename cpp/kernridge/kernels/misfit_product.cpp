@@ -1,9 +1,9 @@
 #include "kernridge/kernels/misfit_product.hpp"
 
 #include "kernridge/base/errors.hpp"
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/linalg/tridiagonal.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

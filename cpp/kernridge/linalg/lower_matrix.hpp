@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernridge/base/panels.hpp"
+#include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
 

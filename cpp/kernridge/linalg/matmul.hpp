@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernridge/base/register_tile.hpp"
+#include "kernridge/tiles/register_tile.hpp"
 
 namespace kernridge {
 

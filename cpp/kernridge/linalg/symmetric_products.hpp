@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/linalg/lower_matrix.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 

@@ -1,7 +1,7 @@
 #include "kernridge/linalg/triangular.hpp"
 
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

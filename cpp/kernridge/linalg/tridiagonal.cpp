@@ -4,7 +4,7 @@
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
-#include "kernridge/base/register_tile.hpp"
+#include "kernridge/tiles/register_tile.hpp"
 
 namespace kernridge {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernridge/solvers/smo.hpp"
+#include "kernridge/svm/smo.hpp"
 
 #include <cmath>
 
@@ -6,7 +6,7 @@
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/fused_products.hpp"
-#include "kernridge/solvers/row_cache.hpp"
+#include "kernridge/svm/row_cache.hpp"
 
 namespace kernridge {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernridge/solvers/ridge_system.hpp"
+#include "kernridge/exact/ridge_system.hpp"
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"

@@ -3,8 +3,8 @@
 #include <random>
 #include <vector>
 
-#include "kernridge/base/panels.hpp"
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
 

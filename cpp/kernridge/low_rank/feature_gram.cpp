@@ -1,4 +1,4 @@
-#include "kernridge/solvers/feature_gram.hpp"
+#include "kernridge/low_rank/feature_gram.hpp"
 
 #include <cmath>
 #include <utility>

@@ -3,8 +3,8 @@
 
 #include <optional>
 
+#include "kernridge/exact/exact.hpp"
 #include "kernridge/linalg/conjugate_gradients.hpp"
-#include "kernridge/solvers/exact.hpp"
 
 namespace kernridge {
 

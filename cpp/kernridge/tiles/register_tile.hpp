@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "kernridge/base/panels.hpp"
+#include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
 

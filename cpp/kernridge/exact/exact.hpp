@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "kernridge/solvers/ridge_system.hpp"
+#include "kernridge/exact/ridge_system.hpp"
 
 namespace kernridge {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernridge/solvers/ridge_system.hpp"
+#include "kernridge/exact/ridge_system.hpp"
 
 namespace kernridge {
 

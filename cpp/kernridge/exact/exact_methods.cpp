@@ -1,4 +1,4 @@
-#include "kernridge/solvers/exact_methods.hpp"
+#include "kernridge/exact/exact_methods.hpp"
 
 #include <cmath>
 

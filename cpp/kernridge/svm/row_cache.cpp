@@ -1,7 +1,7 @@
-#include "kernridge/solvers/row_cache.hpp"
+#include "kernridge/svm/row_cache.hpp"
 
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

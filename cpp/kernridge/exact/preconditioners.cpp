@@ -1,14 +1,14 @@
-#include "kernridge/solvers/preconditioners.hpp"
+#include "kernridge/exact/preconditioners.hpp"
 
 #include <cmath>
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
+#include "kernridge/exact/cost_model.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
-#include "kernridge/solvers/cost_model.hpp"
 
 namespace kernridge {
 namespace {

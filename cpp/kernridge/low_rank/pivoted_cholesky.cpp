@@ -1,12 +1,12 @@
-#include "kernridge/solvers/pivoted_cholesky.hpp"
+#include "kernridge/low_rank/pivoted_cholesky.hpp"
 
 #include <numeric>
 
-#include "kernridge/base/panel_products.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/point_subset.hpp"
 #include "kernridge/linalg/triangular.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 

@@ -1,13 +1,13 @@
-#include "kernridge/solvers/exact.hpp"
+#include "kernridge/exact/exact.hpp"
 
 #include <cmath>
 #include <sstream>
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
-#include "kernridge/solvers/cost_model.hpp"
-#include "kernridge/solvers/exact_methods.hpp"
-#include "kernridge/solvers/preconditioners.hpp"
+#include "kernridge/exact/cost_model.hpp"
+#include "kernridge/exact/exact_methods.hpp"
+#include "kernridge/exact/preconditioners.hpp"
 
 namespace kernridge {
 namespace {

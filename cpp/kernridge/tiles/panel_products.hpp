@@ -1,7 +1,7 @@
 // Products on panels, on the calling thread. Instantiated for float and double.
 #pragma once
 
-#include "kernridge/base/register_tile.hpp"
+#include "kernridge/tiles/register_tile.hpp"
 
 namespace kernridge {
 

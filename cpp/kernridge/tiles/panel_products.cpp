@@ -1,4 +1,4 @@
-#include "kernridge/base/panel_products.hpp"
+#include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include "kernridge/exact/ridge_system.hpp"
 #include "kernridge/linalg/conjugate_gradients.hpp"
-#include "kernridge/solvers/pivoted_cholesky.hpp"
-#include "kernridge/solvers/ridge_system.hpp"
+#include "kernridge/low_rank/pivoted_cholesky.hpp"
 
 namespace kernridge {
 

@@ -1,4 +1,4 @@
-#include "kernridge/solvers/cost_model.hpp"
+#include "kernridge/exact/cost_model.hpp"
 
 #include <cmath>
 
