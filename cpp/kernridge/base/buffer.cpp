@@ -6,6 +6,9 @@
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace kernridge {
 namespace {
@@ -29,6 +32,12 @@ RawMemory allocate(std::size_t bytes) {
   ask_for_huge_pages(block, bytes);
   const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(block) % kCacheLine;
   return {block + skipped, {skipped}};
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 void ReleaseMemory::operator()(void* memory) const {

@@ -17,6 +17,10 @@ using RawMemory = std::unique_ptr<void, ReleaseMemory>;
 // threads that fill them share the cost of the first touch.
 RawMemory allocate(std::size_t bytes);
 
+// The allocator keeps freed blocks warm, where they still count against the process. Call this
+// between two large pieces of work that are each allowed all of the memory.
+void return_freed_memory();
+
 // Uninitialised storage that only grows. Growing discards the contents.
 template <class T>
 class Buffer {

@@ -4,6 +4,7 @@
 
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/fused_products.hpp"
+#include "kernridge/linalg/lu.hpp"
 
 namespace kernridge {
 namespace {
@@ -17,8 +18,24 @@ constexpr double kVectorCost = 600;
 constexpr double kThinBlockPenalty = 1.3;
 // The share of a rival solver's cost that may be spent on a look at the spectrum.
 constexpr double kProbeShare = 0.04;
-// The iteration and the solvers around it hold about this many n × targets matrices.
-constexpr double kWorkingMatrices = 14;
+// The iteration and the solvers around it hold about this many n × targets matrices, and this many
+// vectors, such as the ridge and the diagonal. A direct solver holds half as much.
+constexpr double kWorkingMatrices = 14, kWorkingVectors = 8;
+// For each pivot, the low-rank preconditioner also holds a row of each of its blocks of scratch,
+// and the partial sums for each target.
+constexpr double kScratchPerPivot = 1000, kSumsPerPivot = 17;
+// The bound on the error has a factor of 2, and the goal in the matrix's norm a margin of about 10.
+constexpr double kErrorBoundFactor = 20;
+// Multiplying one entry of a factor into one target, there and back: by the register tile for a
+// float64 triangle, and a vector at a time for a thin factor.
+constexpr double kTriangleCostPerTarget = 2.5, kThinCostPerTarget = 7;
+// Transposing one entry of a thin factor.
+constexpr double kTransposeCost = 100;
+// A copy of the matrix is kept only if an entry costs a dozen times more to compute than to store.
+constexpr double kDearEntry = 100 * kFirstTouchCostPerByte;
+// Pivots are proposed in blocks of half the rank, at least this share of the rows, and at most this
+// many, beyond which the block's own factorisation, on one thread, would show.
+constexpr Index kRowsPerProposal = 100, kMostProposals = 5 * kBlockUnit;
 
 }  // namespace
 
@@ -26,23 +43,27 @@ double single_precision_noise(Index size) {
   return double(std::numeric_limits<float>::epsilon()) * std::sqrt(double(size));
 }
 
+double iteration_bytes(Index size, Index targets) {
+  return 8 * double(size) * (kWorkingMatrices * double(targets) + kWorkingVectors);
+}
+
 CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance)
     : n_(double(system.size())),
       targets_(double(targets)),
       entry_cost_(system.kernel.flops_per_entry(system.points)),
       product_cost_(symmetric_product_flops(system.kernel, system.points, targets)),
-      digits_(std::log(20 / tolerance)) {
+      digits_(std::log(kErrorBoundFactor / tolerance)) {
   const Vector diagonal = kernel_diagonal(system.kernel, system.points) + system.ridge;
   smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal).minCoeff();
 }
 
-double CostModel::vector_bytes() const { return 8 * n_ * (kWorkingMatrices * targets_ + 8); }
+double CostModel::vector_bytes() const { return iteration_bytes(Index(n_), Index(targets_)); }
 
 double CostModel::cholesky_bytes() const {
   return LowerMatrix<double>::bytes(Index(n_)) + vector_bytes() / 2;
 }
 
-double CostModel::indefinite_bytes() const { return 8 * n_ * n_ + vector_bytes() / 2; }
+double CostModel::indefinite_bytes() const { return lu_bytes(Index(n_)) + vector_bytes() / 2; }
 
 double CostModel::mixed_bytes() const {
   return LowerMatrix<float>::bytes(Index(n_)) + vector_bytes();
@@ -50,7 +71,8 @@ double CostModel::mixed_bytes() const {
 
 double CostModel::cg_bytes(Index rank) const {
   const double r = double(rank);
-  return 8 * r * (n_ + 1000 + 17 * targets_) + LowerMatrix<double>::bytes(rank) + vector_bytes();
+  return 8 * r * (n_ + kScratchPerPivot + kSumsPerPivot * targets_) +
+         LowerMatrix<double>::bytes(rank) + vector_bytes();
 }
 
 Index CostModel::largest_rank(double bytes) const {
@@ -68,7 +90,7 @@ double CostModel::steps(double condition) const {
 }
 
 double CostModel::triangular_solve_cost(double bytes_per_entry) const {
-  const double arithmetic = 2.5 * bytes_per_entry / 8 * targets_;
+  const double arithmetic = kTriangleCostPerTarget * bytes_per_entry / 8 * targets_;
   return n_ * n_ * (bytes_per_entry * kReadCostPerByte + arithmetic);
 }
 
@@ -78,7 +100,7 @@ double CostModel::cholesky_cost() const {
 }
 
 bool CostModel::worth_keeping_matrix(double memory_limit) const {
-  return entry_cost_ > std::max(n_ / 2, 100 * kFirstTouchCostPerByte) &&
+  return entry_cost_ > std::max(n_ / 2, kDearEntry) &&
          cholesky_bytes() + 8 * n_ * n_ <= memory_limit;
 }
 
@@ -99,7 +121,7 @@ double CostModel::mixed_cost() const {
 }
 
 double CostModel::cg_step_cost(Index rank) const {
-  const double per_entry = 2 * 8 * kReadCostPerByte + 7 * targets_;
+  const double per_entry = 2 * 8 * kReadCostPerByte + kThinCostPerTarget * targets_;
   return product_cost_ + n_ * (double(rank) * per_entry + kVectorCost * targets_);
 }
 
@@ -109,14 +131,14 @@ double CostModel::factor_cost(double rank) const {
 
 double CostModel::remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const {
   const double r = double(final_rank);
-  const double woodbury = n_ * r * (kThinBlockPenalty * r + 100) + r * r * r / 3;
+  const double woodbury = n_ * r * (kThinBlockPenalty * r + kTransposeCost) + r * r * r / 3;
   return factor_cost(r) - factor_cost(double(rank)) + woodbury +
          steps(1 + top_eigenvalue) * cg_step_cost(final_rank);
 }
 
 Index CostModel::proposals(Index rank) const {
-  return std::clamp(round_up(std::max(rank / 2, Index(n_) / 100), kBlockUnit), kBlockUnit,
-                    5 * kBlockUnit);
+  return std::clamp(round_up(std::max(rank / 2, Index(n_) / kRowsPerProposal), kBlockUnit),
+                    kBlockUnit, kMostProposals);
 }
 
 CostModel::Forecast CostModel::forecast_cg(const std::vector<SpectrumSample>& samples,

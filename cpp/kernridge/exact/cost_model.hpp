@@ -11,6 +11,9 @@ namespace kernridge {
 // The error of a float32 Cholesky factor of a matrix with unit diagonal, in the 2-norm.
 double single_precision_noise(Index size);
 
+// The vectors that an iterative solver holds beside its preconditioner.
+double iteration_bytes(Index size, Index targets);
+
 // The leftover of a pivoted Cholesky factor, with K measured in units of the ridge.
 struct SpectrumSample {
   Index rank;

@@ -7,7 +7,12 @@
 namespace kernridge {
 
 // Returns the eigenvalues in ascending order and overwrites the symmetric matrix with its
-// eigenvectors, as columns. It needs n² further numbers.
+// eigenvectors, as columns.
 Vector eigendecompose(Eigen::Map<Matrix> a);
+
+// The matrix, and the vectors while they are being found.
+inline double eigensolver_bytes(Index size) {
+  return 2 * sizeof(double) * double(size) * double(size);
+}
 
 }  // namespace kernridge

@@ -8,4 +8,7 @@ namespace kernridge {
 // Returns false at the first pivot whose magnitude is not above `smallest_pivot`.
 [[nodiscard]] bool lu_solve_in_place(Eigen::Map<Matrix> a, Matrix& b, double smallest_pivot);
 
+// The matrix itself, for it works in place.
+inline double lu_bytes(Index size) { return sizeof(double) * double(size) * double(size); }
+
 }  // namespace kernridge
