@@ -1,5 +1,8 @@
 #include "conversions.hpp"
+#include "kernridge/exact/cost_model.hpp"
 #include "kernridge/exact/exact.hpp"
+#include "kernridge/linalg/eigensolver.hpp"
+#include "kernridge/linalg/lu.hpp"
 #include "kernridge/svm/smo.hpp"
 
 namespace kernridge::bindings {
@@ -33,6 +36,10 @@ py::tuple smo(const Kernel& kernel, py::handle points, const py::array& targets,
 void bind_solvers(py::module_& module) {
   module.def("solve_exact", exact);
   module.def("solve_smo", smo);
+  module.def("factor_bytes", &LowerMatrix<double>::bytes);
+  module.def("lu_bytes", lu_bytes);
+  module.def("eigensolver_bytes", eigensolver_bytes);
+  module.def("iteration_bytes", iteration_bytes);
 }
 
 }  // namespace kernridge::bindings
