@@ -120,22 +120,27 @@ class Each(Field):
 
 @dataclass
 class Record(Field):
-    """An object built from these fields, which `check` then sees as a whole."""
+    """An object built from these fields, which `check` then sees as a whole.
+
+    The keys of `fields` are the file format. `attributes` names the attribute that holds a key,
+    wherever the two differ, so that the code's names can change and the file's cannot.
+    """
 
     build: Callable[..., Any]
     fields: dict[str, Field]
     check: Callable[[Any, Reading], None] = lambda *_: None
+    attributes: dict[str, str] = field(default_factory=dict)
 
     def write(self, value: Any, encoder: Encoder) -> Any:
         return {
-            name.lstrip("_"): kind.write(getattr(value, name), encoder)
-            for name, kind in self.fields.items()
+            key: kind.write(getattr(value, self.attributes.get(key, key)), encoder)
+            for key, kind in self.fields.items()
         }
 
     def read(self, stored: Any, reading: Reading, where: str) -> Any:
         values = {
-            name: kind.read(stored[name.lstrip("_")], reading, f"{where}.{name.lstrip('_')}")
-            for name, kind in self.fields.items()
+            self.attributes.get(key, key): kind.read(stored[key], reading, f"{where}.{key}")
+            for key, kind in self.fields.items()
         }
         built = self.build(**values)
         self.check(built, reading)

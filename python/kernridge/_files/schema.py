@@ -143,7 +143,7 @@ class Model(Field):
             "n_features": int(value.n_features_in_),
             "feature_names": encoder.encode(getattr(value, "feature_names_in_", None)),
             "output": getattr(value, "_sklearn_output_config", {}).get("transform"),
-            "state": Record(dict, STATES[type(value)]).write(value, encoder),
+            "state": _state(type(value)).write(value, encoder),
         }
 
     def read(self, stored: Any, reading: Reading, where: str) -> Any:
@@ -161,7 +161,7 @@ class Model(Field):
             )
         if stored["output"] is not None:
             model.set_output(transform=stored["output"])
-        vars(model).update(Record(dict, STATES[kind]).read(stored["state"], reading, where))
+        vars(model).update(_state(kind).read(stored["state"], reading, where))
         if getattr(model, "_flat", False):
             reading.agree(f"{where}.flat", "targets", 1)
         if kind is SVR:
@@ -176,17 +176,17 @@ def _check_support(model: SVR, reading: Reading) -> None:
         raise ValueError("its support lies outside its training rows")
 
 
-_FUNCTION: dict[str, Field] = {"_kernel": KERNEL, "_expansion": EXPANSION}
-_REGRESSOR = _FUNCTION | {"_flat": FLAG, "_float32": FLAG}
+_FUNCTION: dict[str, Field] = {"kernel": KERNEL, "expansion": EXPANSION}
+_REGRESSOR = _FUNCTION | {"flat": FLAG, "float32": FLAG}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
 _STREAMING = (
     _REGRESSOR
     | _SOLVED
     | {
-        "_design": Record(
+        "design": Record(
             Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
         ),
-        "_early_rows": Either(
+        "early_rows": Either(
             Record(
                 Block,
                 {
@@ -196,19 +196,19 @@ _STREAMING = (
                 },
             )
         ),
-        "_posterior": FEATURE_POSTERIOR,
+        "posterior": FEATURE_POSTERIOR,
         "alpha_": Either(PER_TARGET, float),
     }
 )
 
 STATES: dict[type, dict[str, Field]] = {
-    KernelRidge: _REGRESSOR | _SOLVED | {"_posterior": EXACT_POSTERIOR, "residual_": NUMBER},
+    KernelRidge: _REGRESSOR | _SOLVED | {"posterior": EXACT_POSTERIOR, "residual_": NUMBER},
     KernelRidgeCV: _REGRESSOR
     | {
-        "_posterior": EXACT_POSTERIOR,
-        "_calibration": CALIBRATION,
-        "_tuning_rows": TUNING_ROWS,
-        "_y_units": PER_TARGET,
+        "posterior": EXACT_POSTERIOR,
+        "calibration": CALIBRATION,
+        "tuning_rows": TUNING_ROWS,
+        "y_units": PER_TARGET,
         "best_estimator_": Model(KernelRidge),
         "kernel_": TEXT,
         "alpha_": Either(PER_TARGET, float),
@@ -226,7 +226,7 @@ STATES: dict[type, dict[str, Field]] = {
         "eigenvalues_": PER_TARGET,
         "eigenvectors_": Array("points", "targets"),
         "gamma_": FINITE,
-        "_inverse": Either(Model(KernelRidge, own_sizes=True)),
+        "inverse": Either(Model(KernelRidge, own_sizes=True)),
     },
     SVR: _REGRESSOR
     | {
@@ -236,3 +236,21 @@ STATES: dict[type, dict[str, Field]] = {
         "fit_status_": COUNT,
     },
 }
+
+_ATTRIBUTES = {
+    "calibration": "_calibration",
+    "design": "_design",
+    "early_rows": "_early_rows",
+    "expansion": "_expansion",
+    "flat": "_flat",
+    "float32": "_float32",
+    "inverse": "_inverse",
+    "kernel": "_kernel",
+    "posterior": "_posterior",
+    "tuning_rows": "_tuning_rows",
+    "y_units": "_y_units",
+}
+
+
+def _state(estimator: type) -> Record:
+    return Record(dict, STATES[estimator], attributes=_ATTRIBUTES)
