@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from harness import agreement, measure, race
 from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
-from kernridge._types import Floats
+from kernridge._runtime.types import Floats
 from peers import rbf_in_place
 from report import duration, save, size, table, times
 from tuning import coverage, error_in_units

@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from harness import Result, agreement, measure, race
 from kernridge import KernelRidge
-from kernridge._loader import core
+from kernridge._runtime.loader import core
 from peers import SciPyRidge, rbf_in_place
 from report import duration, size, table, times
 from workloads import workload

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from kernridge._types import Floats
+from kernridge._runtime.types import Floats
 
 
 def rbf_in_place(X: Floats, Z: Floats, gamma: float) -> Floats:

@@ -11,9 +11,9 @@ from sklearn import decomposition, svm
 
 from harness import agreement, measure, race, rmse
 from kernridge import SVR, KernelPCA, KernelRidge, NystroemRidge
-from kernridge._loader import core
-from kernridge._threads import serial_blas
-from kernridge._types import Floats
+from kernridge._runtime.loader import core
+from kernridge._runtime.threads import serial_blas
+from kernridge._runtime.types import Floats
 from peers import SciPyRidge
 from report import duration, size, table, times
 from workloads import Workload, workload

@@ -9,7 +9,7 @@ import sklearn
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_info
 
-from kernridge._loader import VARIANT, core
+from kernridge._runtime.loader import VARIANT, core
 
 DOCS = Path(__file__).parents[1] / "docs"
 

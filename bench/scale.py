@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, wait
 
 from harness import agreement, measure, race, rmse, status
 from kernridge import NystroemRidge
-from kernridge._types import Floats
+from kernridge._runtime.types import Floats
 from report import duration, size, table, times
 
 NOISE, FEATURES, CENTRES = 0.1, 8, 1000
@@ -95,7 +95,7 @@ def _on_a_cluster() -> Iterator[list[str]]:
             ]
             lazy.append(dask.array.concatenate(blocks).persist())
         wait(lazy)
-        client.run(exec, "import kernridge._dask")
+        client.run(exec, "import kernridge._dask.collections")
         for solver in "direct", "auto":
             sent, resident = _loopback_megabytes(), client.run(_reset_peak)
             fits = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernridge._types import Floats
+from kernridge._runtime.types import Floats
 
 # gamma and alpha of the rbf kernel, on standardised data.
 SETTINGS = {

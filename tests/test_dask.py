@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
-from kernridge._dask import DaskSource
+from kernridge._dask.collections import DaskSource
 from kernridge._streaming.passes import Sums
 from support import assert_close, problem, some_weights
 

@@ -9,8 +9,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 import reference
-from kernridge import KernelRidge, _memory
-from kernridge._loader import core
+from kernridge import KernelRidge
+from kernridge._runtime import memory
+from kernridge._runtime.loader import core
 from support import problem, some_weights
 
 
@@ -93,7 +94,7 @@ def test_interpolation_is_certain_at_the_data():
 def test_a_factor_that_cannot_fit_names_the_alternative(monkeypatch):
     X, y, Z = problem(3000)
     model = KernelRidge(kernel="rbf").fit(X, y)
-    monkeypatch.setattr(_memory, "available_bytes", lambda: 1e7)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1e7)
     with pytest.raises(MemoryError, match=r"37\.8 MB.*NystroemRidge"):
         model.predict(Z, return_std=True)
 

@@ -13,7 +13,7 @@ from sklearn.gaussian_process.kernels import RBF, RationalQuadratic
 
 import reference
 from kernridge import KernelRidge, kernel_matrix
-from kernridge._loader import core
+from kernridge._runtime.loader import core
 from support import assert_close, data_file, problem, some_weights
 
 

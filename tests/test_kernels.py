@@ -13,8 +13,8 @@ from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
 
 import reference
 from kernridge import kernel_matrix
-from kernridge._kernel_arguments import settle_kernel
-from kernridge._loader import core
+from kernridge._runtime.loader import core
+from kernridge.kernels._arguments import settle_kernel
 from support import problem
 
 EPS = np.finfo(float).eps

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import reference
-from kernridge._loader import core
+from kernridge._runtime.loader import core
 from support import problem
 
 sizes = pytest.mark.parametrize("n", [1, 2, 5, 33, 96, 97, 250, 530])

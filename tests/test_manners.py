@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from kernridge import KernelRidge, _progress
-from kernridge._loader import core
+from kernridge import KernelRidge
+from kernridge._runtime import progress
+from kernridge._runtime.loader import core
 from support import problem, run_code
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -139,7 +140,7 @@ def test_the_core_itself_can_be_cancelled():
         with pytest.raises(InterruptedError):
             core.kernel_product(core.Kernel("rbf", 1, 3, 1, 1, None), X, X, y[:, None])
     finally:
-        core.set_progress_hook(_progress.report)
+        core.set_progress_hook(progress.report)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +155,7 @@ def test_the_core_itself_can_be_cancelled():
 )
 def test_when_the_progress_bar_shows(capsys, monkeypatch, verbose, terminal, long, shown):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", -1 if long else 1e9)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", -1 if long else 1e9)
     KernelRidge([1, 2], kernel="rbf", verbose=verbose).fit(*problem(targets=2)[:2])
     printed = capsys.readouterr()
     assert printed.out == ""

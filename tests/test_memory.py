@@ -5,7 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from kernridge import KernelRidge, _memory
+from kernridge import KernelRidge
+from kernridge._runtime import memory
 from support import problem, run_code
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's accounts of memory")
@@ -52,9 +53,9 @@ def test_container_limits_count(tmp_path, monkeypatch, membership, folder, files
     (group / files[0]).write_text("100000000\n")
     (group / files[1]).write_text("90000000\n")
     (group / "memory.stat").write_text(f"anon 5\n{files[2]} 10000000\n")
-    headroom = list(_memory._container_headroom(tmp_path))
+    headroom = list(memory._container_headroom(tmp_path))
     assert headroom == [20_000_000]
-    monkeypatch.setattr(_memory, "_container_headroom", lambda: headroom)
+    monkeypatch.setattr(memory, "_container_headroom", lambda: headroom)
     with pytest.raises(MemoryError, match="only 17 MB"):
         KernelRidge(kernel="rbf", solver="cholesky").fit(*problem(3000)[:2])
 

@@ -8,9 +8,9 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import reference
 from kernridge import KernelRidgeCV
-from kernridge._kernels import Kernel
 from kernridge._tuning.rows import Rows
 from kernridge._tuning.scoring import Scorer
+from kernridge.kernels._settled import Kernel
 from support import assert_close, problem, some_weights
 
 GROUPS = np.random.default_rng(0).integers(0, 12, 40)

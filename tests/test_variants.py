@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import pytest
 
 from kernridge import show_config
-from kernridge._loader import VARIANT, installed_variants, usable_variants
+from kernridge._runtime.loader import VARIANT, installed_variants, usable_variants
 from support import ROOT, run_code, run_python
 
 NUMERICAL_TESTS = ["linalg", "kernels", "kernel_ridge", "awkward_inputs", "solvers"]
@@ -75,7 +75,7 @@ def test_an_older_processor_loads_its_variant(processor, variant):
         sys.modules["kernridge"] = importlib.util.module_from_spec(
             importlib.util.find_spec("kernridge")
         )
-        from kernridge._loader import core
+        from kernridge._runtime.loader import core
         print(core.__name__)
     """
     printed = run_code(code, launcher=["qemu-x86_64", "-cpu", processor], KERNRIDGE_ISA="").stdout
@@ -97,7 +97,7 @@ def test_an_older_processor_fits(processor, variant):
         kernridge.show_config()
         os.environ["KERNRIDGE_ISA"] = "avx512"
         try:
-            kernridge._loader._choose_variant()
+            kernridge._runtime.loader._choose_variant()
         except ImportError as error:
             print(error)
     """

@@ -1,15 +1,15 @@
 """Fast, exact kernel ridge regression on a CPU."""
 
 from . import exceptions
-from ._files.io import load, save
-from ._kernel_matrix import kernel_matrix
-from ._kernel_pca import KernelPCA
-from ._kernel_ridge import KernelRidge
-from ._kernel_ridge_cv import KernelRidgeCV
-from ._loader import show_config
-from ._nystroem import NystroemRidge
-from ._random_features import RandomFeatureRidge
-from ._svr import SVR
+from ._estimators.kernel_matrix import kernel_matrix
+from ._estimators.kernel_pca import KernelPCA
+from ._estimators.kernel_ridge import KernelRidge
+from ._estimators.kernel_ridge_cv import KernelRidgeCV
+from ._estimators.nystroem import NystroemRidge
+from ._estimators.random_features import RandomFeatureRidge
+from ._estimators.saving import load, save
+from ._estimators.svr import SVR
+from ._runtime.loader import show_config
 
 __version__ = "0.1.0"
 

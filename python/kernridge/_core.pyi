@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._types import Floats, Indices
+from ._runtime.types import Floats, Indices
 
 _Points: TypeAlias = Floats | tuple[Floats, NDArray[np.int64], NDArray[np.int64], int]
 

@@ -7,7 +7,7 @@
 - `ModelFileError` (`ValueError`): a file is damaged, foreign or too new.
 """
 
-from ._loader import core
+from ._runtime.loader import core
 
 __all__ = [
     "ConditioningError",

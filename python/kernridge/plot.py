@@ -9,13 +9,13 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from . import _parameters as check
-from ._kernel_ridge_cv import KernelRidgeCV
-from ._points import dense
+from ._data import parameters as check
+from ._data.points import dense
+from ._data.unusable import is_frame
+from ._data.validation import as_points, as_table, as_targets, target_table
+from ._estimators.kernel_ridge_cv import KernelRidgeCV
+from ._runtime.types import Data
 from ._tuning.surface import validation_surface
-from ._types import Data
-from ._unusable_data import is_frame
-from ._validation import as_points, as_table, as_targets, target_table
 
 __all__ = ["plot_fit", "plot_validation"]
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._memory import require_memory
+from .._runtime.memory import require_memory
 
 HEADER = "header"
 

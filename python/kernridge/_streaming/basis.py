@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import Kernel
-from .._loader import core
-from .._types import Floats, Points
+from .._runtime.loader import core
+from .._runtime.types import Floats, Points
+from ..kernels._settled import Kernel
 
 
 def pack(matrix: Floats) -> Floats:

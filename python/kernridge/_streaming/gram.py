@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._loader import core
-from .._types import Floats
+from .._runtime.loader import core
+from .._runtime.types import Floats
 
 # alpha = "auto" ranges over these multiples of the features' total variation.
 _ALPHA_RANGE = 1e-12, 1e1

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._loader import core
-from .._points import for_core
-from .._types import Floats, Indices, Points
+from .._data.points import for_core
+from .._data.source import Block, LocalSource
+from .._runtime.loader import core
+from .._runtime.types import Floats, Indices, Points
 from .basis import Basis
-from .source import Block, LocalSource
 
 FOLDS = 5
 # A sketched pass measures what the basis misses on this many rows of each block.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._points import for_core
+from .._data.points import for_core
 from .passes import Design, sketch_size
 
 # Choosing alpha iterates on about this many values at once, to this accuracy.

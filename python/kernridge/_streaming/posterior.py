@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._posterior import Covariance, Posterior, inner
-from .._types import Floats, Points
+from .._model.posterior import Covariance, Posterior, inner
+from .._runtime.types import Floats, Points
 from .basis import Basis, unpack
 from .gram import Gram
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._loader import core
-from .._memory import fits_in_memory, require_memory
-from .._solution import SolverOptions
-from .._types import Floats
+from .._data.source import Source
+from .._model.solution import SolverOptions
+from .._runtime.loader import core
+from .._runtime.memory import fits_in_memory, require_memory
+from .._runtime.types import Floats
 from .gram import Gram, best_alpha
 from .passes import FOLDS, Design, Sums, exact_pass, misfit_pass, sketch_size, sketched_pass
 from .plan import plan
-from .source import Source
 
 # With at most this many features every fold is held out in turn, and with more only the first.
 _FEW_FEATURES = 400

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from .._types import Floats
+from .._runtime.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

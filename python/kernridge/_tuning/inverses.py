@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from .._kernels import Kernel
-from .._loader import core
-from .._types import Floats
+from .._runtime.loader import core
+from .._runtime.types import Floats
+from ..kernels._settled import Kernel
 
 
 class Inverse(Protocol):

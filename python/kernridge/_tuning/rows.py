@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._points import group_means
-from .._repeats import are_replicates, near_copy_leaders
-from .._types import Data, Floats, Indices
-from .._unusable_data import is_frame
+from .._data.points import group_means
+from .._data.repeats import are_replicates, near_copy_leaders
+from .._data.unusable import is_frame
+from .._runtime.types import Data, Floats, Indices
 
 Split = tuple[Indices, Indices]
 

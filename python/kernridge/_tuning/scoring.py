@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._kernels import Kernel
-from .._lapack import decompose
-from .._loader import core
-from .._memory import row_slices
-from .._posterior import inner
-from .._types import Floats, Indices
+from .._model.posterior import inner
+from .._runtime.lapack import decompose
+from .._runtime.loader import core
+from .._runtime.memory import row_slices
+from .._runtime.types import Floats, Indices
+from ..kernels._settled import Kernel
 from .inverses import Inverse, Inverses
 from .rows import Rows, Split
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels import Kernel
-from .._loader import core
-from .._progress import track
+from .._runtime.loader import core
+from .._runtime.progress import track
+from ..kernels._settled import Kernel
 from .rows import Rows, patch_order
 from .scoring import Scorer
 from .space import Space, geometric

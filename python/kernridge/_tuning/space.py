@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel_arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
-from .._kernels import Kernel
-from .._points import column_spreads
-from .._types import Floats, Mask
+from .._data.points import column_spreads
+from .._runtime.types import Floats, Mask
+from ..kernels._arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
+from ..kernels._settled import Kernel
 
 # The length scale of a constant column, which makes the model ignore it.
 IGNORED = 1e100

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import minimize
 
-from .._kernels import Kernel
-from .._progress import report
-from .._types import Floats
+from .._runtime.progress import report
+from .._runtime.types import Floats
+from ..kernels._settled import Kernel
 from .scoring import Score, Scorer
 from .space import Space
 from .trials import Trial

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel_arguments import WIDTHS
-from .._kernels import Kernel
-from .._progress import Progress, track
-from .._threads import serial_blas
-from .._types import Floats
+from .._runtime.progress import Progress, track
+from .._runtime.threads import serial_blas
+from .._runtime.types import Floats
+from ..kernels._arguments import WIDTHS
+from ..kernels._settled import Kernel
 from .scoring import Scorer
 from .space import IGNORED
 

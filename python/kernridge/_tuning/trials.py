@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel_arguments import WIDTHS
-from .._kernels import Kernel
-from .._types import Floats
+from .._runtime.types import Floats
+from ..kernels._arguments import WIDTHS
+from ..kernels._settled import Kernel
 from .scoring import Score
 
 

@@ -1,0 +1,1 @@
+"""Users' data: its checks, its columns, and sources of rows."""

@@ -1,0 +1,105 @@
+"""Operations on checked points that are the same for dense and sparse storage."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._runtime.types import Floats, Indices, Points
+
+# Sparse points stay sparse only when they are this wide and this empty. Otherwise dense is faster.
+_NARROW_FEATURES = 64
+_DENSE_SHARE = 0.2
+
+
+def for_core(points: Points) -> Any:
+    if isinstance(points, np.ndarray):
+        return points
+    indices = np.asarray(points.indices, np.int64), np.asarray(points.indptr, np.int64)
+    return (points.data, *indices, points.shape[1])
+
+
+def dense(points: Points) -> Floats:
+    return points if isinstance(points, np.ndarray) else points.toarray(order="C")
+
+
+def best_storage(points: Points) -> Points:
+    if isinstance(points, np.ndarray):
+        return points
+    rows, features = points.shape
+    wide = features > _NARROW_FEATURES and points.nnz < _DENSE_SHARE * rows * features
+    return points if wide else dense(points)
+
+
+def stored_like(points: Points, model: Points) -> Points:
+    if isinstance(model, np.ndarray):
+        return dense(points)
+    return points if sparse.issparse(points) else sparse.csr_array(points)
+
+
+def values_per_row(table: Any) -> float:
+    return float(3 * table.nnz / table.shape[0] if sparse.issparse(table) else table.shape[1])
+
+
+def copy_groups(points: Points) -> tuple[Indices, Indices]:
+    """The first row of each set of equal rows, and the set of each row. The order of the sets does
+    not depend on that of the rows."""
+    if sparse.issparse(points):
+        points = points.copy()
+        points.eliminate_zeros()
+        spans = map(slice, points.indptr[:-1], points.indptr[1:])
+        keys = (points.indices[span].tobytes() + points.data[span].tobytes() for span in spans)
+    else:
+        keys = (row.tobytes() for row in points + 0.0)  # the sum makes -0.0 equal to 0.0
+    rows = list(keys)
+    labels = {key: label for label, key in enumerate(sorted(set(rows)))}
+    groups = np.array([labels[key] for key in rows])
+    return np.unique(groups, return_index=True)[1], groups
+
+
+def group_means(values: Floats, weights: Floats, groups: Indices) -> tuple[Floats, Floats]:
+    """The weighted mean of each group's rows, and each group's total weight."""
+    totals = np.bincount(groups, weights).astype(np.float64)
+    means = np.empty((len(totals), values.shape[1]))
+    # Starting from one member makes the mean of equal values exact.
+    means[groups] = values
+    if len(totals) < len(groups):
+        np.add.at(means, groups, (values - means[groups]) * (weights / totals[groups])[:, None])
+    return means, totals
+
+
+def column_spreads(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's weighted mean and standard deviation, which is zero if only rounding varies."""
+    share, sizes = weights / weights.sum(), np.abs(values).max(axis=0)
+    sizes[sizes == 0] = 1
+    shifted = (values - values[0]) / sizes
+    mean = share @ shifted
+    spreads = np.sqrt(share @ (shifted - mean) ** 2)
+    constant = np.abs(shifted).max(axis=0) <= 4 * np.finfo(float).eps
+    return values[0] + mean * sizes, np.where(constant, 0, spreads * sizes)
+
+
+def natural_origin(points: Points) -> Floats:
+    """A point amid the data, which sparse points can be shifted by without filling in.
+
+    A linear model with an intercept is the same about any origin, and about this one the kernel
+    keeps its digits.
+    """
+    if isinstance(points, np.ndarray):
+        return column_spreads(points, np.ones(len(points)))[0]
+    full = np.flatnonzero(np.bincount(points.indices, minlength=1) == points.shape[0])
+    origin = np.zeros(points.shape[1])
+    origin[full] = natural_origin(dense(points[:, full]))
+    return origin
+
+
+def shifted(points: Points, origin: Floats) -> Points:
+    if not origin.any():
+        return points
+    if isinstance(points, np.ndarray):
+        return points - origin
+    moved = sparse.csr_array(
+        points - sparse.csr_array(origin[None])[np.zeros(points.shape[0], int)]
+    )
+    moved.sort_indices()
+    return moved

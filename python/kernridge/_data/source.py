@@ -1,0 +1,117 @@
+"""Training rows that are read a block at a time, as often as needed."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._runtime.memory import row_slices
+from .._runtime.progress import track
+from .._runtime.types import Data, Floats, Indices, Points
+from .validation import (
+    as_points,
+    as_table,
+    as_targets,
+    as_weights,
+    is_float32,
+    require_rows,
+    take_rows,
+    target_table,
+    weight_table,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Checked rows, all with positive weight."""
+
+    X: Points
+    y: Floats
+    weights: Floats
+
+    def take(self, chosen: Any) -> "Block":
+        return Block(self.X[chosen], self.y[chosen], self.weights[chosen])
+
+
+def concatenate(blocks: list[Block]) -> Block:
+    stack = sparse.vstack if sparse.issparse(blocks[0].X) else np.vstack
+    X, y, weights = zip(*((block.X, block.y, block.weights) for block in blocks), strict=True)
+    return Block(stack(X), np.vstack(y), np.concatenate(weights))
+
+
+class Source(Protocol):
+    """Rows in this process or on a cluster."""
+
+    example: Data  # a table with the columns of X
+    flat: bool  # y is one-dimensional
+    float32: bool  # X and y both are
+    cheap_to_reread: bool
+
+    @property
+    def rows(self) -> int:
+        """How many have positive weight."""
+
+    def on_sample(self, positions: Indices, function: Callable[[Block], T]) -> T:
+        """Applies the function to the rows at these ascending positions among those counted."""
+
+    def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
+        """The sum of function(part, shared, *arguments) over parts, each a LocalSource. `shared`
+        is large, and the same from call to call."""
+
+
+class LocalSource:
+    """Arrays, which may be memory-mapped, or frames. Neither is ever copied or converted whole."""
+
+    cheap_to_reread = True
+
+    def __init__(self, X: Data, y: Data, sample_weight: Data) -> None:
+        self.example = self._X = as_table("X", X)
+        require_rows("X", self._X)
+        count, features = self._X.shape
+        self._y, self._weights = target_table(y, count), weight_table(sample_weight, count)
+        self.flat = len(self._y.shape) == 1
+        self.float32 = is_float32(self._X) and is_float32(self._y)
+        self.targets = 1 if self.flat else self._y.shape[1]
+        # Passes hold a few copies of X's block, and some twenty columns for each target.
+        self._parts = row_slices(count, 2 * features + 20 * self.targets, least=1000)
+
+    def _weights_of(self, part: slice) -> Floats:
+        return as_weights(take_rows(self._weights, part))
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(int(np.count_nonzero(self._weights_of(part))) for part in self._parts)
+
+    def _read(self, rows: Any, weights: Floats) -> Block:
+        X, y = as_points("X", take_rows(self._X, rows)), as_targets(take_rows(self._y, rows))
+        return Block(X, y, weights)
+
+    def blocks(self) -> Iterator[Block]:
+        for part in track(self._parts, "reading rows"):
+            block = self._read(part, self._weights_of(part))
+            if block.weights.any():
+                yield block if block.weights.all() else block.take(block.weights > 0)
+
+    def sample(self, positions: Indices) -> Block:
+        rows, weights, passed = [], [], 0
+        for part in self._parts:
+            own = self._weights_of(part)
+            counted = np.flatnonzero(own)
+            here = counted[
+                positions[(passed <= positions) & (positions < passed + len(counted))] - passed
+            ]
+            rows.append(part.start + here)
+            weights.append(own[here])
+            passed += len(counted)
+        return self._read(np.concatenate(rows), np.concatenate(weights))
+
+    def on_sample(self, positions: Indices, function: Callable[[Block], T]) -> T:
+        return function(self.sample(positions))
+
+    def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
+        return function(self, shared, *arguments)

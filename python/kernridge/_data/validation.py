@@ -1,0 +1,192 @@
+"""Turns users' data into the arrays that the core takes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from .._runtime.loader import core
+from .._runtime.types import Data, Floats, Points
+from .unusable import is_frame, non_finite_error, refuse_text, refuse_times_and_masks
+
+
+def is_plain(data: Data, dimensions: int = 2) -> bool:
+    """Whether this is a bare numeric array, whose checks need not cost more than a small fit."""
+    return (
+        type(data) is np.ndarray
+        and data.ndim == dimensions
+        and data.dtype.kind in "fiub"
+        and data.size > 0
+    )
+
+
+def is_lazy(data: Data) -> bool:
+    """Whether this is a Dask collection."""
+    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
+
+
+def is_float32(data: Data) -> bool:
+    if type(data) is not np.ndarray and is_frame(data):
+        return all(str(dtype).lower() == "float32" for dtype in data.dtypes)
+    dtype = getattr(data, "dtype", None)
+    return dtype.char == "f" if isinstance(dtype, np.dtype) else str(dtype).lower() == "float32"
+
+
+def as_table(name: str, data: Data) -> Data:
+    """Something with a shape that can be cut into rows. Arrays and frames are not copied."""
+    if type(data) is np.ndarray:
+        return data
+    if is_lazy(data):
+        data = data.compute()
+    if sparse.issparse(data):
+        return data.tocsr()
+    if is_frame(data) or hasattr(data, "to_frame") or isinstance(data, np.ma.MaskedArray):
+        return data
+    try:
+        return np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a table with rows of equal length. {error}") from None
+
+
+def take_rows(table: Data, rows: Any) -> Data:
+    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
+
+
+def _converted(name: str, data: Data, **options: Any) -> Any:
+    refuse_times_and_masks(name, data)
+    try:
+        return check_array(
+            data, dtype=np.float64, ensure_all_finite=False, input_name=name, **options
+        )
+    except (ValueError, TypeError) as error:
+        refuse_text(name, data)
+        raise type(error)(f"{name} cannot be used. {error}") from None
+
+
+def _finite(name: str, data: Data, array: Any, *, copy: bool = False) -> Floats:
+    copy = copy or not array.flags.aligned
+    values = array.astype(np.float64, order="C", copy=copy, subok=False)
+    if not core.all_finite(values):
+        raise non_finite_error(name, data, values)
+    return values  # type: ignore[no-any-return]
+
+
+def as_points(name: str, data: Data, *, copy: bool = False) -> Points:
+    if is_plain(data):
+        return _finite(name, data, data, copy=copy)
+    data = as_table(name, data)
+    converted = _converted(name, data, accept_sparse="csr")
+    if not sparse.issparse(converted):
+        return _finite(name, data, converted, copy=copy)
+    points = converted.copy()
+    points.check_format()
+    points.sum_duplicates()
+    points.indices, points.indptr = points.indices.astype(np.int64), points.indptr.astype(np.int64)
+    if not np.isfinite(points.data).all():
+        raise non_finite_error(name, data, points)
+    return points
+
+
+def record_features(estimator: Any, X: Data) -> None:
+    """Sets n_features_in_ and feature_names_in_, for a table that has passed its checks."""
+    if type(X) is np.ndarray:
+        estimator.n_features_in_ = X.shape[1]
+    else:
+        validate_data(estimator, X, skip_check_array=True)
+
+
+def match_features(estimator: Any, X: Data) -> Data:
+    """X as a table, once its columns are known to be those seen at fit."""
+    unnamed = "feature_names_in_" not in estimator.__dict__
+    if unnamed and is_plain(X) and X.shape[1] == estimator.n_features_in_:
+        return X
+    table = as_table("X", X)
+    require_rows("X", table)
+    validate_data(estimator, table, reset=False, skip_check_array=True)
+    return table
+
+
+def require_rows(name: str, table: Data) -> None:
+    if len(table.shape) != 2 or 0 in table.shape:
+        as_points(name, table)  # raises the fitting error
+
+
+def _require_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has {length}."
+        )
+
+
+def target_table(y: Data, rows: int) -> Data:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    table = as_table("y", y)
+    if len(table.shape) not in (1, 2):
+        raise ValueError(f"y must have one or two dimensions, but its shape is {table.shape}.")
+    _require_length("y", table.shape[0], rows)
+    return table
+
+
+def as_targets(table: Data) -> Floats:
+    """A copy with one column for each target."""
+    plain = is_plain(table, len(table.shape))
+    values = table if plain else _converted("y", table, ensure_2d=False)
+    return _finite("y", table, values.reshape(len(values), -1), copy=True)
+
+
+def weight_table(sample_weight: Data, rows: int) -> Data:
+    table = as_table("sample_weight", 1.0 if sample_weight is None else sample_weight)
+    if len(table.shape) == 0:
+        return np.broadcast_to(table, rows)
+    if len(table.shape) != 1:
+        raise ValueError(f"sample_weight must be a number or 1D, but its shape is {table.shape}.")
+    _require_length("sample_weight", table.shape[0], rows)
+    return table
+
+
+def as_weights(table: Data) -> Floats:
+    values = table if is_plain(table, 1) else _converted("sample_weight", table, ensure_2d=False)
+    weights = _finite("sample_weight", table, values[:, None], copy=True)[:, 0]
+    if weights.min() < 0:
+        raise ValueError(
+            f"Negative values in sample_weight, such as {weights.min():g}, have no meaning. "
+            "Use zero to drop a row."
+        )
+    return weights
+
+
+def require_some_weight(total: float) -> None:
+    if total == 0:
+        raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Checked copies of the arguments of `fit`."""
+
+    X: Points
+    y: Floats  # rows × targets
+    weights: Floats
+    flat: bool  # y was one-dimensional
+    float32: bool  # X and y both were
+
+
+def training_data(
+    estimator: Any, X: Data, y: Data, sample_weight: Data, *, copy: bool = True
+) -> TrainingData:
+    X = as_table("X", X)
+    points = as_points("X", X, copy=copy)
+    record_features(estimator, X)
+    rows = points.shape[0]
+    y = target_table(y, rows)
+    if sample_weight is None:
+        weights = np.ones(rows)
+    else:
+        weights = as_weights(weight_table(sample_weight, rows))
+        require_some_weight(weights.max())
+    float32 = is_float32(X) and is_float32(y)
+    return TrainingData(points, as_targets(y), weights, len(y.shape) == 1, float32)

@@ -1,0 +1,1 @@
+"""scikit-learn's contract, over the fitted model that the layers below make."""

@@ -1,0 +1,58 @@
+"""The public `kernel_matrix`."""
+
+from typing import Any
+
+from .._data.points import best_storage, dense
+from .._data.unusable import is_frame
+from .._data.validation import as_points
+from .._runtime.memory import require_memory
+from .._runtime.progress import Progress
+from .._runtime.types import Data, Floats
+from ..kernels._arguments import kernel_name, settle_kernel
+
+
+def kernel_matrix(
+    X: Data,
+    Z: Data = None,
+    kernel: Any = "linear",
+    *,
+    gamma: float | str | None = None,
+    length_scale: Any = None,
+    degree: float = 3,
+    coef0: float = 1,
+    kernel_params: dict[str, Any] | None = None,
+) -> Floats:
+    """Evaluate a kernel between every row of X and every row of Z.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n, n_features)
+        The points of the rows.
+    Z : array-like or sparse matrix of shape (m, n_features), default=None
+        The points of the columns. None means X.
+    kernel, gamma, length_scale, degree, coef0, kernel_params
+        As in `KernelRidge`. `"scale"` and `"median"` are taken from Z, so that
+        `kernel_matrix(X_test, X_train)` matches `kernel_matrix(X_train)`.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+        The kernel values, in float64.
+    """
+    name = kernel_name(kernel)
+    rows = as_points("X", X, copy=name == "precomputed")
+    cols = rows if Z is None else as_points("Z", Z)
+    expected = cols.shape[0 if name == "precomputed" else 1]
+    if rows.shape[1] != expected:
+        raise ValueError(f"X has {rows.shape[1]} columns, but Z calls for {expected}.")
+    if name != "precomputed" and is_frame(X) and is_frame(Z) and list(X.columns) != list(Z.columns):
+        raise ValueError("X and Z must have the same columns in the same order. Use Z[X.columns].")
+    cure = "Ask for a block of rows at a time."
+    require_memory(8 * rows.shape[0] * cols.shape[0], "This kernel matrix", cure)
+    cols = cols if name == "callable" else best_storage(cols)
+    settled = settle_kernel(cols, None, kernel, gamma, length_scale, degree, coef0, kernel_params)
+    if name == "precomputed":
+        return dense(rows)
+    settled.check_domain("X", rows)
+    with Progress():
+        return settled.matrix(cols if Z is None else rows, cols)

@@ -1,0 +1,249 @@
+"""Kernel principal component analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from .._data import parameters as check
+from .._data.points import dense
+from .._data.validation import as_points, as_table, is_float32, record_features
+from .._runtime.memory import require_memory
+from .._runtime.types import Data, Floats, Points
+from .._spectral.components import EigenOptions, find_components
+from ..kernels._arguments import WIDTHS, kernel_name, kernel_of, training_points
+from .base import KernelEstimator
+from .kernel_ridge import KernelRidge
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):  # type: ignore[misc]
+    """Kernel PCA, with scikit-learn's results. A few components need no n × n matrix.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        How many to keep. None keeps all whose eigenvalue is not zero.
+    kernel, gamma, length_scale, degree, coef0, kernel_params
+        As in `KernelRidge`.
+    alpha : float, default=1
+        The alpha of the `KernelRidge` that `inverse_transform` uses.
+    fit_inverse_transform : bool, default=False
+        Whether to learn the map back from components to rows.
+    eigen_solver : {"auto", "dense", "krylov"}, default="auto"
+        "auto" is "krylov" for few components. scikit-learn's "arpack" and "randomized" are
+        accepted, and mean "krylov".
+    tol : float, default=0
+        The largest relative residual of an eigenpair from "krylov". Zero means 1e-10.
+    max_iter : int, default=None
+        The most steps of "krylov"; None is 300. If they do not suffice, "dense" takes over where
+        memory allows, and otherwise `fit` raises an error.
+    remove_zero_eig : bool, default=False
+        Whether to drop components whose eigenvalue is zero.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the start of "krylov". None is a fixed seed, so results always repeat.
+    memory_limit, verbose
+        As in `KernelRidge`.
+
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components,)
+        Of the centred kernel matrix, descending.
+    eigenvectors_ : ndarray of shape (n_samples, n_components)
+        Each has its largest entry positive.
+    gamma_ : float
+        The gamma that was used.
+    X_transformed_fit_, dual_coef_ : ndarray
+        The points and coefficients of the inverse map, with `fit_inverse_transform`.
+    X_fit_, n_features_in_, feature_names_in_
+        As in `KernelRidge`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        length_scale: Any = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        memory_limit: float | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.length_scale = length_scale
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.memory_limit = memory_limit
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        """Find the components. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their kernel matrix if it is precomputed.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        KernelPCA
+            This estimator.
+        """
+        with self._fitting():
+            options, precomputed = self._options(), kernel_name(self.kernel) == "precomputed"
+            invertible = check.flag("fit_inverse_transform", self.fit_inverse_transform)
+            if invertible and precomputed:
+                raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
+            X = as_table("X", X)
+            points = training_points(self.kernel, as_points("X", X, copy=not precomputed))
+            record_features(self, X)
+            count, drop_zeros = points.shape[0], check.flag("remove_zero_eig", self.remove_zero_eig)
+            if self.n_components is not None:
+                count = min(count, check.whole("n_components", self.n_components, 1))
+            kernel = kernel_of(self, points, None, self.gamma)
+            found = find_components(
+                kernel, points, count, drop_zeros or self.n_components is None, options
+            )
+            self.eigenvalues_, self.eigenvectors_ = found.values, found.vectors
+            self._kernel, self._expansion, self.gamma_ = kernel, found.projection, kernel.gamma
+            self._inverse = self._fit_inverse(points) if invertible else None
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
+        """Fit, and return the components of the training rows.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            In float32 if X is.
+        """
+        return self.fit(X)._training_scores().astype(np.float32 if is_float32(X) else np.float64)
+
+    def transform(self, X: Data) -> Any:
+        """Project rows onto the components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows, or their kernel with the training rows if it is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_components)
+            In float32 if X is.
+        """
+        table = self._query_table(X)
+        dtype = np.float32 if is_float32(table) else np.float64
+        return self._map_rows(table, self._values, self._n_features_out, dtype=dtype)
+
+    def inverse_transform(self, X: Data) -> Any:
+        """Map components back to approximate rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_components)
+            As `transform` returns.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            The pre-images.
+        """
+        inverse, scores = self._inverse_map(), as_points("X", X)
+        if scores.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but there are {self._n_features_out} components."
+            )
+        return inverse.predict(scores)
+
+    @property
+    def X_fit_(self) -> Points:
+        self._require_fitted()
+        return self._expansion.points
+
+    @property
+    def X_transformed_fit_(self) -> Points:
+        return self._inverse_map().X_fit_
+
+    @property
+    def dual_coef_(self) -> Floats:
+        return self._inverse_map().dual_coef_
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _options(self) -> EigenOptions:
+        check.number("alpha", self.alpha, 0)
+        solvers = "auto", "dense", "krylov", "arpack", "randomized"
+        return EigenOptions(
+            check.choice("eigen_solver", self.eigen_solver, solvers),
+            min(check.number("tol", self.tol, 0) or 1e-10, 0.5),
+            300 if self.max_iter is None else check.whole("max_iter", self.max_iter, 1),
+            check.generator(0 if self.random_state is None else self.random_state),
+            check.memory_limit(self.memory_limit),
+        )
+
+    def _training_scores(self) -> Floats:
+        return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+
+    def _fit_inverse(self, points: Points) -> KernelRidge:
+        kernel = self._kernel
+        if kernel.name in ("chi2", "additive_chi2"):
+            raise ValueError(
+                f"fit_inverse_transform applies the kernel to the components, which have both "
+                f"signs, and the {kernel.name} kernel takes no negative values. Use another."
+            )
+        require_memory(
+            24 * np.prod(points.shape, dtype=float), "fit_inverse_transform", "Turn it off."
+        )
+        gamma = kernel.gamma
+        if kernel.scales is not None:  # components are not features, so they share the mean scale
+            gamma = WIDTHS[kernel.name].gamma(float(np.exp(-np.log(kernel.scales).mean())))
+        return KernelRidge(
+            self.alpha,
+            kernel=self.kernel,
+            gamma=gamma,
+            degree=self.degree,
+            coef0=self.coef0,
+            kernel_params=self.kernel_params,
+            memory_limit=self.memory_limit,
+        ).fit(self._training_scores(), dense(points))
+
+    def _inverse_map(self) -> KernelRidge:
+        self._require_fitted()
+        if self._inverse is None:
+            raise NotFittedError("There is no inverse map. Fit with fit_inverse_transform=True.")
+        return self._inverse

@@ -1,0 +1,155 @@
+"""The exact estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from .._data import parameters as check
+from .._data.validation import training_data
+from .._exact.posterior import ExactPosterior, estimate_amplitude
+from .._exact.routing import solve_exact
+from .._model.expansion import Expansion
+from .._model.solution import SolverOptions
+from .._runtime.types import Data, Points
+from ..kernels._arguments import kernel_name, kernel_of, training_points
+from .bayesian import BayesianRegressor
+
+
+class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+    """Exact kernel ridge regression: solve (K + αI)c = y, and predict Σ cᵢ k(xᵢ, x).
+
+    It takes the arguments of scikit-learn's `KernelRidge`, with the same defaults.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1
+        The α above, never multiplied by the number of rows. Zero interpolates, or gives the
+        minimum-norm least-squares fit where K is singular.
+    kernel : str or callable, default="linear"
+        "rbf", "laplacian", "matern12", "matern32", "matern52", "rational_quadratic", "linear",
+        "poly", "sigmoid", "cosine", "chi2", "additive_chi2" or "precomputed"; a function of two
+        rows; or a kernel object from `sklearn.gaussian_process`.
+    gamma : float, "scale" or "median", default=None
+        The kernel's coefficient. None is 1 / n_features, "scale" is 1 / (n_features × X.var()),
+        and "median" makes the length scale the median distance between rows.
+    length_scale : float or array-like of shape (n_features,), default=None
+        The width of a distance kernel in the units of X, given in place of `gamma`.
+    degree : float, default=3
+        The degree of "poly".
+    coef0 : float, default=1
+        The constant term of "poly" and "sigmoid".
+    kernel_params : dict, default=None
+        Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
+    fit_intercept : bool, default=False
+        Whether to add a constant that is not penalised.
+    solver : {"auto", "cholesky", "mixed", "cg"}, default="auto"
+        How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
+    tol : float, default=1e-10
+        Iteration stops when the relative residual is below `tol` and predictions are within
+        100 × `tol` × std(y) of the exact ones, or when rounding allows no better.
+    max_iter : int, default=None
+        The most steps of an iterative solver; None is 1,000. If they do not suffice, a direct
+        solver takes over where memory allows, and otherwise `fit` raises an error.
+    memory_limit : float, default=None
+        The most working memory, in bytes. It never exceeds 85% of what is available.
+    verbose : bool, default=None
+        Whether to show a progress bar. None shows one for long work in a terminal or notebook.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
+        The coefficients c.
+    intercept_ : float or ndarray of shape (n_targets,)
+        Zero without `fit_intercept`.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The weights Xᵀc, for the linear kernel only.
+    amplitude_ : float or ndarray of shape (n_targets,)
+        The prior variance that multiplies the kernel. The noise variance is alpha times it.
+    X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
+        A float64 copy of the training rows. It has no columns for a precomputed kernel.
+    solver_ : str
+        What gave the answer: "cholesky", "mixed" or "cg"; "lu" for an indefinite matrix; "eigh"
+        for a singular one; "qr" for an ill-conditioned linear kernel.
+    n_iter_ : int
+        The steps taken. A direct solve counts as one.
+    residual_ : float
+        The true relative residual of the system, in float64; the largest among the targets.
+    n_features_in_ : int
+        The number of columns seen at fit.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = 1,
+        *,
+        kernel: Any = "linear",
+        gamma: float | str | None = None,
+        length_scale: Any = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-10,
+        max_iter: int | None = None,
+        memory_limit: float | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.kernel = kernel
+        self.gamma = gamma
+        self.length_scale = length_scale
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.memory_limit = memory_limit
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their kernel matrix if it is precomputed.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            A weight of 2 counts a row twice, and zero drops it.
+
+        Returns
+        -------
+        KernelRidge
+            This estimator.
+        """
+        with self._fitting():
+            options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "cg"))
+            alphas = check.numbers("alpha", self.alpha)
+            precomputed = kernel_name(self.kernel) == "precomputed"
+            data = training_data(self, X, y, sample_weight, copy=not precomputed)
+            alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target")
+            points = training_points(self.kernel, data.X)
+            kernel = kernel_of(self, points, data.weights, self.gamma)
+            found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
+            if precomputed:
+                points = np.empty((len(points), 0))
+            self._expansion = Expansion(points, found.dual, found.intercept, found.primal)
+            amplitude = estimate_amplitude(data.y, data.weights, found, options.fit_intercept)
+            self._posterior = ExactPosterior(
+                alphas, amplitude, kernel, points, data.weights, options
+            )
+            self._kernel, self._flat, self._float32 = kernel, data.flat, data.float32
+            self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
+        return self
+
+    @property
+    def X_fit_(self) -> Points:
+        self._require_fitted()
+        return self._expansion.points

@@ -1,0 +1,118 @@
+"""Ridge regression on random Fourier features."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data import parameters as check
+from .._data.points import best_storage, dense
+from .._data.source import Block
+from .._runtime.memory import require_memory
+from .._runtime.types import Floats
+from .._streaming.basis import Basis
+from ..kernels._arguments import MEDIAN_ROWS, WIDTHS, settle_kernel
+from ..kernels._settled import Kernel
+from .streaming import StreamingRegressor
+
+# Twice each Matérn kernel's smoothness: the degrees of freedom of its spectrum, a Student's t.
+_MATERN_FREEDOM = {"matern12": 1, "matern32": 3, "matern52": 5}
+_KERNELS = ("rbf", "laplacian", *_MATERN_FREEDOM, "rational_quadratic")
+
+
+def _frequencies(kernel: Kernel, count: int, features: int, rng: np.random.Generator) -> Floats:
+    """Draws from the kernel's Fourier transform, in radians for each unit of x."""
+    if kernel.name == "laplacian":
+        draws = rng.standard_cauchy((count, features))
+    else:
+        draws = rng.standard_normal((count, features))
+    if freedom := _MATERN_FREEDOM.get(kernel.name):
+        draws /= np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
+    if kernel.name == "rational_quadratic":
+        draws *= np.sqrt(rng.gamma(kernel.shape, 1 / kernel.shape, (count, 1)))
+    rate = 1 / WIDTHS[kernel.name].length_scale(kernel.gamma) if kernel.gamma else 0.0
+    return draws * rate * (1 if kernel.scales is None else kernel.scales)
+
+
+class RandomFeatureRidge(StreamingRegressor):
+    """Ridge regression on random sines and cosines whose inner product estimates the kernel.
+
+    The kernel's error falls as 1/√n_components. Neither fitting nor the model needs memory that
+    grows with the rows.
+
+    Parameters
+    ----------
+    alpha : float, array-like of shape (n_targets,) or "auto", default="auto"
+        As in `KernelRidge`. "auto" chooses one value on held-out rows.
+    n_components : int, default=1000
+        The number of features: a sine and a cosine for each random frequency.
+    kernel : str, default="rbf"
+        The kernel to estimate: any that has a length scale.
+    gamma, length_scale, kernel_params, fit_intercept, solver, tol, max_iter, memory_limit, verbose
+        As in `NystroemRidge`.
+    random_state : int, RandomState or Generator, default=None
+        Makes the features repeatable.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (n_components,) or (n_components, n_targets)
+        The weight of each feature.
+    alpha_, solver_, intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
+        As in `NystroemRidge`.
+    """
+
+    def __init__(
+        self,
+        alpha: Any = "auto",
+        *,
+        n_components: int = 1000,
+        kernel: str = "rbf",
+        gamma: float | str | None = "median",
+        length_scale: Any = None,
+        kernel_params: dict[str, Any] | None = None,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        memory_limit: float | None = None,
+        random_state: Any = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.length_scale = length_scale
+        self.kernel_params = kernel_params
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.memory_limit = memory_limit
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _sample_size(self) -> int:
+        check.whole("n_components", self.n_components, 1)
+        check.choice("kernel", self.kernel, _KERNELS)
+        return MEDIAN_ROWS
+
+    def _basis(self, sample: Block, seed: int) -> Basis:
+        count, X = self.n_components, best_storage(sample.X)
+        features = X.shape[1]
+        needed = 8 * count * (3 * features + count)
+        require_memory(needed, f"A model with {count} features", "Use fewer.", self.memory_limit)
+        kernel = settle_kernel(
+            X,
+            sample.weights,
+            self.kernel,
+            self._gamma(),
+            self.length_scale,
+            kernel_params=self.kernel_params,
+        )
+        rng, pairs = np.random.default_rng(seed), (count + 1) // 2
+        turns = _frequencies(kernel, pairs, features, rng) / (2 * np.pi)
+        # A quarter turn apart, a pair spans the same functions wherever the origin is.
+        phases = rng.random((pairs, 1)) + np.array([0, 0.25])
+        waves = np.column_stack([turns.repeat(2, axis=0), phases.ravel()])[:count]
+        origin = np.median(dense(X[:25]), axis=0)
+        return Basis(Kernel("fourier", gamma=np.sqrt(2 / count), origin=origin), waves, None)

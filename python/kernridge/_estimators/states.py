@@ -1,0 +1,166 @@
+"""What a model file holds for each estimator. docs/model-files.md describes it."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.source import Block
+from .._files.fields import Array, Either, Field, Plain, Points, Reading, Record
+from .._files.records import (
+    BASIS,
+    CALIBRATION,
+    COUNT,
+    EXACT_POSTERIOR,
+    EXPANSION,
+    FEATURE_POSTERIOR,
+    FINITE,
+    FLAG,
+    KERNEL,
+    NUMBER,
+    PER_TARGET,
+    TEXT,
+    TUNING_ROWS,
+)
+from .._files.values import Encoder, decode
+from .._streaming.passes import Design
+from .kernel_pca import KernelPCA
+from .kernel_ridge import KernelRidge
+from .kernel_ridge_cv import KernelRidgeCV
+from .nystroem import NystroemRidge
+from .random_features import RandomFeatureRidge
+from .svr import SVR
+
+
+class Model(Field):
+    """An estimator of any class in STATES, with its arguments and its fitted state."""
+
+    def __init__(self, only: type | None = None, *, own_sizes: bool = False) -> None:
+        self._only, self._own_sizes = only, own_sizes
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        arguments = {}
+        for name, argument in value.get_params(deep=False).items():
+            try:
+                arguments[name] = encoder.encode(argument)
+            except TypeError as error:
+                raise TypeError(
+                    f"The argument {name} cannot be saved: {error}. The fitted model no longer "
+                    f"needs it, so call set_params({name}=None) and save again."
+                ) from None
+        return {
+            "estimator": type(value).__name__,
+            "arguments": arguments,
+            "n_features": int(value.n_features_in_),
+            "feature_names": encoder.encode(getattr(value, "feature_names_in_", None)),
+            "output": getattr(value, "_sklearn_output_config", {}).get("transform"),
+            "state": _state(type(value)).write(value, encoder),
+        }
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        kind = {cls.__name__: cls for cls in STATES if self._only in (None, cls)}[
+            stored["estimator"]
+        ]
+        reading = Reading(reading.archive) if self._own_sizes else reading
+        model = kind(**decode({"dict": stored["arguments"]}, reading.archive))
+        model.n_features_in_ = COUNT.read(stored["n_features"], reading, f"{where}.n_features")
+        reading.agree(where, "features", model.n_features_in_)
+        if stored["feature_names"] is not None:
+            names = Array("features", kind="O")
+            model.feature_names_in_ = names.read(
+                stored["feature_names"], reading, f"{where}.feature_names"
+            )
+        if stored["output"] is not None:
+            model.set_output(transform=stored["output"])
+        vars(model).update(_state(kind).read(stored["state"], reading, where))
+        if getattr(model, "_flat", False):
+            reading.agree(f"{where}.flat", "targets", 1)
+        if kind is SVR:
+            _check_support(model, reading)
+        return model
+
+
+def _check_support(model: SVR, reading: Reading) -> None:
+    if model._kernel.name != "precomputed":
+        reading.agree("the support", "points", len(model.support_))
+    elif not np.isin(model.support_, np.arange(model.n_features_in_)).all():
+        raise ValueError("its support lies outside its training rows")
+
+
+_FUNCTION: dict[str, Field] = {"kernel": KERNEL, "expansion": EXPANSION}
+_REGRESSOR = _FUNCTION | {"flat": FLAG, "float32": FLAG}
+_SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
+_STREAMING = (
+    _REGRESSOR
+    | _SOLVED
+    | {
+        "design": Record(
+            Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
+        ),
+        "early_rows": Either(
+            Record(
+                Block,
+                {
+                    "X": Points("early rows", "features"),
+                    "y": Array("early rows", "targets"),
+                    "weights": Array("early rows"),
+                },
+            )
+        ),
+        "posterior": FEATURE_POSTERIOR,
+        "alpha_": Either(PER_TARGET, float),
+    }
+)
+
+STATES: dict[type, dict[str, Field]] = {
+    KernelRidge: _REGRESSOR | _SOLVED | {"posterior": EXACT_POSTERIOR, "residual_": NUMBER},
+    KernelRidgeCV: _REGRESSOR
+    | {
+        "posterior": EXACT_POSTERIOR,
+        "calibration": CALIBRATION,
+        "tuning_rows": TUNING_ROWS,
+        "y_units": PER_TARGET,
+        "best_estimator_": Model(KernelRidge),
+        "kernel_": TEXT,
+        "alpha_": Either(PER_TARGET, float),
+        "length_scale_": Either(Array("features"), float | None),
+        "gamma_": Plain(float | None),
+        "degree_": FINITE,
+        "best_score_": NUMBER,
+        "cv_results_": Plain(dict),
+        "loo_predictions_": Plain(np.ndarray | None),
+    },
+    NystroemRidge: _STREAMING,
+    RandomFeatureRidge: _STREAMING,
+    KernelPCA: _FUNCTION
+    | {
+        "eigenvalues_": PER_TARGET,
+        "eigenvectors_": Array("points", "targets"),
+        "gamma_": FINITE,
+        "inverse": Either(Model(KernelRidge, own_sizes=True)),
+    },
+    SVR: _REGRESSOR
+    | {
+        "support_": Array("support vectors", kind="i"),
+        "n_support_": Array("classes", kind="i"),
+        "n_iter_": COUNT,
+        "fit_status_": COUNT,
+    },
+}
+
+_ATTRIBUTES = {
+    "calibration": "_calibration",
+    "design": "_design",
+    "early_rows": "_early_rows",
+    "expansion": "_expansion",
+    "flat": "_flat",
+    "float32": "_float32",
+    "inverse": "_inverse",
+    "kernel": "_kernel",
+    "posterior": "_posterior",
+    "tuning_rows": "_tuning_rows",
+    "y_units": "_y_units",
+}
+
+
+def _state(estimator: type) -> Record:
+    return Record(dict, STATES[estimator], attributes=_ATTRIBUTES)

@@ -1,0 +1,208 @@
+"""What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from .._data import parameters as check
+from .._data.points import column_spreads, stored_like
+from .._data.repeats import are_replicates
+from .._data.source import Block, LocalSource, Source, concatenate
+from .._data.validation import is_lazy, match_features, record_features, require_some_weight
+from .._model.expansion import Expansion
+from .._model.solution import SolverOptions
+from .._runtime.threads import serial_blas
+from .._runtime.types import Data, Floats
+from .._streaming.basis import Basis, pack, unpack
+from .._streaming.passes import Design, Sums
+from .._streaming.posterior import FeaturePosterior
+from .._streaming.solve import Fit, exact_sums, solve, solve_sums
+from ..kernels._arguments import WIDTHS, kernel_name
+from .bayesian import BayesianRegressor
+
+# Fewer rows than this say too little about the width.
+_ROWS_FOR_A_WIDTH = 50
+
+
+def _source(X: Data, y: Data, sample_weight: Data) -> Source:
+    if not is_lazy(X):
+        return LocalSource(X, y, sample_weight)
+    from .._dask.collections import DaskSource
+
+    return DaskSource(X, y, sample_weight)
+
+
+def _after(early: Block | None, later: Block) -> Block:
+    if early is None:
+        return later
+    if later.y.shape[1] != early.y.shape[1]:
+        raise ValueError(f"y has {later.y.shape[1]} targets, but it had {early.y.shape[1]}.")
+    return concatenate([early, replace(later, X=stored_like(later.X, early.X))])
+
+
+class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+    _posterior: FeaturePosterior
+    _early_rows: Block | None  # all rows so far, while they are too few to settle the basis
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The training rows. A memory-mapped array may be larger than memory.
+        y : array-like or Dask collection of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : float, array-like or Dask collection, default=None
+            A weight of 2 counts a row twice, and zero drops it.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        with self._fitting(), serial_blas():
+            options, source = self._solver_options(), _source(X, y, sample_weight)
+            self._describe(source)
+            design, self._early_rows = self._new_design(source, None), None
+            found = solve(source, design, self._alphas(design), options)
+            # Only partial_fit goes on choosing alpha, so the folds need not be kept apart.
+            sums = Sums([found.sums.total()], found.sums.rows, found.sums.leftover)
+            self._finish(design, found, sums, options.fit_intercept)
+        return self
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add a batch of rows, and solve for all rows so far.
+
+        The width and the centres are settled once there are enough rows for them: 50, and
+        `n_centers`. Until then the rows are kept. After `fit`, this goes on with the alpha that
+        was chosen, and needs `solver_` to be "direct".
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        first = not self.__sklearn_is_fitted__()
+        with self._fitting(afresh=first), serial_blas():
+            options, source = self._solver_options(), _source(X, y, sample_weight)
+            if first:
+                self._describe(source)
+            else:
+                match_features(self, source.example)
+            early = None if first else self._early_rows
+            settled = not first and early is None
+            design = self._design if settled else self._new_design(source, early)
+            alphas = self._alphas(design)
+            if settled:
+                sums = self._sums_so_far()
+                sums += exact_sums(source, design, alphas, options, len(sums.grams))
+                if alphas is None and len(sums.grams) == 1:
+                    alphas = self._posterior.alphas
+            else:
+                sums, self._early_rows = exact_sums(source, design, alphas, options), None
+                if early is not None:
+                    sums += exact_sums(
+                        LocalSource(early.X, early.y, early.weights), design, alphas, options
+                    )
+                if sums.rows < self._rows_to_settle():
+                    self._early_rows = source.on_sample(
+                        np.arange(source.rows), partial(_after, early)
+                    )
+            found = solve_sums(sums, len(design.basis), alphas, options.fit_intercept)
+            self._finish(design, found, sums, options.fit_intercept)
+        return self
+
+    def _sample_size(self) -> int:
+        """How many rows `_basis` should be shown."""
+        raise NotImplementedError
+
+    def _basis(self, sample: Block, seed: int) -> Basis:
+        raise NotImplementedError
+
+    def _gamma(self) -> Any:
+        """The default, "median", gives way to a length scale or to a kernel that has none."""
+        is_default = isinstance(self.gamma, str) and self.gamma == "median"
+        has_no_use = self.length_scale is not None or kernel_name(self.kernel) not in WIDTHS
+        return None if is_default and has_no_use else self.gamma
+
+    def _solver_options(self) -> SolverOptions:
+        return SolverOptions.of(self, ("auto", "direct", "cg"))
+
+    def _alphas(self, design: Design) -> Floats | None:
+        if isinstance(self.alpha, str):
+            check.choice("alpha, unless it is a number,", self.alpha, ["auto"])
+            return None
+        return check.one_or_each(
+            "alpha", check.numbers("alpha", self.alpha), len(design.level), "target"
+        )
+
+    def _rows_to_settle(self) -> int:
+        return _ROWS_FOR_A_WIDTH if isinstance(self._gamma(), str) else 0
+
+    def _describe(self, source: Source) -> None:
+        record_features(self, source.example)
+        self._flat, self._float32 = source.flat, source.float32
+
+    def _new_design(self, source: Source, early: Block | None) -> Design:
+        require_some_weight(source.rows)
+        rng = check.generator(self.random_state)
+        seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
+        positions = np.sort(
+            rng.choice(source.rows, min(source.rows, self._sample_size()), replace=False)
+        )
+        # An unfitted copy travels light.
+        recipe = type(self)(**self.get_params(deep=False))
+        return source.on_sample(positions, partial(recipe._design_on, early=early, seed=seed))
+
+    def _design_on(self, sample: Block, early: Block | None, seed: int) -> Design:
+        sample = _after(early, sample)
+        level, spread = column_spreads(sample.y, sample.weights)
+        size = np.where(spread > 0, spread, np.abs(level))
+        unit = np.ldexp(1.0, np.frexp(size)[1])
+        return Design(
+            self._basis(sample, seed),
+            level * self.fit_intercept,
+            unit,
+            are_replicates(sample.X, sample.y),
+        )
+
+    def _sums_so_far(self) -> Sums:
+        if self.solver_ != "direct":
+            raise ValueError(
+                "partial_fit cannot go on from a fit by conjugate gradients, which keeps no exact "
+                "sums. Fit with solver='direct', or use partial_fit from the first batch."
+            )
+        kept = self._posterior
+        return Sums([unpack(triangle) for triangle in kept.triangles], kept.rows, kept.leftover)
+
+    def _finish(self, design: Design, found: Fit, sums: Sums, fit_intercept: bool) -> None:
+        if not fit_intercept and design.level.any():
+            raise ValueError("fit_intercept cannot change between batches. Call fit to start anew.")
+        basis = copy.copy(design.basis)  # which leaves its compiled factor behind
+        dual = design.basis.coefficients(found.beta[:-1]) * design.unit
+        primal = np.asarray(basis.points.T @ dual) if basis.kernel.name == "linear" else None
+        intercept = found.beta[-1] * design.unit + design.level
+        self._expansion = Expansion(basis.points, dual, intercept, primal)
+        self._design, self._kernel = replace(design, basis=basis), basis.kernel
+        # With alpha = 0 the prior is flat, which the least positive alpha stands for.
+        alphas = np.maximum(found.alphas, 1e-100)
+        with np.errstate(over="ignore"):
+            amplitude = (
+                found.objective * design.unit**2 / max(1, sums.rows - fit_intercept) / alphas
+            )
+        triangles = [pack(gram) for gram in sums.grams]
+        self._posterior = FeaturePosterior(
+            alphas, amplitude, basis, triangles, sums.rows, sums.leftover, fit_intercept
+        )
+        self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])
+        self.solver_, self.n_iter_ = found.solver, found.steps

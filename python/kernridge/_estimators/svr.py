@@ -1,0 +1,247 @@
+"""Support vector regression."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import column_or_1d
+
+from .._data import parameters as check
+from .._data.points import copy_groups, dense, for_core, natural_origin, shifted
+from .._data.validation import training_data
+from .._model.expansion import Expansion
+from .._runtime.loader import core
+from .._runtime.memory import working_limit
+from .._runtime.types import Data, Floats, Indices, Points
+from ..kernels._arguments import kernel_name, kernel_of, training_points
+from ..kernels._settled import Kernel
+from .regressor import KernelRegressor
+
+
+def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Indices]:
+    """Rows equal in X and y are one row with a larger bound. Merged and in a fixed order, they
+    give a model that depends on neither their order nor how often each is written."""
+    join = sparse.hstack if sparse.issparse(X) else np.hstack
+    both: Points = join([X[counted], y[counted, None]])
+    firsts, groups = copy_groups(both.tocsr() if sparse.issparse(both) else both)
+    return counted[firsts], groups
+
+
+def _takes_blocks(kernel: Kernel, points: Points) -> bool:
+    """scikit-learn's SVR calls a function on two blocks, and its other estimators on two rows.
+    Both kinds are taken, and told apart by whether two blocks give their kernel matrix."""
+    if kernel.function is None:
+        return False
+    count = 4 if points.shape[1] == 3 else 3  # so that a @ b cannot pass by luck
+    left, right = (dense(points[np.zeros(rows, int)]) for rows in (2, count))
+    try:
+        return bool(
+            np.shape(kernel.function(left, right, **(kernel.arguments or {}))) == (2, count)
+        )
+    except (ValueError, TypeError, IndexError):
+        return False
+
+
+class SVR(KernelRegressor):
+    """Epsilon-insensitive support vector regression, with scikit-learn's arguments and defaults.
+
+    Rows that are fitted to within `epsilon` drop out of the model, which makes prediction cheap.
+
+    Parameters
+    ----------
+    kernel : str or callable, default="rbf"
+        As in `KernelRidge`. A function may also take two blocks of rows and return their matrix.
+    gamma : float, "scale", "median" or "auto", default="scale"
+        As in `KernelRidge`; "auto" is 1 / n_features. The default gives way to `length_scale`.
+    length_scale, degree, kernel_params
+        As in `KernelRidge`.
+    coef0 : float, default=0
+        The constant term of "poly" and "sigmoid".
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, in the units of y.
+    C : float, default=1
+        The cost of each unit of error beyond `epsilon`. Larger fits more closely.
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing.
+    shrinking : bool, default=True
+        Whether to set aside rows that seem settled. All are checked at the end.
+    cache_size : float, default=200
+        The most memory for kernel rows, in MB.
+    verbose : bool, default=None
+        Whether to show a progress bar. None shows one for long work in a terminal or notebook.
+    max_iter : int, default=-1
+        The most steps, or -1 for no limit. Stopping there gives a `ConvergenceWarning`.
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_support,)
+        The rows of X that are support vectors.
+    support_vectors_ : ndarray or sparse matrix of shape (n_support, n_features)
+        Those rows. It has no columns for a precomputed kernel.
+    dual_coef_ : ndarray of shape (1, n_support)
+        Their coefficients.
+    intercept_ : ndarray of shape (1,)
+        The constant term.
+    coef_ : ndarray of shape (1, n_features)
+        The weight of each feature, for the linear kernel only.
+    n_support_ : ndarray of shape (1,)
+        The number of support vectors.
+    n_iter_ : int
+        The steps taken.
+    fit_status_ : int
+        0, or 1 if `max_iter` stopped the fit.
+    n_features_in_, feature_names_in_
+        As in `KernelRidge`.
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: float = 3,
+        gamma: float | str | None = "scale",
+        length_scale: Any = None,
+        coef0: float = 0.0,
+        kernel_params: dict[str, Any] | None = None,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool | None = None,
+        max_iter: int = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.length_scale = length_scale
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model. If this fails, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their kernel matrix if it is precomputed.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : float or array-like of shape (n_samples,), default=None
+            Multiplies `C` for each row. A weight of 2 counts a row twice, and zero drops it.
+
+        Returns
+        -------
+        SVR
+            This estimator.
+        """
+        with self._fitting():
+            precomputed = kernel_name(self.kernel) == "precomputed"
+            data = training_data(self, X, y, sample_weight, copy=False)
+            target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
+            points, counted = training_points(self.kernel, data.X), np.flatnonzero(data.weights)
+            if precomputed:
+                rows, groups = counted, np.arange(len(counted))
+                distinct = points if len(rows) == len(points) else points[np.ix_(rows, rows)]
+            else:
+                rows, groups = _distinct_rows(points, target, counted)
+                distinct = points[rows]
+            totals = np.bincount(groups, data.weights[counted]).astype(np.float64)
+            kernel = self._settle_kernel(distinct, totals)
+            merged, intercept, primal = self._solve(kernel, distinct, target[rows], totals)
+
+            dual = np.zeros((len(target), 1))
+            dual[counted, 0] = merged[groups] * (data.weights[counted] / totals[groups])
+            self.support_ = np.flatnonzero(dual).astype(np.int32)
+            self.n_support_ = np.array([len(self.support_)], np.int32)
+            # A precomputed kernel comes with a column for every training row.
+            kept = slice(None) if precomputed else self.support_
+            points = np.empty((len(dual), 0)) if precomputed else points[kept]
+            self._expansion = Expansion(points, dual[kept], np.array([intercept]), primal)
+            self._kernel, self._flat, self._float32 = kernel, True, False
+        return self
+
+    def predict(self, X: Data) -> Any:
+        """Predict from the support vectors.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_rows, n_features)
+            The rows, or their kernel with all training rows if it is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions, in float64.
+        """
+        return self._predict(X)
+
+    def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
+        rule = self.gamma if isinstance(self.gamma, str) else None
+        unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
+        kernel = kernel_of(self, points, weights, None if unused else self.gamma)
+        return replace(kernel, on_blocks=True) if _takes_blocks(kernel, points) else kernel
+
+    def _solve(
+        self, kernel: Kernel, X: Points, y: Floats, weights: Floats
+    ) -> tuple[Floats, float, Floats | None]:
+        """The coefficients, the intercept and, for the linear kernel, the features' weights."""
+        tol = check.positive("tol", self.tol)
+        cache = min(check.positive("cache_size", self.cache_size) * 2**20, 8 * len(y) ** 2)
+        # The coefficients sum to zero, so a shift changes only the linear kernel's intercept.
+        origin = natural_origin(X) if kernel.name == "linear" else np.zeros(0)
+        X = shifted(X, origin)
+        native, matrix = kernel.for_solver(X, None)
+        dual, intercept, self.n_iter_, violation = core.solve_smo(
+            native.native,
+            for_core(matrix),
+            y,
+            check.positive("C", self.C) * weights,
+            check.number("epsilon", self.epsilon, 0),
+            tol,
+            check.whole("max_iter", self.max_iter, -1),
+            check.flag("shrinking", self.shrinking),
+            min(cache, working_limit(None, cache)),
+        )
+        self.fit_status_ = int(violation > tol)
+        if self.fit_status_:
+            warnings.warn(
+                f"SVR stopped at max_iter={self.max_iter}, with optimality violated by "
+                f"{violation:.2g} where tol is {tol:g}. Raise max_iter, or standardise X.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if kernel.name != "linear":
+            return dual, intercept, None
+        primal = X.T @ dual
+        return dual, intercept - origin @ primal, primal[:, None]
+
+    def _supported(self, values: Any) -> Any:
+        return values[self.support_] if self._kernel.name == "precomputed" else values
+
+    @property
+    def support_vectors_(self) -> Points:
+        self._require_fitted()
+        return self._supported(self._expansion.points)
+
+    @property
+    def dual_coef_(self) -> Floats:
+        return self._supported(super().dual_coef_)[None]  # type: ignore[no-any-return]
+
+    @property
+    def intercept_(self) -> Floats:
+        return np.array([super().intercept_])
+
+    @property
+    def coef_(self) -> Floats:
+        return super().coef_[None]

@@ -1,0 +1,1 @@
+"""Exact fits and their posterior."""

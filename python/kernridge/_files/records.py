@@ -1,0 +1,109 @@
+"""How a file of the current version holds each piece of a model.
+
+Any change here is a new format version, and needs a migration from the last.
+"""
+
+import math
+
+from .._exact.posterior import ExactPosterior
+from .._model.expansion import Expansion
+from .._model.solution import SolverOptions
+from .._streaming.basis import Basis
+from .._streaming.posterior import FeaturePosterior
+from .._tuning.calibration import Calibration
+from .._tuning.rows import Rows
+from ..kernels._settled import Kernel
+from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
+
+VERSION = 1
+
+FLAG, TEXT, NUMBER = Plain(bool), Plain(str), Plain(float)
+FINITE, COUNT = Plain(float, math.isfinite), Plain(int, lambda count: count >= 0)
+PER_TARGET = Array("targets")
+
+
+def _check_kernel(kernel: Kernel, reading: Reading) -> None:
+    features = reading.sizes["features"]
+    kernel.native  # noqa: B018 - refuses a name that the core does not know
+    if (kernel.name == "fourier") != (kernel.origin is not None):
+        raise ValueError("its kernel's origin does not go with its name")
+    coordinates = {"precomputed": 0, "fourier": features + 1}.get(kernel.name, features)
+    reading.agree("the kernel", "coordinates", coordinates)
+    if kernel.name == "precomputed":
+        reading.agree("the kernel", "points", features)
+
+
+def _check_basis(_: Basis, reading: Reading) -> None:
+    points = reading.sizes["points"]
+    columns = points + 1 + reading.sizes["targets"]
+    reading.agree("the basis", "factor entries", points * (points + 1) // 2)
+    reading.agree("the basis", "sums", columns * (columns + 1) // 2)
+
+
+KERNEL = Record(
+    Kernel,
+    {"name": TEXT}
+    | dict.fromkeys(("gamma", "degree", "coef0", "shape"), FINITE)
+    | dict.fromkeys(("scales", "origin"), Either(Array("features"))),
+    _check_kernel,
+)
+EXPANSION = Record(
+    Expansion,
+    {
+        "points": Points(),
+        "dual": Array("points", "targets"),
+        "intercept": PER_TARGET,
+        "primal": Either(Array("features", "targets")),
+    },
+)
+OPTIONS = Record(
+    SolverOptions,
+    {
+        "fit_intercept": FLAG,
+        "solver": TEXT,
+        "tol": FINITE,
+        "max_iter": COUNT,
+        "memory_limit": Plain(float | None),
+    },
+)
+POSTERIOR: dict[str, Field] = {"alphas": PER_TARGET, "amplitude": Array("targets", finite=False)}
+EXACT_POSTERIOR = Record(
+    ExactPosterior,
+    POSTERIOR
+    | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS},
+)
+BASIS = Record(
+    Basis,
+    {"kernel": KERNEL, "points": Points(), "triangle": Either(Array("factor entries"))},
+    _check_basis,
+)
+FEATURE_POSTERIOR = Record(
+    FeaturePosterior,
+    POSTERIOR
+    | {
+        "basis": BASIS,
+        "triangles": Each(Array("sums")),
+        "rows": COUNT,
+        "leftover": FINITE,
+        "fit_intercept": FLAG,
+    },
+)
+CALIBRATION = Record(
+    Calibration,
+    {
+        "ratios": Array("held-out rows", "targets"),
+        "weights": Array("held-out rows"),
+        "noise": PER_TARGET,
+    },
+)
+TUNING_ROWS = Record(
+    Rows,
+    {
+        "X": Array("tuning rows", "features"),
+        "y": Array("tuning rows", "targets"),
+        "weights": Array("tuning rows"),
+        "groups": Either(Array("tuning rows", kind="i")),
+        "splits": Either(Plain(list)),
+        "ids": Array("tuning rows", kind="i"),
+    },
+)

@@ -1,0 +1,1 @@
+"""What every fit produces: a kernel, an expansion and perhaps a posterior."""

@@ -1,0 +1,52 @@
+"""The uncertainty of a fit, read as a Gaussian process with covariance amplitude × k."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._runtime.loader import core
+from .._runtime.types import Floats, Points
+
+# Takes rows and a flag, and gives the function's variance at each row or, with the flag, its
+# covariance between them. Both are for an amplitude of one.
+Covariance = Callable[[Points, bool], Floats]
+
+# With one alpha for each target, factors are kept only up to this size in all.
+_KEPT_BYTES = 1e9
+
+
+def inner(left: Floats, right: Floats, full: bool) -> Floats:
+    """leftᵀ·right, or only its diagonal."""
+    return core.matmul(left.T, right) if full else np.einsum("ij,ij->j", left, right)
+
+
+@dataclass(eq=False)
+class Posterior:
+    """Makes its factors on first use. They are neither pickled nor saved."""
+
+    alphas: Floats  # one for each target
+    amplitude: Floats
+
+    def __post_init__(self) -> None:
+        self._made: dict[float, Covariance] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_made": {}}
+
+    def covariance(self, alpha: float) -> Covariance:
+        found = self._made.get(alpha)
+        if found is None:
+            if len(self._made) * 4 * self.size**2 > _KEPT_BYTES:
+                self._made = {}
+            found = self._made[alpha] = self._factor(alpha)
+        return found
+
+    @property
+    def size(self) -> int:
+        """The order of the matrix that is factored."""
+        raise NotImplementedError
+
+    def _factor(self, alpha: float) -> Covariance:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The compiled core, memory, progress and threads."""

@@ -1,0 +1,1 @@
+"""The leading eigenpairs of a kernel matrix."""
