@@ -184,6 +184,6 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set_xlabel(labels[0], **_AS_TEXT)
     ax.set_ylabel(labels[1])
-    ax.set_title(f"{model._kernel.name} kernel")
+    ax.set_title(f"{model._model.kernel.name} kernel")
     ax.legend()
     return ax

@@ -8,15 +8,16 @@ from scipy.special import ndtri
 from .._data import parameters as check
 from .._data.validation import is_lazy
 from .._model.posterior import Posterior
-from .._runtime.loader import core
-from .._runtime.memory import require_memory
-from .._runtime.progress import Progress
 from .._runtime.types import Data, Floats
 from .regressor import KernelRegressor
 
 
 class BayesianRegressor(KernelRegressor):
-    _posterior: Posterior
+    @property
+    def _posterior(self) -> Posterior:
+        posterior = self._model.posterior
+        assert posterior is not None
+        return posterior
 
     def predict(self, X: Data, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict, without storing the kernel between X and the model's points.
@@ -51,7 +52,7 @@ class BayesianRegressor(KernelRegressor):
         spread = self._unit_covariance(table, return_cov) * self._posterior.amplitude
         mean = self._predict(table)
         spread = spread if return_cov else np.sqrt(spread)
-        return mean, self._like_y(spread).astype(mean.dtype, copy=False)
+        return mean, self._model.like_y(spread).astype(mean.dtype, copy=False)
 
     def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Floats, Floats]:
         """An interval for a new observation at each row, noise included.
@@ -73,43 +74,19 @@ class BayesianRegressor(KernelRegressor):
         if is_lazy(X):
             return self._lazily(X, "predict_interval", 2, level=level)
         table = self._query_table(X)
-        reach = self._like_y(self._half_width(self._unit_covariance(table, False), level))
+        reach = self._model.like_y(self._half_width(self._unit_covariance(table, False), level))
         mean = self._predict(table)
         return (mean - reach).astype(mean.dtype), (mean + reach).astype(mean.dtype)
 
     @property
     def amplitude_(self) -> Any:
         """The prior variance that multiplies the kernel, for each target."""
-        self._require_fitted()
-        return self._like_y(self._posterior.amplitude)[()]
+        return self._model.like_y(self._posterior.amplitude)[()]
 
     def _half_width(self, unit_variance: Floats, level: float) -> Floats:
         variance = self._posterior.amplitude * (unit_variance + self._posterior.alphas)
         return -ndtri((1 - level) / 2) * np.sqrt(variance)  # type: ignore[no-any-return]
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
-        """For an amplitude of one, with the targets on the last axis."""
-        posterior, rows = self._posterior, table.shape[0]
-        targets = len(posterior.alphas)
-        if not np.isfinite(posterior.amplitude).all():
-            raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
-        if full:
-            needed = 8 * rows * (2 * rows * (1 + targets) + 2 * posterior.size)
-            require_memory(needed, f"The covariance of {rows} rows", "Use return_std instead.")
-        result = np.empty((rows, rows, targets) if full else (rows, targets))
-        with Progress(self._verbosity_after_fit()):
-            for alpha in np.unique(posterior.alphas):
-                result[..., posterior.alphas == alpha] = self._for_alpha(table, float(alpha), full)
-        # Rounding can leave a variance just below zero.
-        diagonal = np.diag_indices(rows) if full else ...
-        result[diagonal] = np.maximum(result[diagonal], 0)
-        return result
-
-    def _for_alpha(self, table: Data, alpha: float, full: bool) -> Floats:
-        covariance = self._posterior.covariance(alpha)
-        if full:
-            matrix = covariance(self._query_points(table), True)
-            return ((matrix + matrix.T) / 2)[..., None]
-        return self._map_rows(  # type: ignore[no-any-return]
-            table, lambda X: covariance(X, False)[:, None], 1, scratch=2 * self._posterior.size
-        )
+        with self._progress():
+            return self._model.unit_covariance(table, full)

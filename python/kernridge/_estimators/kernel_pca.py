@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from .._data import parameters as check
 from .._data.points import dense
 from .._data.validation import as_points, as_table, is_float32, record_features
+from .._model.fitted import FittedModel
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Points
 from .._spectral.components import EigenOptions, find_components
@@ -127,7 +128,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                 kernel, points, count, drop_zeros or self.n_components is None, options
             )
             self.eigenvalues_, self.eigenvectors_ = found.values, found.vectors
-            self._kernel, self._expansion, self.gamma_ = kernel, found.projection, kernel.gamma
+            self._fitted, self.gamma_ = FittedModel(kernel, found.projection), kernel.gamma
             self._inverse = self._fit_inverse(points) if invertible else None
         return self
 
@@ -161,7 +162,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """
         table = self._query_table(X)
         dtype = np.float32 if is_float32(table) else np.float64
-        return self._map_rows(table, self._values, self._n_features_out, dtype=dtype)
+        with self._progress():
+            return self._model.predict(table, dtype)
 
     def inverse_transform(self, X: Data) -> Any:
         """Map components back to approximate rows.
@@ -185,8 +187,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     @property
     def X_fit_(self) -> Points:
-        self._require_fitted()
-        return self._expansion.points
+        return self._model.expansion.points
 
     @property
     def X_transformed_fit_(self) -> Points:
@@ -220,7 +221,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         return self.eigenvectors_ * np.sqrt(self.eigenvalues_)
 
     def _fit_inverse(self, points: Points) -> KernelRidge:
-        kernel = self._kernel
+        kernel = self._model.kernel
         if kernel.name in ("chi2", "additive_chi2"):
             raise ValueError(
                 f"fit_inverse_transform applies the kernel to the components, which have both "

@@ -10,6 +10,7 @@ from .._data.validation import training_data
 from .._exact.posterior import ExactPosterior, estimate_amplitude
 from .._exact.routing import solve_exact
 from .._model.expansion import Expansion
+from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Points
 from ..kernels._arguments import kernel_name, kernel_of, training_points
@@ -140,16 +141,13 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
             if precomputed:
                 points = np.empty((len(points), 0))
-            self._expansion = Expansion(points, found.dual, found.intercept, found.primal)
+            expansion = Expansion(points, found.dual, found.intercept, found.primal)
             amplitude = estimate_amplitude(data.y, data.weights, found, options.fit_intercept)
-            self._posterior = ExactPosterior(
-                alphas, amplitude, kernel, points, data.weights, options
-            )
-            self._kernel, self._flat, self._float32 = kernel, data.flat, data.float32
+            posterior = ExactPosterior(alphas, amplitude, kernel, points, data.weights, options)
+            self._fitted = FittedModel(kernel, expansion, posterior, data.flat, data.float32)
             self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
         return self
 
     @property
     def X_fit_(self) -> Points:
-        self._require_fitted()
-        return self._expansion.points
+        return self._model.expansion.points

@@ -157,7 +157,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                 self.cv_results_ = results_table(found.trials, units)
                 self.best_score_ = -float(np.mean(found.best.score.error * units**2))
             if self.loo_predictions_ is not None and (unweighted := merged_row < 0).any():
-                self.loo_predictions_[unweighted] = self._like_y(self._values(data.X[unweighted]))
+                self.loo_predictions_[unweighted] = self._model.like_y(
+                    self._model.values(data.X[unweighted])
+                )
             # What plot_validation scores on.
             self._tuning_rows, self._y_units = found.tuning_rows, units
         return self
@@ -253,12 +255,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             memory_limit=self.memory_limit,
             verbose=self.verbose,
         ).fit(X, y, sample_weight)
-        self._kernel, self._expansion, self._posterior = (
-            best._kernel,
-            best._expansion,
-            best._posterior,
-        )
-        self._flat, self._float32 = best._flat, best._float32
+        self._fitted = best._fitted
 
     def _half_width(self, unit_variance: Floats, level: float) -> Floats:
         return self._calibration.half_width(unit_variance, level)

@@ -110,8 +110,7 @@ class NystroemRidge(StreamingRegressor):
 
     @property
     def centers_(self) -> Points:
-        self._require_fitted()
-        return self._expansion.points
+        return self._model.expansion.points
 
     def _sample_size(self) -> int:
         count = check.whole("n_centers", self.n_centers, 1)

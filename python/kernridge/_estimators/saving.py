@@ -6,6 +6,7 @@ from typing import Any
 
 from .._files.archive import Archive, write_archive
 from .._files.fields import Reading
+from .._files.migrations import from_version_1
 from .._files.records import VERSION
 from .._files.values import Encoder
 from .._runtime.loader import core
@@ -30,8 +31,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if type(model) not in STATES:
         names = ", ".join(kind.__name__ for kind in STATES)
         raise TypeError(f"model must be one of {names}, but it is a {type(model).__name__}.")
-    model._require_fitted()
-    if model._kernel.function is not None:
+    if model._model.kernel.function is not None:
         raise ValueError(
             "A model whose kernel is a Python callable cannot be saved, because loading it would "
             "have to run code. Use a named kernel, or pickle."
@@ -70,9 +70,10 @@ def load(path: str | os.PathLike[str]) -> Any:
                     f"{path} has format version {header['version']}, which is newer than this "
                     f"release's, {VERSION}. Upgrade kernridge."
                 )
-            if header["version"] != VERSION:
+            if header["version"] not in (1, VERSION):
                 raise ValueError(f"there is no format version {header['version']!r}")
-            return Model().read(header["model"], Reading(archive), "model")
+            stored = from_version_1(header["model"]) if header["version"] == 1 else header["model"]
+            return Model().read(stored, Reading(archive), "model")
         except (ModelFileError, core.MemoryLimitError):
             raise
         except Exception as error:  # zipfile, numpy and json each fail in many ways on bad bytes

@@ -11,15 +11,14 @@ from .._files.records import (
     CALIBRATION,
     COUNT,
     EXACT_POSTERIOR,
-    EXPANSION,
     FEATURE_POSTERIOR,
     FINITE,
     FLAG,
-    KERNEL,
     NUMBER,
     PER_TARGET,
     TEXT,
     TUNING_ROWS,
+    fitted_model,
 )
 from .._files.values import Encoder, decode
 from .._streaming.passes import Design
@@ -72,50 +71,43 @@ class Model(Field):
         if stored["output"] is not None:
             model.set_output(transform=stored["output"])
         vars(model).update(_state(kind).read(stored["state"], reading, where))
-        if getattr(model, "_flat", False):
-            reading.agree(f"{where}.flat", "targets", 1)
         if kind is SVR:
             _check_support(model, reading)
         return model
 
 
 def _check_support(model: SVR, reading: Reading) -> None:
-    if model._kernel.name != "precomputed":
+    if model._model.kernel.name != "precomputed":
         reading.agree("the support", "points", len(model.support_))
     elif not np.isin(model.support_, np.arange(model.n_features_in_)).all():
         raise ValueError("its support lies outside its training rows")
 
 
-_FUNCTION: dict[str, Field] = {"kernel": KERNEL, "expansion": EXPANSION}
-_REGRESSOR = _FUNCTION | {"flat": FLAG, "float32": FLAG}
+_FUNCTION: dict[str, Field] = {"fitted": fitted_model()}
+_EXACT: dict[str, Field] = {"fitted": fitted_model(EXACT_POSTERIOR)}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
-_STREAMING = (
-    _REGRESSOR
-    | _SOLVED
-    | {
-        "design": Record(
-            Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
-        ),
-        "early_rows": Either(
-            Record(
-                Block,
-                {
-                    "X": Points("early rows", "features"),
-                    "y": Array("early rows", "targets"),
-                    "weights": Array("early rows"),
-                },
-            )
-        ),
-        "posterior": FEATURE_POSTERIOR,
-        "alpha_": Either(PER_TARGET, float),
-    }
-)
+_STREAMING = _SOLVED | {
+    "design": Record(
+        Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
+    ),
+    "early_rows": Either(
+        Record(
+            Block,
+            {
+                "X": Points("early rows", "features"),
+                "y": Array("early rows", "targets"),
+                "weights": Array("early rows"),
+            },
+        )
+    ),
+    "fitted": fitted_model(FEATURE_POSTERIOR),
+    "alpha_": Either(PER_TARGET, float),
+}
 
 STATES: dict[type, dict[str, Field]] = {
-    KernelRidge: _REGRESSOR | _SOLVED | {"posterior": EXACT_POSTERIOR, "residual_": NUMBER},
-    KernelRidgeCV: _REGRESSOR
+    KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER},
+    KernelRidgeCV: _EXACT
     | {
-        "posterior": EXACT_POSTERIOR,
         "calibration": CALIBRATION,
         "tuning_rows": TUNING_ROWS,
         "y_units": PER_TARGET,
@@ -138,7 +130,7 @@ STATES: dict[type, dict[str, Field]] = {
         "gamma_": FINITE,
         "inverse": Either(Model(KernelRidge, own_sizes=True)),
     },
-    SVR: _REGRESSOR
+    SVR: _FUNCTION
     | {
         "support_": Array("support vectors", kind="i"),
         "n_support_": Array("classes", kind="i"),
@@ -151,12 +143,8 @@ _ATTRIBUTES = {
     "calibration": "_calibration",
     "design": "_design",
     "early_rows": "_early_rows",
-    "expansion": "_expansion",
-    "flat": "_flat",
-    "float32": "_float32",
+    "fitted": "_fitted",
     "inverse": "_inverse",
-    "kernel": "_kernel",
-    "posterior": "_posterior",
     "tuning_rows": "_tuning_rows",
     "y_units": "_y_units",
 }

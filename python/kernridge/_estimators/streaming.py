@@ -14,6 +14,7 @@ from .._data.repeats import are_replicates
 from .._data.source import Block, LocalSource, Source, concatenate
 from .._data.validation import is_lazy, match_features, record_features, require_some_weight
 from .._model.expansion import Expansion
+from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
@@ -45,7 +46,6 @@ def _after(early: Block | None, later: Block) -> Block:
 
 
 class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
-    _posterior: FeaturePosterior
     _early_rows: Block | None  # all rows so far, while they are too few to settle the basis
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -67,12 +67,12 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """
         with self._fitting(), serial_blas():
             options, source = self._solver_options(), _source(X, y, sample_weight)
-            self._describe(source)
+            record_features(self, source.example)
             design, self._early_rows = self._new_design(source, None), None
             found = solve(source, design, self._alphas(design), options)
             # Only partial_fit goes on choosing alpha, so the folds need not be kept apart.
             sums = Sums([found.sums.total()], found.sums.rows, found.sums.leftover)
-            self._finish(design, found, sums, options.fit_intercept)
+            self._finish(design, found, sums, options.fit_intercept, source)
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -96,7 +96,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         with self._fitting(afresh=first), serial_blas():
             options, source = self._solver_options(), _source(X, y, sample_weight)
             if first:
-                self._describe(source)
+                record_features(self, source.example)
             else:
                 match_features(self, source.example)
             early = None if first else self._early_rows
@@ -119,7 +119,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                         np.arange(source.rows), partial(_after, early)
                     )
             found = solve_sums(sums, len(design.basis), alphas, options.fit_intercept)
-            self._finish(design, found, sums, options.fit_intercept)
+            like = source if first else self._fitted
+            self._finish(design, found, sums, options.fit_intercept, like)
         return self
 
     def _sample_size(self) -> int:
@@ -148,10 +149,6 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
 
     def _rows_to_settle(self) -> int:
         return _ROWS_FOR_A_WIDTH if isinstance(self._gamma(), str) else 0
-
-    def _describe(self, source: Source) -> None:
-        record_features(self, source.example)
-        self._flat, self._float32 = source.flat, source.float32
 
     def _new_design(self, source: Source, early: Block | None) -> Design:
         require_some_weight(source.rows)
@@ -183,17 +180,26 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 "sums. Fit with solver='direct', or use partial_fit from the first batch."
             )
         kept = self._posterior
+        assert isinstance(kept, FeaturePosterior)
         return Sums([unpack(triangle) for triangle in kept.triangles], kept.rows, kept.leftover)
 
-    def _finish(self, design: Design, found: Fit, sums: Sums, fit_intercept: bool) -> None:
+    def _finish(
+        self,
+        design: Design,
+        found: Fit,
+        sums: Sums,
+        fit_intercept: bool,
+        like: Source | FittedModel,
+    ) -> None:
+        """Predictions take their shape and type from `like`."""
         if not fit_intercept and design.level.any():
             raise ValueError("fit_intercept cannot change between batches. Call fit to start anew.")
         basis = copy.copy(design.basis)  # which leaves its compiled factor behind
         dual = design.basis.coefficients(found.beta[:-1]) * design.unit
         primal = np.asarray(basis.points.T @ dual) if basis.kernel.name == "linear" else None
         intercept = found.beta[-1] * design.unit + design.level
-        self._expansion = Expansion(basis.points, dual, intercept, primal)
-        self._design, self._kernel = replace(design, basis=basis), basis.kernel
+        expansion = Expansion(basis.points, dual, intercept, primal)
+        self._design = replace(design, basis=basis)
         # With alpha = 0 the prior is flat, which the least positive alpha stands for.
         alphas = np.maximum(found.alphas, 1e-100)
         with np.errstate(over="ignore"):
@@ -201,8 +207,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 found.objective * design.unit**2 / max(1, sums.rows - fit_intercept) / alphas
             )
         triangles = [pack(gram) for gram in sums.grams]
-        self._posterior = FeaturePosterior(
+        posterior = FeaturePosterior(
             alphas, amplitude, basis, triangles, sums.rows, sums.leftover, fit_intercept
         )
+        self._fitted = FittedModel(basis.kernel, expansion, posterior, like.flat, like.float32)
         self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])
         self.solver_, self.n_iter_ = found.solver, found.steps

@@ -13,6 +13,7 @@ from .._data import parameters as check
 from .._data.points import copy_groups, dense, for_core, natural_origin, shifted
 from .._data.validation import training_data
 from .._model.expansion import Expansion
+from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Floats, Indices, Points
@@ -167,8 +168,8 @@ class SVR(KernelRegressor):
             # A precomputed kernel comes with a column for every training row.
             kept = slice(None) if precomputed else self.support_
             points = np.empty((len(dual), 0)) if precomputed else points[kept]
-            self._expansion = Expansion(points, dual[kept], np.array([intercept]), primal)
-            self._kernel, self._flat, self._float32 = kernel, True, False
+            expansion = Expansion(points, dual[kept], np.array([intercept]), primal)
+            self._fitted = FittedModel(kernel, expansion, flat=True)
         return self
 
     def predict(self, X: Data) -> Any:
@@ -227,12 +228,11 @@ class SVR(KernelRegressor):
         return dual, intercept - origin @ primal, primal[:, None]
 
     def _supported(self, values: Any) -> Any:
-        return values[self.support_] if self._kernel.name == "precomputed" else values
+        return values[self.support_] if self._model.kernel.name == "precomputed" else values
 
     @property
     def support_vectors_(self) -> Points:
-        self._require_fitted()
-        return self._supported(self._expansion.points)
+        return self._supported(self._model.expansion.points)
 
     @property
     def dual_coef_(self) -> Floats:

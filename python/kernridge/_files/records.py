@@ -4,9 +4,11 @@ Any change here is a new format version, and needs a migration from the last.
 """
 
 import math
+from types import NoneType
 
 from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion
+from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._streaming.basis import Basis
 from .._streaming.posterior import FeaturePosterior
@@ -15,7 +17,7 @@ from .._tuning.rows import Rows
 from ..kernels._settled import Kernel
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
-VERSION = 1
+VERSION = 2
 
 FLAG, TEXT, NUMBER = Plain(bool), Plain(str), Plain(float)
 FINITE, COUNT = Plain(float, math.isfinite), Plain(int, lambda count: count >= 0)
@@ -107,3 +109,22 @@ TUNING_ROWS = Record(
         "ids": Array("tuning rows", kind="i"),
     },
 )
+
+
+def _check_fitted(model: FittedModel, reading: Reading) -> None:
+    if model.flat:
+        reading.agree("a flat y", "targets", 1)
+
+
+def fitted_model(posterior: Field | None = None) -> Record:
+    return Record(
+        FittedModel,
+        {
+            "kernel": KERNEL,
+            "expansion": EXPANSION,
+            "posterior": posterior or Plain(NoneType),
+            "flat": FLAG,
+            "float32": FLAG,
+        },
+        _check_fitted,
+    )

@@ -27,7 +27,7 @@ class Surface:
 
 
 def _across_widths(model: Any) -> tuple[list[Kernel], Floats, float, str]:
-    kernel: Kernel = model._kernel
+    kernel: Kernel = model._model.kernel
     if model.gamma_ is not None:
         results = model.cv_results_
         gammas = np.unique(results["gamma"][np.array(results["kernel"]) == kernel.name])

@@ -1,0 +1,160 @@
+"""The one record that a fit produces, and all that can be read from it at new rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._data.points import dense, values_per_row
+from .._data.validation import as_points, is_float32, take_rows
+from .._runtime.loader import core
+from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
+from .._runtime.progress import track
+from .._runtime.types import Data, Floats, Points
+from ..kernels._settled import Kernel, require_finite
+from .expansion import Expansion
+from .posterior import Posterior
+
+T = TypeVar("T", bound="np.ndarray[Any, Any]")
+
+# A triangular solve on fewer rows at a time would spend its time reading the factor.
+_LEAST_ROWS_WITH_SCRATCH = 384
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """Its methods take tables whose columns have been matched to the training ones, and their
+    results have the targets on the last axis."""
+
+    kernel: Kernel
+    expansion: Expansion
+    posterior: Posterior | None = None
+    flat: bool = False  # y was one-dimensional
+    float32: bool = False  # X and y were both float32
+
+    @property
+    def targets(self) -> int:
+        return len(self.expansion.intercept)
+
+    def like_y(self, values: T) -> T:
+        """Drops the last axis, that of the targets, if y had none."""
+        return values[..., 0] if self.flat else values  # type: ignore[return-value]
+
+    def output_dtype(self, table: Data) -> type:
+        return np.float32 if self.float32 and is_float32(table) else np.float64
+
+    def points(self, table: Data) -> Points:
+        points = as_points("X", table)
+        self.kernel.check_domain("X", points)
+        return points
+
+    def map_rows(
+        self,
+        table: Data,
+        function: Callable[[Points], Floats],
+        width: int,
+        *,
+        scratch: int = 0,
+        dtype: type = np.float64,
+    ) -> Any:
+        """Applies `function`, which gives `width` values a row and holds `scratch` more, to blocks
+        of rows, so that memory does not grow with their number."""
+        rows, features = table.shape
+        if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
+            return _narrowed(function(self.points(table)), dtype)
+        stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
+        stored = values_per_row(table) if stays_sparse else features
+        result: Any = np.empty((rows, width), dtype)
+        least = _LEAST_ROWS_WITH_SCRATCH if scratch else 1
+        for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
+            result[block] = _narrowed(function(self.points(take_rows(table, block))), dtype)
+        return result
+
+    def values(self, X: Points) -> Floats:
+        return self.expansion.values(self.kernel, X)
+
+    def predict(self, table: Data, dtype: type = np.float64) -> Any:
+        return self.map_rows(table, self.values, self.targets, dtype=dtype)
+
+    def gradient(self, table: Data) -> Floats:
+        """rows × features × targets."""
+        fitted, (rows, features) = self.expansion, table.shape
+        if self.kernel.name in ("precomputed", "callable"):
+            raise ValueError(f"A {self.kernel.name} kernel has no known gradient. Use a named one.")
+        made_dense = fitted.points.shape[0] * sparse.issparse(fitted.points)
+        needed = 8 * features * (rows * self.targets + made_dense)
+        require_memory(needed, "This gradient", "Pass fewer rows at a time.")
+        points = dense(fitted.points) if fitted.primal is None else fitted.points
+
+        def gradient(block: Points) -> Floats:
+            if fitted.primal is not None:
+                return np.tile(fitted.primal.ravel(), (block.shape[0], 1))
+            each = [self.kernel.gradient(block, points, column) for column in fitted.dual.T]
+            return np.stack(each, axis=-1).reshape(block.shape[0], -1)
+
+        flat: Floats = self.map_rows(table, gradient, features * self.targets)
+        return flat.reshape(rows, features, self.targets)
+
+    def contributions(self, table: Data) -> Floats:
+        """rows × points × targets."""
+        fitted, cure = self.expansion, "Pass fewer rows at a time."
+        require_memory(8 * table.shape[0] * fitted.dual.size, "This table of contributions", cure)
+
+        def bumps(block: Points) -> Floats:
+            values = self.kernel.matrix(block, fitted.points)[:, :, None] * fitted.dual
+            if fitted.primal is not None:
+                _require_agreement(values.sum(axis=1) + fitted.intercept, self.values(block))
+            return values.reshape(len(values), fitted.dual.size)
+
+        flat: Floats = self.map_rows(table, bumps, fitted.dual.size)
+        return flat.reshape(len(flat), *fitted.dual.shape)
+
+    def unit_covariance(self, table: Data, full: bool) -> Floats:
+        """The function's variance at each row, or with `full` its covariance between them, for an
+        amplitude of one."""
+        posterior, rows = self.posterior, table.shape[0]
+        assert posterior is not None
+        if not np.isfinite(posterior.amplitude).all():
+            raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
+        if full:
+            needed = 8 * rows * (2 * rows * (1 + self.targets) + 2 * posterior.size)
+            require_memory(needed, f"The covariance of {rows} rows", "Use return_std instead.")
+
+        def for_alpha(alpha: float) -> Any:
+            covariance = posterior.covariance(alpha)
+            if full:
+                matrix = covariance(self.points(table), True)
+                return ((matrix + matrix.T) / 2)[..., None]
+            return self.map_rows(
+                table, lambda X: covariance(X, False)[:, None], 1, scratch=2 * posterior.size
+            )
+
+        result = np.empty((rows, rows, self.targets) if full else (rows, self.targets))
+        for alpha in np.unique(posterior.alphas):
+            result[..., posterior.alphas == alpha] = for_alpha(float(alpha))
+        # Rounding can leave a variance just below zero.
+        diagonal = np.diag_indices(rows) if full else ...
+        result[diagonal] = np.maximum(result[diagonal], 0)
+        return result
+
+
+def _narrowed(values: Floats, dtype: type) -> Any:
+    if dtype is np.float64:
+        return require_finite(values)
+    with np.errstate(over="ignore"):
+        narrow: Any = values.astype(dtype)
+    require_finite(narrow.astype(np.float64))
+    return narrow
+
+
+def _require_agreement(summed: Floats, predicted: Floats) -> None:
+    """The linear kernel predicts from its weights, which stay accurate when its bumps do not."""
+    if (
+        np.abs(summed - predicted).max(axis=0) > 1e-6 * np.abs(predicted).max(axis=0) + 1e-12
+    ).any():
+        raise core.ConditioningError(
+            "The contributions are too ill-conditioned for float64: they cancel, and would not sum "
+            "to the prediction. Standardise X (StandardScaler), raise alpha, or read coef_."
+        )
