@@ -8,7 +8,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import reference
 from kernridge import KernelRidgeCV
-from kernridge._tuning.rows import Rows
+from kernridge._tuning.rows import TuningRows
 from kernridge._tuning.scoring import Scorer
 from kernridge.kernels._settled import Kernel
 from support import assert_close, problem, some_weights
@@ -80,7 +80,7 @@ def test_gradients_match_finite_differences(name, scheme, fit_intercept, feature
     groups = np.arange(110) % 30 if scheme == "groups" else None
     splits = list(TimeSeriesSplit(3).split(X)) if scheme == "splits" else None
     scorer = Scorer(
-        Rows(X, y, some_weights(110) + 0.5, groups, splits, np.arange(110)), fit_intercept
+        TuningRows(X, y, some_weights(110) + 0.5, groups, splits, np.arange(110)), fit_intercept
     )
 
     def at(logs):

@@ -11,7 +11,8 @@ import dask.array
 import numpy as np
 from scipy import sparse
 
-from .._data.source import Block, LocalSource, concatenate
+from .._data.rows import Rows, concatenate
+from .._data.source import LocalSource
 from .._data.unusable import is_frame
 from .._data.validation import as_table, is_float32, is_lazy, match_features, take_rows
 from .._runtime.progress import Progress
@@ -155,7 +156,7 @@ class DaskSource:
         self.cheap_to_reread = all(_is_in_memory(t) for t in tables.values() if is_lazy(t))
         self._shared: tuple[Any, Any] = None, None
 
-    def on_sample(self, positions: Indices, function: Callable[[Block], T]) -> T:
+    def on_sample(self, positions: Indices, function: Callable[[Rows], T]) -> T:
         starts = np.cumsum([0, *self._counts])
         pieces = np.split(positions, np.searchsorted(positions, starts[1:-1]))
         samples = [

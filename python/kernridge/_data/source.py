@@ -1,16 +1,15 @@
 """Training rows that are read a block at a time, as often as needed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from .._runtime.memory import row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Indices, Points
+from .._runtime.types import Data, Floats, Indices
+from .rows import Rows
 from .validation import (
     as_points,
     as_table,
@@ -26,24 +25,6 @@ from .validation import (
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Block:
-    """Checked rows, all with positive weight."""
-
-    X: Points
-    y: Floats
-    weights: Floats
-
-    def take(self, chosen: Any) -> "Block":
-        return Block(self.X[chosen], self.y[chosen], self.weights[chosen])
-
-
-def concatenate(blocks: list[Block]) -> Block:
-    stack = sparse.vstack if sparse.issparse(blocks[0].X) else np.vstack
-    X, y, weights = zip(*((block.X, block.y, block.weights) for block in blocks), strict=True)
-    return Block(stack(X), np.vstack(y), np.concatenate(weights))
-
-
 class Source(Protocol):
     """Rows in this process or on a cluster."""
 
@@ -56,7 +37,7 @@ class Source(Protocol):
     def rows(self) -> int:
         """How many have positive weight."""
 
-    def on_sample(self, positions: Indices, function: Callable[[Block], T]) -> T:
+    def on_sample(self, positions: Indices, function: Callable[[Rows], T]) -> T:
         """Applies the function to the rows at these ascending positions among those counted."""
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
@@ -87,17 +68,17 @@ class LocalSource:
     def rows(self) -> int:
         return sum(int(np.count_nonzero(self._weights_of(part))) for part in self._parts)
 
-    def _read(self, rows: Any, weights: Floats) -> Block:
+    def _read(self, rows: Any, weights: Floats) -> Rows:
         X, y = as_points("X", take_rows(self._X, rows)), as_targets(take_rows(self._y, rows))
-        return Block(X, y, weights)
+        return Rows(X, y, weights)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Rows]:
         for part in track(self._parts, "reading rows"):
             block = self._read(part, self._weights_of(part))
             if block.weights.any():
                 yield block if block.weights.all() else block.take(block.weights > 0)
 
-    def sample(self, positions: Indices) -> Block:
+    def sample(self, positions: Indices) -> Rows:
         rows, weights, passed = [], [], 0
         for part in self._parts:
             own = self._weights_of(part)
@@ -110,7 +91,7 @@ class LocalSource:
             passed += len(counted)
         return self._read(np.concatenate(rows), np.concatenate(weights))
 
-    def on_sample(self, positions: Indices, function: Callable[[Block], T]) -> T:
+    def on_sample(self, positions: Indices, function: Callable[[Rows], T]) -> T:
         return function(self.sample(positions))
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:

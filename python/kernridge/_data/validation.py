@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from .._runtime.loader import core
 from .._runtime.types import Data, Floats, Points
+from .rows import Rows
 from .unusable import is_frame, non_finite_error, refuse_text, refuse_times_and_masks
 
 
@@ -164,13 +165,10 @@ def require_some_weight(total: float) -> None:
         raise ValueError("Every sample_weight is zero. At least one row needs a positive weight.")
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """Checked copies of the arguments of `fit`."""
+@dataclass(frozen=True, eq=False)
+class TrainingData(Rows):
+    """Checked copies of the arguments of `fit`, and the form that predictions should take."""
 
-    X: Points
-    y: Floats  # rows × targets
-    weights: Floats
     flat: bool  # y was one-dimensional
     float32: bool  # X and y both were
 

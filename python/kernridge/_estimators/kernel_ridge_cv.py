@@ -14,7 +14,7 @@ from .._runtime.memory import require_memory, working_limit
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats, Indices
 from .._tuning.calibration import Calibration
-from .._tuning.rows import Rows, group_labels, merge_copies, user_splits
+from .._tuning.rows import TuningRows, group_labels, merge_copies, user_splits
 from .._tuning.search import Outcome, search
 from .._tuning.space import Space
 from .._tuning.trials import length_scale, results_table
@@ -164,7 +164,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             self._tuning_rows, self._y_units = found.tuning_rows, units
         return self
 
-    def _rows(self, data: TrainingData, groups: Data) -> tuple[Rows, Indices]:
+    def _rows(self, data: TrainingData, groups: Data) -> tuple[TuningRows, Indices]:
         count, features = data.X.shape
         if sparse.issparse(data.X):
             cure = "Reduce it with TruncatedSVD, or tune KernelRidge with GridSearchCV."
@@ -182,7 +182,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             )
         return rows, merged_row
 
-    def _space(self, rows: Rows, grouped: bool) -> Space:
+    def _space(self, rows: TuningRows, grouped: bool) -> Space:
         kernels = _DEFAULT_KERNELS if self.kernel is None else self.kernel
         kernels = list(kernels) if isinstance(kernels, list | tuple | np.ndarray) else [kernels]
         if not kernels or "precomputed" in map(kernel_name, kernels):

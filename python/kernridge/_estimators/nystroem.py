@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import parameters as check
 from .._data.points import best_storage, copy_groups, for_core
-from .._data.source import Block
+from .._data.rows import Rows
 from .._data.validation import as_points
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
@@ -130,7 +130,7 @@ class NystroemRidge(StreamingRegressor):
             super()._rows_to_settle(), self.n_centers if isinstance(self.centers, str) else 0
         )
 
-    def _basis(self, sample: Block, seed: int) -> Basis:
+    def _basis(self, sample: Rows, seed: int) -> Basis:
         X = best_storage(sample.X)
         kernel = kernel_of(self, X, sample.weights, self._gamma())
         if not kernel.is_definite:

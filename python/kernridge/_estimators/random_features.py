@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import parameters as check
 from .._data.points import best_storage, dense
-from .._data.source import Block
+from .._data.rows import Rows
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats
 from .._streaming.basis import Basis
@@ -96,7 +96,7 @@ class RandomFeatureRidge(StreamingRegressor):
         check.choice("kernel", self.kernel, _KERNELS)
         return MEDIAN_ROWS
 
-    def _basis(self, sample: Block, seed: int) -> Basis:
+    def _basis(self, sample: Rows, seed: int) -> Basis:
         count, X = self.n_components, best_storage(sample.X)
         features = X.shape[1]
         needed = 8 * count * (3 * features + count)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.source import Block
+from .._data.rows import Rows
 from .._files.fields import Array, Either, Field, Plain, Points, Reading, Record
 from .._files.records import (
     BASIS,
@@ -87,12 +87,13 @@ _FUNCTION: dict[str, Field] = {"fitted": fitted_model()}
 _EXACT: dict[str, Field] = {"fitted": fitted_model(EXACT_POSTERIOR)}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
 _STREAMING = _SOLVED | {
+    "fitted": fitted_model(FEATURE_POSTERIOR),
     "design": Record(
         Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
     ),
     "early_rows": Either(
         Record(
-            Block,
+            Rows,
             {
                 "X": Points("early rows", "features"),
                 "y": Array("early rows", "targets"),
@@ -100,7 +101,6 @@ _STREAMING = _SOLVED | {
             },
         )
     ),
-    "fitted": fitted_model(FEATURE_POSTERIOR),
     "alpha_": Either(PER_TARGET, float),
 }
 

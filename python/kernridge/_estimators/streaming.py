@@ -11,7 +11,8 @@ from sklearn.base import MultiOutputMixin
 from .._data import parameters as check
 from .._data.points import column_spreads, stored_like
 from .._data.repeats import are_replicates
-from .._data.source import Block, LocalSource, Source, concatenate
+from .._data.rows import Rows, concatenate
+from .._data.source import LocalSource, Source
 from .._data.validation import is_lazy, match_features, record_features, require_some_weight
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
@@ -37,7 +38,7 @@ def _source(X: Data, y: Data, sample_weight: Data) -> Source:
     return DaskSource(X, y, sample_weight)
 
 
-def _after(early: Block | None, later: Block) -> Block:
+def _after(early: Rows | None, later: Rows) -> Rows:
     if early is None:
         return later
     if later.y.shape[1] != early.y.shape[1]:
@@ -46,7 +47,7 @@ def _after(early: Block | None, later: Block) -> Block:
 
 
 class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
-    _early_rows: Block | None  # all rows so far, while they are too few to settle the basis
+    _early_rows: Rows | None  # all rows so far, while they are too few to settle the basis
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
@@ -127,7 +128,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """How many rows `_basis` should be shown."""
         raise NotImplementedError
 
-    def _basis(self, sample: Block, seed: int) -> Basis:
+    def _basis(self, sample: Rows, seed: int) -> Basis:
         raise NotImplementedError
 
     def _gamma(self) -> Any:
@@ -150,7 +151,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def _rows_to_settle(self) -> int:
         return _ROWS_FOR_A_WIDTH if isinstance(self._gamma(), str) else 0
 
-    def _new_design(self, source: Source, early: Block | None) -> Design:
+    def _new_design(self, source: Source, early: Rows | None) -> Design:
         require_some_weight(source.rows)
         rng = check.generator(self.random_state)
         seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
@@ -161,7 +162,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         recipe = type(self)(**self.get_params(deep=False))
         return source.on_sample(positions, partial(recipe._design_on, early=early, seed=seed))
 
-    def _design_on(self, sample: Block, early: Block | None, seed: int) -> Design:
+    def _design_on(self, sample: Rows, early: Rows | None, seed: int) -> Design:
         sample = _after(early, sample)
         level, spread = column_spreads(sample.y, sample.weights)
         size = np.where(spread > 0, spread, np.abs(level))

@@ -13,7 +13,7 @@ from .._model.solution import SolverOptions
 from .._streaming.basis import Basis
 from .._streaming.posterior import FeaturePosterior
 from .._tuning.calibration import Calibration
-from .._tuning.rows import Rows
+from .._tuning.rows import TuningRows
 from ..kernels._settled import Kernel
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
@@ -99,7 +99,7 @@ CALIBRATION = Record(
     },
 )
 TUNING_ROWS = Record(
-    Rows,
+    TuningRows,
     {
         "X": Array("tuning rows", "features"),
         "y": Array("tuning rows", "targets"),

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._data.points import for_core
-from .._data.source import Block, LocalSource
+from .._data.rows import Rows
+from .._data.source import LocalSource
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
 from .basis import Basis
@@ -53,12 +54,12 @@ class Design:
             basis.kernel.native, for_core(basis.points), basis.factor, extra, sketch_rows
         )
 
-    def _folds(self, block: Block) -> Indices:
+    def _folds(self, block: Rows) -> Indices:
         return fold_of(np.arange(len(block.y))[:, None] * 1.0 if self.replicated else block.X)
 
     def parts(
         self, source: LocalSource, count: int, only: int | None = None
-    ) -> Iterator[tuple[int, Block]]:
+    ) -> Iterator[tuple[int, Rows]]:
         """Blocks ready for the core, each within one of `count` parts. The last part takes the
         folds that are left over."""
         kernel = self.basis.kernel
@@ -71,7 +72,7 @@ class Design:
                 own = block if labels is None else block.take(labels == part)
                 if len(own.y):
                     X = kernel.prepare(own.X, self.basis.points)
-                    yield part, Block(X, (own.y - self.level) / self.unit, own.weights)
+                    yield part, Rows(X, (own.y - self.level) / self.unit, own.weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +133,11 @@ def sketched_pass(source: LocalSource, design: Design, parts: int, period: int) 
     return Sums(grams, rows, leftover)
 
 
-def _add(sums: "core.FeatureGram", block: Block) -> None:
+def _add(sums: "core.FeatureGram", block: Rows) -> None:
     sums.add(for_core(block.X), np.column_stack([np.ones(len(block.y)), block.y]), block.weights)
 
 
-def _sampled_leftover(basis: Basis, block: Block) -> float:
+def _sampled_leftover(basis: Basis, block: Rows) -> float:
     sample = block.take(np.arange(0, len(block.y), len(block.y) // _LEFTOVER_ROWS + 1))
     missed = basis.kernel.diagonal(sample.X) - (basis.features(sample.X) ** 2).sum(axis=0)
     return float(block.weights.sum() * np.average(missed, weights=sample.weights))

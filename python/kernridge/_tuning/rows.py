@@ -8,6 +8,7 @@ from sklearn.model_selection import check_cv
 
 from .._data.points import group_means
 from .._data.repeats import are_replicates, near_copy_leaders
+from .._data.rows import Rows
 from .._data.unusable import is_frame
 from .._runtime.types import Data, Floats, Indices
 
@@ -19,26 +20,20 @@ _HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TuningRows(Rows):
     """Scored on `splits` if there are any, or else by leaving out each group, or else each row."""
 
-    X: Floats
-    y: Floats  # rows × targets
-    weights: Floats
     groups: Indices | None
     splits: list[Split] | None
     ids: Indices  # each row's place among all the merged rows
 
-    def __len__(self) -> int:
-        return len(self.weights)
-
-    def take(self, chosen: Indices) -> "Rows":
+    def take(self, chosen: Indices) -> "TuningRows":
         splits = None
         if self.splits is not None:
             parts = [[np.flatnonzero(np.isin(chosen, side)) for side in s] for s in self.splits]
             splits = [(train, test) for train, test in parts if len(train) and len(test)]
         groups = None if self.groups is None else self.groups[chosen]
-        return Rows(
+        return TuningRows(
             self.X[chosen], self.y[chosen], self.weights[chosen], groups, splits, self.ids[chosen]
         )
 
@@ -47,7 +42,7 @@ class Rows:
             return bool(self.splits)
         return len(self) > 1 and (self.groups is None or self.groups.min() < self.groups.max())
 
-    def sample(self, order: Indices, count: int) -> "Rows":
+    def sample(self, order: Indices, count: int) -> "TuningRows":
         """The first rows in this order, with others added if those leave nothing to hold out."""
         if count >= len(self):
             return self
@@ -59,7 +54,7 @@ class Rows:
         extra = [order[np.isin(order, side)][: count // 4] for side in sides]
         return self.take(np.unique(np.concatenate([order[: count // 2], *extra])))
 
-    def with_held_out_rows(self) -> "Rows":
+    def with_held_out_rows(self) -> "TuningRows":
         """One split that holds out a fifth of the rows, or of the groups."""
         if self.splits is not None:
             return self
@@ -110,7 +105,7 @@ def user_splits(cv: Any, X: Floats, y: Floats, groups: Data) -> list[Split]:
 
 def merge_copies(
     X: Floats, y: Floats, weights: Floats, groups: Indices | None, splits: list[Split] | None
-) -> tuple[Rows, Indices]:
+) -> tuple[TuningRows, Indices]:
     """Turns copies of a row into one heavier row, which is the same model and is left out whole.
 
     Copies that the user's groups or splits tell apart stay apart. The result is sorted, so the
@@ -134,5 +129,5 @@ def merge_copies(
     merged_row = np.full(len(X), -1)
     merged_row[counted] = np.cumsum(starts) - 1
     means, totals = group_means(y[counted], weights[counted], merged_row[counted])
-    rows = Rows(X, y, weights, groups, splits, np.arange(len(X))).take(counted[starts])
+    rows = TuningRows(X, y, weights, groups, splits, np.arange(len(X))).take(counted[starts])
     return replace(rows, y=means, weights=totals, ids=np.arange(len(totals))), merged_row

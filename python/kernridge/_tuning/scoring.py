@@ -18,7 +18,7 @@ from .._runtime.memory import row_slices
 from .._runtime.types import Floats, Indices
 from ..kernels._settled import Kernel
 from .inverses import Inverse, Inverses
-from .rows import Rows, Split
+from .rows import Split, TuningRows
 
 _TINY = 1e-300
 _NO_MATRIX = np.empty((0, 0))
@@ -82,7 +82,7 @@ class _Fit:
 class Scorer:
     """Scores kernels and alphas on one set of rows, whose y has been standardised."""
 
-    def __init__(self, rows: Rows, fit_intercept: bool, most_rounding: float = 1e-5) -> None:
+    def __init__(self, rows: TuningRows, fit_intercept: bool, most_rounding: float = 1e-5) -> None:
         self.rows, self._fit_intercept, self._most_rounding = rows, fit_intercept, most_rounding
         self._targets = np.hstack([rows.y, np.ones((len(rows), int(fit_intercept)))])
         self._of_all_rows = Inverses(rows.X, rows.weights)

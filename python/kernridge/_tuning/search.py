@@ -7,7 +7,7 @@ import numpy as np
 from .._runtime.loader import core
 from .._runtime.progress import track
 from ..kernels._settled import Kernel
-from .rows import Rows, patch_order
+from .rows import TuningRows, patch_order
 from .scoring import Scorer
 from .space import Space, geometric
 from .stage import Stage
@@ -28,11 +28,11 @@ _MOST_FEATURES_TRIED_ALONE = 32
 class Outcome:
     best: Trial
     trials: list[Trial]
-    tuning_rows: Rows
+    tuning_rows: TuningRows
     last_scorer: Scorer
 
 
-def search(rows: Rows, space: Space, fit_intercept: bool, memory_limit: float) -> Outcome:
+def search(rows: TuningRows, space: Space, fit_intercept: bool, memory_limit: float) -> Outcome:
     record: list[Trial] = []
     order = (
         patch_order(rows.X, space.spreads) if len(rows) > EXPLORING_ROWS else np.arange(len(rows))
