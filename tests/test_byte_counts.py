@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernridge._loader import core
+from kernridge._runtime.loader import core
 from test_memory import linux_only, peak_growth
 
 # What memory_limit leaves out: a few megabytes for each of the two threads.
@@ -18,7 +18,7 @@ THREAD_BUFFERS = 10e6
     ],
 )
 def test_a_count_is_the_peak(work, count):
-    setup = "from kernridge._loader import core; A = np.eye(1500) + 1"
+    setup = "from kernridge._runtime.loader import core; A = np.eye(1500) + 1"
     assert 0.8 * count < peak_growth(setup, work) < count + THREAD_BUFFERS / 2
 
 
