@@ -22,7 +22,9 @@ GAMMA = 0.15
 
 
 def arpack_on_our_product(X: Floats, components: int = 8, gamma: float = GAMMA) -> Floats:
-    kernel = core.Kernel("rbf", gamma, 3, 1, 1, None)
+    kernel = core.Kernel(
+        [("squared_distance", 0, -1, None, None)], [("exponential", 0, gamma, 3, 1, 1)]
+    )
 
     def centred(vector: Floats) -> Floats:
         product = core.symmetric_kernel_product(kernel, X, (vector - vector.mean()).reshape(-1, 1))

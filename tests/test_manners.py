@@ -14,6 +14,8 @@ from kernridge._runtime import progress
 from kernridge._runtime.loader import core
 from support import problem, run_code
 
+RBF = core.Kernel([("squared_distance", 0, -1, None, None)], [("exponential", 0, 1, 3, 1, 1)])
+
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 needs_openmp = pytest.mark.skipif(not core.build_info()["openmp"], reason="built without OpenMP")
 
@@ -53,7 +55,7 @@ def test_concurrent_predictions():
 
 def test_the_gil_is_released():
     X, y, _ = problem(4000)
-    kernel, inside, seen = core.Kernel("rbf", 1, 3, 1, 1, None), [], []
+    kernel, inside, seen = RBF, [], []
 
     def work():
         inside.append(True)
@@ -138,7 +140,7 @@ def test_the_core_itself_can_be_cancelled():
     core.set_progress_hook(cancel)
     try:
         with pytest.raises(InterruptedError):
-            core.kernel_product(core.Kernel("rbf", 1, 3, 1, 1, None), X, X, y[:, None])
+            core.kernel_product(RBF, X, X, y[:, None])
     finally:
         core.set_progress_hook(progress.report)
 

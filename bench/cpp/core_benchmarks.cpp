@@ -35,7 +35,7 @@ struct Problem {
 
   Vector last_row() const {
     const Vector squared = (x.colwise() - x.col(x.cols() - 1)).colwise().squaredNorm();
-    return (-kernel.parameters().gamma * squared).array().exp();
+    return (-parameters(x.rows()).gamma * squared).array().exp();
   }
   // A multiply-add for each feature, and 20 flops for an exponential.
   double flops_per_entry() const { return 2 * double(x.rows()) + 20; }

@@ -15,11 +15,8 @@ using RowMatrix = KernelRidge::RowMatrix;
 auto mapped(Table table) { return RowMatrix::Map(table.data, table.rows, table.cols); }
 
 Kernel kernel_of(const Options& options, Index features) {
-  const KernelParameters parameters{options.gamma.value_or(1 / double(features)),
-                                    options.degree,
-                                    options.coef0,
-                                    options.shape,
-                                    {}};
+  const KernelParameters parameters{options.gamma.value_or(1 / double(features)), options.degree,
+                                    options.coef0, options.shape};
   require(
       parameters.gamma >= 0 && parameters.degree >= 0 && parameters.shape > 0 &&
           std::isfinite(parameters.gamma + parameters.degree + parameters.coef0 + parameters.shape),
@@ -30,7 +27,7 @@ Kernel kernel_of(const Options& options, Index features) {
 
 Points points_of(Table x, const Kernel& kernel) {
   require(mapped(x).allFinite(), "x contains NaN or infinity");
-  require(kernel.metric() != Metric::chi2 || (mapped(x).array() >= 0).all(),
+  require(kernel.metrics()[0].kind != MetricKind::chi2 || (mapped(x).array() >= 0).all(),
           "the chi2 kernels take no negative values in x");
   return {x.rows, x.cols, x.data};
 }

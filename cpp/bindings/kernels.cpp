@@ -1,21 +1,47 @@
+#include <pybind11/stl.h>
+
 #include "conversions.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/derivatives.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 
 namespace kernridge::bindings {
+namespace {
+
+std::vector<double> numbers_or_none(py::handle numbers) {
+  if (numbers.is_none()) return {};
+  const Vector values = as_vector(py::reinterpret_borrow<py::object>(numbers));
+  return {values.begin(), values.end()};
+}
+
+Kernel kernel_of(const std::vector<py::tuple>& metric_fields,
+                 const std::vector<py::tuple>& node_fields) {
+  std::vector<Metric> metrics;
+  for (const py::tuple& m : metric_fields) {
+    metrics.push_back({metric_kind_named(m[0].cast<std::string>()), m[1].cast<Index>(),
+                       m[2].cast<Index>(), numbers_or_none(m[3]), numbers_or_none(m[4])});
+  }
+  std::vector<Node> nodes;
+  for (const py::tuple& n : node_fields) {
+    nodes.push_back(
+        {operation_named(n[0].cast<std::string>()),
+         n[1].cast<Index>(),
+         {n[2].cast<double>(), n[3].cast<double>(), n[4].cast<double>(), n[5].cast<double>()}});
+  }
+  return {std::move(metrics), std::move(nodes)};
+}
+
+py::list list_of(const std::vector<Vector>& vectors) {
+  py::list arrays;
+  for (const Vector& vector : vectors) arrays.append(to_numpy(vector));
+  return arrays;
+}
+
+}  // namespace
 
 void bind_kernels(py::module_& module) {
   py::class_<Kernel>(module, "Kernel", py::module_local())
-      .def(py::init([](std::string_view name, double gamma, double degree, double coef0,
-                       double shape, const py::object& scales) {
-        KernelParameters parameters{gamma, degree, coef0, shape, {}};
-        if (!scales.is_none()) {
-          const Vector values = as_vector(scales);
-          parameters.feature_scales.assign(values.begin(), values.end());
-        }
-        return Kernel(name, std::move(parameters));
-      }))
+      .def(py::init(&kernel_of))
       .def_property_readonly("is_definite", &Kernel::is_definite)
       .def("flops_per_entry", [](const Kernel& kernel, py::handle points) {
         return kernel.flops_per_entry(as_points(points));
@@ -60,12 +86,17 @@ void bind_kernels(py::module_& module) {
     return result;
   });
 
-  module.def("scale_gradient", [](const Kernel& kernel, py::handle points, const py::array& dense,
-                                  const py::array& left, const py::array& right) {
-    const Points x = as_points(points);
-    const ConstView m = as_view(dense), u = as_view(left), v = as_view(right);
-    return to_numpy(interruptible([&] { return scale_gradient(kernel, x, m, u, v); }));
-  });
+  module.def(
+      "contract_derivatives", [](const Kernel& kernel, py::handle points, const py::array& dense,
+                                 const py::array& left, const py::array& right, bool with_inputs) {
+        const Points x = as_points(points);
+        const ConstView m = as_view(dense), u = as_view(left), v = as_view(right);
+        const Derivatives found =
+            interruptible([&] { return contract_derivatives(kernel, x, m, u, v, with_inputs); });
+        const py::object by_input = with_inputs ? py::object(to_numpy(found.by_input)) : py::none();
+        return py::make_tuple(to_numpy(found.by_node), list_of(found.by_scale),
+                              list_of(found.by_period), by_input);
+      });
 }
 
 }  // namespace kernridge::bindings

@@ -1,6 +1,6 @@
 """The interface that every compiled variant, `_core_<variant>`, has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 from ._runtime.types import Floats, Indices
 
 _Points: TypeAlias = Floats | tuple[Floats, NDArray[np.int64], NDArray[np.int64], int]
+# Kind, first column, count of columns (-1 for all), scales and periods.
+_Metric: TypeAlias = tuple[str, int, int, Floats | None, Floats | None]
+# Operation, its metric or its count of operands, gamma, degree, coef0 and shape.
+_Node: TypeAlias = tuple[str, int, float, float, float, float]
 
 class ConditioningError(np.linalg.LinAlgError): ...
 class ConvergenceError(RuntimeError): ...
@@ -21,16 +25,7 @@ def all_finite(matrix: Floats, /) -> bool: ...
 def build_info() -> dict[str, object]: ...
 
 class Kernel:
-    def __init__(
-        self,
-        name: str,
-        gamma: float,
-        degree: float,
-        coef0: float,
-        shape: float,
-        scales: Floats | None,
-        /,
-    ) -> None: ...
+    def __init__(self, metrics: Sequence[_Metric], nodes: Sequence[_Node], /) -> None: ...
     @property
     def is_definite(self) -> bool: ...
     def flops_per_entry(self, points: _Points, /) -> float: ...
@@ -40,9 +35,9 @@ def kernel_diagonal(kernel: Kernel, points: _Points, /) -> Floats: ...
 def kernel_product(kernel: Kernel, rows: _Points, cols: _Points, v: Floats, /) -> Floats: ...
 def symmetric_kernel_product(kernel: Kernel, points: _Points, v: Floats, /) -> Floats: ...
 def kernel_gradient(kernel: Kernel, rows: Floats, cols: Floats, c: Floats, /) -> Floats: ...
-def scale_gradient(
-    kernel: Kernel, points: Floats, dense: Floats, left: Floats, right: Floats, /
-) -> Floats: ...
+def contract_derivatives(
+    kernel: Kernel, points: _Points, dense: Floats, left: Floats, right: Floats, inputs: bool, /
+) -> tuple[Floats, list[Floats], list[Floats], Floats | None]: ...
 
 class Factor:
     def solve(self, columns: Floats, /) -> Floats: ...

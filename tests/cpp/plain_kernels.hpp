@@ -52,7 +52,9 @@ inline Matrix plain_rbf(const Matrix& x, const Matrix& z) {
 }
 
 inline kernridge::Kernel named(const std::string& name) {
-  return kernridge::Kernel(name, {kGamma, 3, 1, 1, {}});
+  using namespace kernridge;
+  if (name == "fourier") return Kernel({Metric{}}, {Node{Operation::wave, 0, {kGamma}}});
+  return Kernel(name, {kGamma});
 }
 
 inline kernridge::Points points_of(const Matrix& x) { return {x.cols(), x.rows(), x.data()}; }

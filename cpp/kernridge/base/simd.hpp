@@ -24,6 +24,7 @@ inline constexpr int kLanes = kLanesOf<double>;
 
 using Eigen::internal::pabs;
 using Eigen::internal::padd;
+using Eigen::internal::pcmp_eq;
 using Eigen::internal::pcmp_lt;
 using Eigen::internal::pcmp_lt_or_nan;
 using Eigen::internal::pdiv;

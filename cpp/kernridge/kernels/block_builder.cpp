@@ -8,61 +8,78 @@
 namespace kernridge {
 namespace {
 
-// Up to here direct differences are as fast as the expansion.
-constexpr Index kMostDirectFeatures = 16;
 constexpr Index kMostLoadedValues = Index{1} << 19;
 
-class PrecomputedBlock final : public MetricBlock {
- public:
-  using MetricBlock::MetricBlock;
-  void load_rows(Index first, Index) override { first_row_ = first; }
-  void fill(Index first_col, Panels<double> out) override {
-    const double* corner = rows_.row(first_row_) + first_col;
-    out.assign([&](Index i, Index j) { return corner[i * rows_.dimension + j]; });
-  }
+// An expression passes over its blocks many times, so it takes them in strips of about this many
+// entries, which stay in the first cache level. Each strip reads all the loaded rows again, which
+// is cheap only while they are narrow enough to stay in the second.
+constexpr Index kStripEntries = 1536, kMostStripFeatures = 256;
 
- private:
-  Index first_row_ = 0;
-};
-
-std::unique_ptr<MetricBlock> metric_block(const Kernel& kernel, const Points& rows,
-                                          const Points& cols) {
-  kernel.check(rows, cols);
-  if (kernel.metric() == Metric::precomputed) {
-    return std::make_unique<PrecomputedBlock>(kernel, rows, cols);
+// The metric between one dense point and `count` others.
+void metric_row(const Metric& metric, Eigen::Map<const Vector> point, const MetricColumns& cols,
+                Index first_col, Index count, double* out) {
+  const double* x = point.data();
+  Vector direction;
+  if (metric.kind == MetricKind::cosine) {
+    direction = point * inverse_norm(point);
+    x = direction.data();
   }
-  if (rows.is_sparse()) return sparse_block(kernel, rows, cols);
-  if (kernel.metric() == Metric::squared_distance && rows.dimension > kMostDirectFeatures) {
-    return expanded_block(kernel, rows, cols);
+  terms::with_term(metric, [&](auto term) {
+    const Index width = cols.width(), step = cols.points().dimension;
+    const double* z = cols.row(first_col);
+    for (Index j = 0; j < count; ++j, z += step) out[j] = terms::dense_pair(term, x, z, width);
+  });
+  if (metric.kind == MetricKind::cosine) {
+    for (Index j = 0; j < count; ++j) out[j] *= inverse_norm(cols[first_col + j]);
+  } else if (metric.kind == MetricKind::tanimoto) {
+    const double size = point.squaredNorm();
+    for (Index j = 0; j < count; ++j) {
+      out[j] = tanimoto_of(out[j], size + cols[first_col + j].squaredNorm());
+    }
   }
-  return direct_block(kernel, rows, cols);
 }
 
-void apply_profile(const Kernel& kernel, double* values, Index count) {
-  const Index padded = round_up(count, simd::kLanes);
-  std::fill(values + count, values + padded, 0.0);
-  kernel.family().value(kernel.parameters(), values, padded);
+double metric_with_itself(const Metric& metric, const Points& points, Index i) {
+  switch (metric.kind) {
+    case MetricKind::precomputed:
+      return points.row(i)[i];
+    case MetricKind::dot:
+      return MetricColumns(metric, points)[i].squaredNorm();
+    case MetricKind::cosine:
+      return inverse_norm(MetricColumns(metric, points)[i]) > 0;
+    case MetricKind::tanimoto:
+      return 1;
+    default:
+      return 0;
+  }
 }
 
 }  // namespace
 
 BlockBuilder::BlockBuilder(const Kernel& kernel, const Points& rows, const Points& cols)
-    : kernel_(kernel), metric_(metric_block(kernel, rows, cols)) {}
+    : kernel_(kernel),
+      metrics_(metric_blocks(kernel, rows, cols)),
+      cuts_strips_(kernel.program().scratch_blocks() > 0 && !rows.is_sparse() &&
+                   rows.dimension <= kMostStripFeatures) {}
 
 void BlockBuilder::load_rows(Index first, Index count) {
   if (first == first_row_ && count == row_count_) return;
-  metric_->load_rows(first, count);
+  for (const auto& metric : metrics_) metric->load_rows(first, count);
   first_row_ = first;
   row_count_ = count;
 }
 
-void BlockBuilder::fill(Index first_col, Panels<double> out, KernelFamily::Profile profile) {
-  metric_->fill(first_col, out);
-  const Index panel_size = kPanelRows * out.cols;
-  if (out.stride == panel_size) {
-    profile(kernel_.parameters(), out.data, panel_size * out.count());
-  } else {
-    for (Index p = 0; p < out.count(); ++p) profile(kernel_.parameters(), out.at(p), panel_size);
+void BlockBuilder::fill(Index first_col, Panels<double> out) {
+  const Index width =
+      cuts_strips_ ? round_up(ceil_div(kStripEntries, std::max(out.rows, kPanelRows)), kTileColumns)
+                   : out.cols;
+  for (Index col = 0; col < out.cols; col += width) {
+    const Panels<double> strip = out.col_range(col, width);
+    kernel_.program().run(strip.count(), kPanelRows * strip.cols, strip.data, strip.stride,
+                          scratch_, [&](Index metric, double* values, Index stride) {
+                            metrics_[metric]->fill(first_col + col,
+                                                   {values, strip.rows, strip.cols, stride});
+                          });
   }
   // Spare rows stand for the origin, where a kernel can be anything, even NaN.
   if (const Index used = out.rows % kPanelRows) {
@@ -72,19 +89,9 @@ void BlockBuilder::fill(Index first_col, Panels<double> out, KernelFamily::Profi
   }
 }
 
-void BlockBuilder::fill(Index first_col, Panels<double> out) {
-  fill(first_col, out, kernel_.family().value);
-}
-
 Panels<double> BlockBuilder::values(Index first_col, Index cols) {
   const auto out = Panels<double>::in(storage_, row_count_, cols);
-  fill(first_col, out, kernel_.family().value);
-  return out;
-}
-
-Panels<double> BlockBuilder::slopes(Index first_col, Index cols) {
-  const auto out = Panels<double>::in(storage_, row_count_, cols);
-  fill(first_col, out, kernel_.family().slope);
+  fill(first_col, out);
   return out;
 }
 
@@ -97,48 +104,37 @@ BlockShape block_shape(const Points& rows, Index product_columns) {
 
 void kernel_row(const Kernel& kernel, const Points& rows, Index row, const Points& cols,
                 Index first_col, Index count, double* out) {
-  const double* x = rows.row(row);
-  const Index dimension = rows.dimension;
-  if (kernel.metric() == Metric::precomputed) {
-    std::copy_n(x + first_col, count, out);
-    return;
-  }
-  Vector unit;
-  if (kernel.metric() == Metric::cosine) {
-    unit = Eigen::Map<const Vector>(x, dimension) * inverse_norm(rows, row);
-    x = unit.data();
-  }
-  terms::with_term(kernel, [&](auto term) {
-    const double *z = cols.row(first_col), *scales = kernel.scales();
-    for (Index j = 0; j < count; ++j, z += dimension) {
-      out[j] = terms::dense_pair<decltype(term)>(x, z, dimension, scales);
+  Buffer<double> scratch;
+  kernel.program().run(count, out, scratch, [&](Index index, double* values) {
+    const Metric& metric = kernel.metrics()[index];
+    if (kernel.is_precomputed()) {
+      std::copy_n(rows.row(row) + first_col, count, values);
+    } else {
+      metric_row(metric, MetricColumns(metric, rows)[row], {metric, cols}, first_col, count,
+                 values);
     }
   });
-  if (kernel.metric() == Metric::cosine) {
-    for (Index j = 0; j < count; ++j) out[j] *= inverse_norm(cols, first_col + j);
-  }
-  apply_profile(kernel, out, count);
 }
 
 Vector kernel_diagonal(const Kernel& kernel, const Points& points) {
   kernel.check(points, points);
-  Vector diagonal = Vector::Zero(round_up(points.count, simd::kLanes));
-  for (Index i = 0; i < points.count; ++i) {
-    if (kernel.metric() == Metric::precomputed) {
-      diagonal[i] = points.row(i)[i];
-    } else if (kernel.metric() == Metric::cosine) {
-      diagonal[i] = inverse_norm(points, i) > 0;
-    } else if (kernel.metric() == Metric::dot) {
-      diagonal[i] = Eigen::Map<const Vector>(points.row(i), points.stored(i)).squaredNorm();
-    }
+  constexpr Index kRun = 1024;
+  Vector diagonal(round_up(points.count, simd::kLanes));
+  Buffer<double> scratch;
+  for (Index first = 0; first < points.count; first += kRun) {
+    const Index count = std::min(kRun, points.count - first);
+    kernel.program().run(count, &diagonal[first], scratch, [&](Index metric, double* values) {
+      for (Index i = 0; i < count; ++i) {
+        values[i] = metric_with_itself(kernel.metrics()[metric], points, first + i);
+      }
+    });
   }
-  apply_profile(kernel, diagonal.data(), points.count);
   return diagonal.head(points.count);
 }
 
 void kernel_matrix(const Kernel& kernel, const Points& rows, const Points& cols, View out) {
   // Panels run down columns, so a row-major result is filled as its transpose.
-  if (out.rowStride() != 1 && out.colStride() == 1 && kernel.metric() != Metric::precomputed) {
+  if (out.rowStride() != 1 && out.colStride() == 1 && !kernel.is_precomputed()) {
     return kernel_matrix(kernel, cols, rows, writable(out.transpose()));
   }
   const BlockShape shape = block_shape(rows, kBlockUnit);

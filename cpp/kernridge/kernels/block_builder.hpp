@@ -19,16 +19,13 @@ class BlockBuilder {
 
   // The same into the builder's own storage, valid until the next call.
   Panels<double> values(Index first_col, Index cols);
-  // The derivative of the kernel in its metric, likewise.
-  Panels<double> slopes(Index first_col, Index cols);
 
  private:
-  void fill(Index first_col, Panels<double> out, KernelFamily::Profile profile);
-
   const Kernel& kernel_;
-  std::unique_ptr<MetricBlock> metric_;
+  std::vector<std::unique_ptr<MetricBlock>> metrics_;
+  bool cuts_strips_;
   Index first_row_ = -1, row_count_ = 0;
-  Buffer<double> storage_;
+  Buffer<double> storage_, scratch_;
 };
 
 struct BlockShape {

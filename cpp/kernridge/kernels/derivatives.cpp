@@ -3,118 +3,207 @@
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
-#include "kernridge/kernels/terms.hpp"
+#include "kernridge/kernels/metric_adjoint.hpp"
+#include "kernridge/kernels/tree_adjoint.hpp"
 #include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {
 
-using namespace simd;
-using Run = Eigen::Array<double, kPanelRows, 1>;
+// Of one entry, the derivatives cost about this many times the value.
+constexpr double kDerivativeCost = 3;
 
-constexpr Index kRows = 2 * kBlockUnit, kCols = 64;
+// What one strip of rows adds to the derivatives in the parameters.
+struct StripSums {
+  explicit StripSums(const Kernel& kernel)
+      : by_branch(
+            Matrix::Zero(std::max<Index>(std::ssize(kernel.folded().branches()), 1), kBranchSums)) {
+    for (const Metric& metric : kernel.metrics()) {
+      by_scale.push_back(Vector::Zero(std::ssize(metric.scales)));
+      by_period.push_back(Vector::Zero(std::ssize(metric.periods)));
+    }
+  }
 
-struct Worker {
-  Worker(const Kernel& kernel, const Points& rows, const Points& cols)
-      : builder(kernel, rows, cols) {}
-  BlockBuilder builder;
-  Buffer<double> coordinates, sums, factors, weights;
+  void add(double factor, const StripSums& other) {
+    by_branch += factor * other.by_branch;
+    for (std::size_t m = 0; m < by_scale.size(); ++m) {
+      by_scale[m] += factor * other.by_scale[m];
+      by_period[m] += factor * other.by_period[m];
+    }
+  }
+
+  Matrix by_branch;
+  std::vector<Vector> by_scale, by_period;
 };
 
-// For each row i and feature k, sums slope(i, j)·weight(i, j)·part(term, xᵢₖ, zⱼₖ) over all j.
-// weigh(worker, first row, first column, slopes) multiplies a block of slopes by the weights, and
-// finish(first row, sums) takes the result for a block of rows.
-template <class Part, class Weigh, class Finish>
-void sum_over_columns(const Kernel& kernel, const Points& rows, const Points& cols,
-                      const Part& part, const Weigh& weigh, const Finish& finish) {
-  kernel.check(rows, cols);
-  require(!rows.is_sparse() && kernel.metric() != Metric::cosine &&
-              kernel.metric() != Metric::precomputed,
-          "derivatives need dense points and a kernel that is a sum over features");
-  const Index d = rows.dimension;
-  const double flops = 3 * double(rows.count * cols.count) * kernel.flops_per_entry(rows);
-  PerWorker<Worker> workers;
-  parallel_for(ceil_div(rows.count, kRows), flops, [&](Index task) {
-    Worker& worker = workers.get(kernel, rows, cols);
-    const Index first = task * kRows, count = std::min(kRows, rows.count - first);
-    worker.builder.load_rows(first, count);
-    const auto x = Panels<double>::in(worker.coordinates, count, d);
-    const auto sums = Panels<double>::in(worker.sums, count, d);
-    x.assign([&](Index i, Index k) { return rows.row(first + i)[k]; });
-    sums.set_zero();
-    for (Index col = 0; col < cols.count; col += kCols) {
-      const Panels<double> slopes = worker.builder.slopes(col, std::min(kCols, cols.count - col));
-      weigh(worker, first, col, slopes);
-      terms::with_term(kernel, [&](auto term) {
-        for (Index p = 0; p < x.count(); ++p) {
-          for (Index k = 0; k < d; ++k) {
-            const Packet scale = splat(kernel.scales() ? kernel.scales()[k] : 1.0);
-            Packet sum[kTilePackets];
-            for (int i = 0; i < kTilePackets; ++i) sum[i] = load(sums.at(p, k) + i * kLanes);
-            const double* z = cols.row(col) + k;
-            for (Index j = 0; j < slopes.cols; ++j, z += d) {
-              KERNRIDGE_UNROLL
-              for (int i = 0; i < kTilePackets; ++i) {
-                const Packet value =
-                    part(term, load(x.at(p, k) + i * kLanes), splat(*z), [&] { return scale; });
-                sum[i] = pmadd(load(slopes.at(p, j) + i * kLanes), value, sum[i]);
-              }
-            }
-            for (int i = 0; i < kTilePackets; ++i) pstoreu(sums.at(p, k) + i * kLanes, sum[i]);
-          }
-        }
-      });
-      checkpoint();
+// Reverse mode through a whole kernel, for Σ weight·k over a strip of rows, on one thread.
+class StripAdjoint {
+ public:
+  StripAdjoint(const Kernel& kernel, const Points& rows, const Points& cols,
+               MetricAdjoint::Wanted wanted)
+      : kernel_(kernel),
+        dimension_(rows.dimension),
+        blocks_(metric_blocks(kernel, rows, cols)),
+        adjoints_(blocks_.size()),
+        tree_(kernel),
+        values_(blocks_.size()),
+        by_metric_(blocks_.size()) {
+    for (const Node& node : kernel.nodes()) {
+      if (!node.is_profile() || adjoints_[node.argument]) continue;
+      adjoints_[node.argument] =
+          metric_adjoint(kernel.metrics()[node.argument], rows, cols, wanted);
     }
-    finish(first, sums);
-  });
+  }
+
+  void load_rows(Index first, Index count) {
+    for (std::size_t m = 0; m < blocks_.size(); ++m) {
+      blocks_[m]->load_rows(first, count);
+      if (adjoints_[m]) adjoints_[m]->load_rows(first, count);
+    }
+  }
+
+  // `weights` is stored without gaps, and its spare rows are zero.
+  void add(Index first_col, Panels<double> weights, StripSums& sums) {
+    const Index size = weights.count() * weights.stride;
+    const auto block = [&](double* data) {
+      return Panels<double>{data, weights.rows, weights.cols, weights.stride};
+    };
+    double* next = storage_.reserve(2 * std::ssize(blocks_) * size);
+    for (std::size_t m = 0; m < blocks_.size(); ++m) {
+      values_[m] = next, next += size;
+      if (adjoints_[m]) by_metric_[m] = next, next += size;
+      blocks_[m]->fill(first_col, block(values_[m]));
+      repeat_last_row(block(values_[m]));
+    }
+    tree_.add(size, weights.data, values_, by_metric_, sums.by_branch);
+    for (std::size_t m = 0; m < blocks_.size(); ++m) {
+      if (adjoints_[m]) adjoints_[m]->add(first_col, block(values_[m]), block(by_metric_[m]));
+    }
+    checkpoint();
+  }
+
+  // `by_input` has the loaded rows, or none if they are not wanted.
+  void finish(StripSums& sums, View by_input) {
+    for (std::size_t m = 0; m < blocks_.size(); ++m) {
+      if (!adjoints_[m]) continue;
+      const Metric& metric = kernel_.metrics()[m];
+      adjoints_[m]->finish(sums.by_scale[m], sums.by_period[m],
+                           writable(by_input.middleCols(metric.first, metric.width(dimension_))));
+    }
+  }
+
+ private:
+  // Spare rows stand for the origin, where a kernel can be NaN, which no zero weight would cancel.
+  static void repeat_last_row(Panels<double> block) {
+    const Index used = block.rows % kPanelRows;
+    for (Index j = 0; j < block.cols && used > 0; ++j) {
+      double* column = block.at(block.count() - 1, j);
+      std::fill(column + used, column + kPanelRows, column[used - 1]);
+    }
+  }
+
+  const Kernel& kernel_;
+  Index dimension_;
+  std::vector<std::unique_ptr<MetricBlock>> blocks_;
+  std::vector<std::unique_ptr<MetricAdjoint>> adjoints_;
+  TreeAdjoint tree_;
+  std::vector<double*> values_, by_metric_;
+  Buffer<double> storage_;
+};
+
+struct Worker {
+  Worker(const Kernel& kernel, const Points& rows, const Points& cols, MetricAdjoint::Wanted wanted)
+      : strip(kernel, rows, cols, wanted) {}
+  StripAdjoint strip;
+  Buffer<double> weights, factors;
+};
+
+// Two blocks for each metric wait in the second cache level. Taller strips reuse more of what they
+// load, but a triangle cut into few strips wastes much above its diagonal.
+BlockShape strip_shape(const Kernel& kernel, Index row_count) {
+  constexpr Index kWaitingValues = 1 << 15, kEnoughStrips = 10, kMostUnits = 4;
+  const Index metrics = std::max<Index>(std::ssize(kernel.metrics()), 1);
+  const Index rows =
+      kBlockUnit *
+      std::clamp<Index>(row_count / kEnoughStrips / kBlockUnit / metrics, 1, kMostUnits);
+  const Index cols = round_up(ceil_div(kWaitingValues, 2 * metrics * rows), kTileColumns);
+  return {rows, std::min(cols, 2 * kBlockUnit)};
 }
 
 }  // namespace
 
 void kernel_gradient(const Kernel& kernel, const Points& rows, const Points& cols, const Vector& c,
                      View out) {
+  kernel.check(rows, cols);
   require(c.size() == cols.count, "the coefficients do not match the points");
-  sum_over_columns(
-      kernel, rows, cols,
-      [](auto term, Packet x, Packet z, auto scale) { return term.derivative(x, z, scale); },
-      [&](Worker&, Index, Index col, Panels<double> slopes) {
-        for (Index p = 0; p < slopes.count(); ++p) {
-          for (Index j = 0; j < slopes.cols; ++j) Run::Map(slopes.at(p, j)) *= c[col + j];
-        }
-      },
-      [&](Index first, Panels<double> sums) {
-        sums.visit([&](Index i, Index k, double sum) { out(first + i, k) = sum; });
-      });
+  out.setZero();
+  const BlockShape shape = strip_shape(kernel, rows.count);
+  const double flops =
+      kDerivativeCost * double(rows.count * cols.count) * kernel.flops_per_entry(rows);
+  PerWorker<Worker> workers;
+  parallel_for(ceil_div(rows.count, shape.rows), flops, [&](Index task) {
+    Worker& worker = workers.get(kernel, rows, cols, MetricAdjoint::Wanted{false, true});
+    const Index first = task * shape.rows, count = std::min(shape.rows, rows.count - first);
+    StripSums unused(kernel);
+    worker.strip.load_rows(first, count);
+    for (Index col = 0; col < cols.count; col += shape.cols) {
+      const auto weights =
+          Panels<double>::in(worker.weights, count, std::min(shape.cols, cols.count - col));
+      weights.assign([&](Index, Index j) { return c[col + j]; });
+      worker.strip.add(col, weights, unused);
+    }
+    worker.strip.finish(unused, writable(out.middleRows(first, count)));
+  });
 }
 
-Vector scale_gradient(const Kernel& kernel, const Points& points, ConstView dense, ConstView left,
-                      ConstView right) {
-  const Index n = points.count;
-  const bool squared = kernel.metric() == Metric::squared_distance;
-  require(squared || kernel.metric() == Metric::manhattan, "only distance kernels have scales");
+Derivatives contract_derivatives(const Kernel& kernel, const Points& points, ConstView dense,
+                                 ConstView left, ConstView right, bool with_inputs) {
+  kernel.check(points, points);
+  const Index n = points.count, rank = left.cols();
   require((dense.size() == 0 || (dense.rows() == n && dense.cols() == n)) && left.rows() == n &&
-              right.rows() == n && left.cols() == right.cols(),
+              right.rows() == n && right.cols() == rank,
           "the weights do not match the points");
-  Matrix parts = Matrix::Zero(points.dimension, ceil_div(n, kRows));
-  sum_over_columns(
-      kernel, points, points,
-      [](auto term, Packet x, Packet z, auto scale) { return term.add(splat(0.0), x, z, scale); },
-      [&](Worker& worker, Index row, Index col, Panels<double> slopes) {
-        const auto factors = Panels<double>::in(worker.factors, slopes.rows, left.cols());
-        if (col == 0) factors.assign([&](Index i, Index j) { return left(row + i, j); });
-        const auto m = Panels<double>::in(worker.weights, slopes.rows, slopes.cols);
-        if (dense.size() > 0) m.assign([&](Index i, Index j) { return dense(row + i, col + j); });
+  // K is symmetric, so S is the sum of (M + Mᵀ)·K below the diagonal, and half of that on it. An
+  // input's derivative takes its whole row of M + Mᵀ, and the parameters are then counted twice.
+  Matrix swapped(n, 2 * rank);
+  swapped.leftCols(rank) = right, swapped.rightCols(rank) = left;
+  Matrix by_input = Matrix::Zero(with_inputs ? n : 0, points.dimension);
+  const BlockShape shape = strip_shape(kernel, n);
+  const Index strips = ceil_div(n, shape.rows);
+  std::vector<StripSums> sums(strips, StripSums(kernel));
+  const double flops = kDerivativeCost * double(n * n) / 2 * kernel.flops_per_entry(points);
+  PerWorker<Worker> workers;
+  parallel_for(strips, flops, [&](Index task) {
+    Worker& worker = workers.get(kernel, points, points, MetricAdjoint::Wanted{true, with_inputs});
+    const Index first = (strips - 1 - task) * shape.rows;  // longest first
+    const Index count = std::min(shape.rows, n - first);
+    const auto factors = Panels<double>::in(worker.factors, count, 2 * rank);
+    factors.assign(
+        [&](Index i, Index j) { return swapped(first + i, j < rank ? j + rank : j - rank); });
+    worker.strip.load_rows(first, count);
+    const auto sweep = [&](Index begin, Index end, double share) {
+      for (Index col = begin; col < end; col += shape.cols) {
+        const auto m = Panels<double>::in(worker.weights, count, std::min(shape.cols, end - col));
+        if (dense.size() > 0) {
+          m.assign([&](Index i, Index j) {
+            return dense(first + i, col + j) + dense(col + j, first + i);
+          });
+        }
         multiply(m, dense.size() > 0 ? Update::add : Update::assign, factors,
-                 Operand<double>::of(right.middleRows(col, slopes.cols).transpose()));
-        const Index size = slopes.count() * slopes.stride;
-        Eigen::ArrayXd::Map(slopes.data, size) *= Eigen::ArrayXd::Map(m.data, size);
-      },
-      [&](Index first, Panels<double> sums) {
-        sums.visit([&](Index, Index k, double sum) { parts(k, first / kRows) += sum; });
-      });
-  // A term is proportional to its scale, or to the square of it.
-  return (squared ? 2.0 : 1.0) * parts.rowwise().sum();
+                 Operand<double>::of(swapped.middleRows(col, m.cols).transpose()));
+        if (share != 1) Vector::Map(m.data, m.count() * m.stride) *= share;
+        worker.strip.add(col, m, sums[task]);
+      }
+    };
+    sweep(0, with_inputs ? n : first, 1);
+    if (!with_inputs) sweep(first, first + count, 0.5);
+    worker.strip.finish(sums[task], writable(by_input.middleRows(with_inputs ? first : 0,
+                                                                 with_inputs ? count : 0)));
+  });
+  StripSums total(kernel);
+  for (const StripSums& strip : sums) total.add(with_inputs ? 0.5 : 1, strip);
+  return {node_derivatives(kernel, total.by_branch), std::move(total.by_scale),
+          std::move(total.by_period), std::move(by_input)};
 }
 
 }  // namespace kernridge

@@ -7,12 +7,13 @@ namespace kernridge {
 namespace {
 
 template <class Term, int Columns>
-EIGEN_DONT_INLINE void metric_tile(Index dimension, const double* rows, const double* cols,
-                                   const double* scales, double* out) {
-  register_tile<Columns>(dimension, rows, cols, 1, dimension, out, Update::assign,
-                         [scales](auto sum, auto x, auto z, Index k) {
-                           return Term::add(sum, x, z, [&] { return simd::splat(scales[k]); });
-                         });
+EIGEN_DONT_INLINE void metric_tile(Term term, Index width, const double* rows, const double* cols,
+                                   Index col_step, double* out) {
+  register_tile<Columns>(
+      width, rows, cols, 1, col_step, out, Update::assign,
+      [term](auto sum, auto x, auto z, Index k) {
+        return term.add(sum, x, z, [k](const double* array) { return simd::splat(array[k]); });
+      });
 }
 
 class DirectBlock final : public MetricBlock {
@@ -20,20 +21,21 @@ class DirectBlock final : public MetricBlock {
   using MetricBlock::MetricBlock;
 
   void load_rows(Index first, Index count) override {
-    loaded_ = Panels<double>::in(storage_, count, rows_.dimension);
+    loaded_ = Panels<double>::in(storage_, count, rows_.width());
+    const Index step = rows_.points().dimension;
     const double* values = rows_.row(first);
-    loaded_.assign([&](Index i, Index k) { return values[i * rows_.dimension + k]; });
-    if (kernel_.metric() != Metric::cosine) return;
+    loaded_.assign([&](Index i, Index k) { return values[i * step + k]; });
+    if (metric_.kind != MetricKind::cosine) return;
     Vector inverse(count);
-    for (Index i = 0; i < count; ++i) inverse[i] = inverse_norm(rows_, first + i);
+    for (Index i = 0; i < count; ++i) inverse[i] = inverse_norm(rows_[first + i]);
     loaded_.visit([&](Index i, Index, double& value) { value *= inverse[i]; });
   }
 
   void fill(Index first_col, Panels<double> out) override {
-    terms::with_term(kernel_, [&](auto term) { sum_terms(term, cols_.row(first_col), out); });
-    if (kernel_.metric() != Metric::cosine) return;
+    terms::with_term(metric_, [&](auto term) { sum_terms(term, cols_.row(first_col), out); });
+    if (metric_.kind != MetricKind::cosine) return;
     for (Index j = 0; j < out.cols; ++j) {
-      const double inverse = inverse_norm(cols_, first_col + j);
+      const double inverse = inverse_norm(cols_[first_col + j]);
       for (Index p = 0; p < out.count(); ++p) {
         for (Index i = 0; i < kPanelRows; ++i) out.at(p, j)[i] *= inverse;
       }
@@ -42,19 +44,20 @@ class DirectBlock final : public MetricBlock {
 
  private:
   void sum_terms(terms::Product, const double* cols, Panels<double> out) const {
-    multiply(out, Update::assign, loaded_, Operand<double>(cols, 1, loaded_.cols));
+    multiply(out, Update::assign, loaded_, Operand<double>(cols, 1, cols_.points().dimension));
   }
 
   template <class Term>
-  void sum_terms(Term, const double* cols, Panels<double> out) const {
-    const Index dimension = loaded_.cols;
+  void sum_terms(Term term, const double* cols, Panels<double> out) const {
+    // Half the usual width leaves registers for the differences, and a sine needs nearly all.
+    constexpr int kColumns = std::is_same_v<Term, terms::Periodic> ? 1 : kTileColumns / 2;
+    const Index step = cols_.points().dimension;
     for (Index p = 0; p < out.count(); ++p) {
-      // Half the usual width leaves registers for the differences.
-      for_column_tiles<kTileColumns / 2>(out.cols, [&](Index j, auto width) {
-        metric_tile<Term, width()>(dimension, loaded_.at(p), cols + j * dimension, kernel_.scales(),
-                                   out.at(p, j));
+      for_column_tiles<kColumns>(out.cols, [&](Index j, auto columns) {
+        metric_tile<Term, columns()>(term, loaded_.cols, loaded_.at(p), cols + j * step, step,
+                                     out.at(p, j));
       });
-      if (dimension > 1000) checkpoint();
+      if (loaded_.cols > 1000) checkpoint();
     }
   }
 
@@ -64,9 +67,9 @@ class DirectBlock final : public MetricBlock {
 
 }  // namespace
 
-std::unique_ptr<MetricBlock> direct_block(const Kernel& kernel, const Points& rows,
+std::unique_ptr<MetricBlock> direct_block(const Metric& metric, const Points& rows,
                                           const Points& cols) {
-  return std::make_unique<DirectBlock>(kernel, rows, cols);
+  return std::make_unique<DirectBlock>(metric, rows, cols);
 }
 
 }  // namespace kernridge

@@ -10,11 +10,11 @@
 namespace kernridge::simd {
 
 // Highest power first.
-template <std::size_t Size>
-KERNRIDGE_INLINE Packet polynomial(Packet x, const std::array<double, Size>& coefficients) {
-  Packet value = splat(coefficients[0]);
+template <class P, std::size_t Size>
+KERNRIDGE_INLINE P polynomial(P x, const std::array<double, Size>& coefficients) {
+  P value = pset1<P>(coefficients[0]);
   KERNRIDGE_UNROLL
-  for (std::size_t i = 1; i < Size; ++i) value = pmadd(value, x, splat(coefficients[i]));
+  for (std::size_t i = 1; i < Size; ++i) value = pmadd(value, x, pset1<P>(coefficients[i]));
   return value;
 }
 
@@ -98,14 +98,19 @@ KERNRIDGE_INLINE Packet decay(double rate, Packet x) {
   return exp2_nonpositive(pmul(x, splat(-rate * std::numbers::log2e)));
 }
 
-// cos(2πt). Counting in turns makes the reduction of large arguments exact.
-KERNRIDGE_INLINE Packet cos_turns(Packet t) {
+// sin(2πs) for |s| ≤ 1/4.
+template <class P>
+KERNRIDGE_INLINE P sin_small_turns(P s) {
   // Chebyshev fit of sin(2πs)/s in s² on |s| ≤ 1/4.
   static constexpr std::array kSine = {0.10089695501646812, -0.7177337921413454, 3.8199280942271643,
                                        -15.0946416761179,   42.058693925428685,  -76.70585975282492,
                                        81.60524927607362,   -41.341702240399755, 6.283185307179586};
-  const Packet s = psub(splat(0.25), pabs(psub(t, print(t))));
   return pmul(s, polynomial(pmul(s, s), kSine));
+}
+
+// cos(2πt). Counting in turns makes the reduction of large arguments exact.
+KERNRIDGE_INLINE Packet cos_turns(Packet t) {
+  return sin_small_turns(psub(splat(0.25), pabs(psub(t, print(t)))));
 }
 
 }  // namespace kernridge::simd

@@ -1,6 +1,3 @@
-#include <array>
-#include <numbers>
-
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/metric_block.hpp"
 #include "kernridge/kernels/terms.hpp"
@@ -15,43 +12,26 @@ using Row = Eigen::Map<const Eigen::ArrayXd>;
 // Not a power of two, so that neighbouring points fall in different cache sets.
 constexpr Index kFeatureBlock = 248;
 
-// Each feature's median over a few points. One far outlier would drag a mean along with it.
-Eigen::ArrayXd robust_centre(const Points& points) {
-  std::array<double, 15> sample;
-  const Index size = std::min(std::ssize(sample), points.count);
-  Eigen::ArrayXd centre(points.dimension);
-  for (Index k = 0; k < points.dimension; ++k) {
-    for (Index i = 0; i < size; ++i) sample[i] = points.row(i * points.count / size)[k];
-    std::nth_element(sample.begin(), sample.begin() + size / 2, sample.begin() + size);
-    centre[k] = sample[size / 2];
-  }
-  return centre;
-}
-
 class ExpandedBlock final : public MetricBlock {
  public:
-  ExpandedBlock(const Kernel& kernel, const Points& rows, const Points& cols)
-      : MetricBlock(kernel, rows, cols),
-        centre_(robust_centre(cols)),
-        scales_(Eigen::ArrayXd::Ones(cols.dimension)) {
-    if (kernel.scales()) scales_ = Row(kernel.scales(), cols.dimension);
-    // A wide rbf kernel is so flat near zero that the lost digits do not reach its value.
-    if (kernel.family().name == "rbf") {
-      harmless_size_ = 16 / std::numbers::e / kernel.parameters().gamma;
-    }
+  ExpandedBlock(const Metric& metric, const Points& rows, const Points& cols, double harmless_size)
+      : MetricBlock(metric, rows, cols),
+        centre_(robust_centre(cols_)),
+        scales_(Eigen::ArrayXd::Ones(cols_.width())),
+        harmless_size_(harmless_size) {
+    if (!metric.scales.empty()) scales_ = Row(metric.scales.data(), cols_.width());
   }
 
   void load_rows(Index first, Index count) override {
     first_row_ = first;
-    loaded_ = Panels<double>::in(row_storage_, count, rows_.dimension);
+    loaded_ = Panels<double>::in(row_storage_, count, rows_.width());
+    const Index step = rows_.points().dimension;
     const double* values = rows_.row(first);
-    loaded_.assign([&](Index i, Index k) {
-      return (values[i * rows_.dimension + k] - centre_[k]) * scales_[k];
-    });
+    loaded_.assign(
+        [&](Index i, Index k) { return (values[i * step + k] - centre_[k]) * scales_[k]; });
     row_sizes_.setZero(round_up(count, kPanelRows));
     for (Index i = 0; i < count; ++i) {
-      row_sizes_[i] =
-          ((Row(rows_.row(first + i), rows_.dimension) - centre_) * scales_).square().sum();
+      row_sizes_[i] = ((rows_[first + i].array() - centre_) * scales_).square().sum();
     }
   }
 
@@ -102,12 +82,12 @@ class ExpandedBlock final : public MetricBlock {
 
   double recompute(Index row, Index col) const {
     if (row >= loaded_.rows) return 0;
-    return terms::dense_pair<terms::SquaredDifference<true>>(
-        rows_.row(first_row_ + row), cols_.row(col), rows_.dimension, scales_.data());
+    return terms::dense_pair(terms::SquaredDifference<true>{{scales_.data()}},
+                             rows_.row(first_row_ + row), cols_.row(col), rows_.width());
   }
 
   Eigen::ArrayXd centre_, scales_, row_sizes_, col_sizes_;
-  double harmless_size_ = 0;
+  double harmless_size_;
   Index first_row_ = 0;
   Buffer<double> row_storage_, col_storage_;
   Panels<double> loaded_;
@@ -115,9 +95,9 @@ class ExpandedBlock final : public MetricBlock {
 
 }  // namespace
 
-std::unique_ptr<MetricBlock> expanded_block(const Kernel& kernel, const Points& rows,
-                                            const Points& cols) {
-  return std::make_unique<ExpandedBlock>(kernel, rows, cols);
+std::unique_ptr<MetricBlock> expanded_block(const Metric& metric, const Points& rows,
+                                            const Points& cols, double harmless_size) {
+  return std::make_unique<ExpandedBlock>(metric, rows, cols, harmless_size);
 }
 
 }  // namespace kernridge

@@ -1,49 +1,38 @@
-// A kernel is a metric, which sums a term over the features of two points, and a profile, which is
-// a scalar function of that sum.
 #pragma once
 
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "kernridge/kernels/expression.hpp"
+#include "kernridge/kernels/folding.hpp"
 #include "kernridge/kernels/points.hpp"
+#include "kernridge/kernels/program.hpp"
 
 namespace kernridge {
 
-enum class Metric { dot, cosine, squared_distance, manhattan, chi2, precomputed };
-
-struct KernelParameters {
-  double gamma = 1, degree = 3, coef0 = 1;
-  double shape = 1;
-  // Multiplies each feature's difference, for the two distances. Empty means all ones.
-  std::vector<double> feature_scales;
-};
-
-struct KernelFamily {
-  // Transforms `count` values in place, a whole number of packets.
-  using Profile = void (*)(const KernelParameters&, double* values, Index count);
-
-  std::string_view name;
-  Metric metric;
-  Profile value, slope;  // the profile and its derivative
-  bool (*is_definite)(const KernelParameters&);
-};
-
+// An expression, checked and made ready to evaluate.
 class Kernel {
  public:
-  // Throws std::invalid_argument for an unknown name.
-  explicit Kernel(std::string_view name, KernelParameters parameters = {});
+  // Throws std::invalid_argument unless the nodes form one tree over these metrics.
+  Kernel(std::vector<Metric> metrics, std::vector<Node> nodes);
 
-  const KernelFamily& family() const { return *family_; }
-  const KernelParameters& parameters() const { return parameters_; }
-  Metric metric() const { return family_->metric; }
-  // Null when features are not scaled.
-  const double* scales() const {
-    return parameters_.feature_scales.empty() ? nullptr : parameters_.feature_scales.data();
+  // One profile of one metric on all columns, such as "rbf". Throws std::invalid_argument for an
+  // unknown name.
+  explicit Kernel(std::string_view name, KernelParameters parameters = {},
+                  std::vector<double> scales = {});
+
+  const std::vector<Metric>& metrics() const { return metrics_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const FoldedTree& folded() const { return folded_; }
+  const Program& program() const { return program_; }
+
+  // If one metric is precomputed, all are.
+  bool is_precomputed() const {
+    return !metrics_.empty() && metrics_[0].kind == MetricKind::precomputed;
   }
 
   // Whether every kernel matrix is known to be positive semidefinite.
-  bool is_definite() const { return family_->is_definite(parameters_); }
+  bool is_definite() const;
 
   // The cost of one entry, in the flops that a matrix product does in the same time.
   double flops_per_entry(const Points& points) const;
@@ -52,8 +41,10 @@ class Kernel {
   void check(const Points& rows, const Points& cols) const;
 
  private:
-  const KernelFamily* family_;
-  KernelParameters parameters_;
+  std::vector<Metric> metrics_;
+  std::vector<Node> nodes_;
+  FoldedTree folded_;
+  Program program_;
 };
 
 }  // namespace kernridge

@@ -1,4 +1,4 @@
-// The ways to fill a block with metric values. BlockBuilder picks one.
+// The ways to fill a block with the values of one metric.
 #pragma once
 
 #include <memory>
@@ -8,36 +8,65 @@
 
 namespace kernridge {
 
+// The columns that one metric reads of some points.
+class MetricColumns {
+ public:
+  MetricColumns(const Metric& metric, const Points& points)
+      : points_(points), first_(metric.first), width_(metric.width(points.dimension)) {}
+
+  const Points& points() const { return points_; }
+  Index width() const { return width_; }
+  const double* row(Index i) const { return points_.row(i) + first_; }
+  // Of a sparse point, the values that it stores.
+  Eigen::Map<const Vector> operator[](Index i) const {
+    return {row(i), points_.is_sparse() ? points_.stored(i) : width_};
+  }
+
+ private:
+  Points points_;
+  Index first_, width_;
+};
+
+// 1/‖x‖ without overflow, and zero at the origin.
+double inverse_norm(Eigen::Map<const Vector> x);
+
+// Each column's median over a few points. One far outlier would drag a mean along with it.
+Eigen::ArrayXd robust_centre(const MetricColumns& columns);
+
+// From x·z and x·x + z·z.
+inline double tanimoto_of(double dot, double sizes) { return sizes == 0 ? 1 : dot / (sizes - dot); }
+
 class MetricBlock {
  public:
-  MetricBlock(const Kernel& kernel, const Points& rows, const Points& cols)
-      : kernel_(kernel), rows_(rows), cols_(cols) {}
+  MetricBlock(const Metric& metric, const Points& rows, const Points& cols)
+      : metric_(metric), rows_(metric, rows), cols_(metric, cols) {}
   virtual ~MetricBlock() = default;
 
   virtual void load_rows(Index first, Index count) = 0;
   virtual void fill(Index first_col, Panels<double> out) = 0;
 
  protected:
-  const Kernel& kernel_;
-  Points rows_, cols_;
+  const Metric& metric_;
+  MetricColumns rows_, cols_;
 };
+
+// The best of the ways below for each of the kernel's metrics.
+std::vector<std::unique_ptr<MetricBlock>> metric_blocks(const Kernel& kernel, const Points& rows,
+                                                        const Points& cols);
+
+// Up to here direct differences are as fast as the expansion.
+inline constexpr Index kMostDirectFeatures = 16;
 
 // A distance found as s - (something), where s is the size of the two points, is kept only above
 // this share of s. Below it too many digits have cancelled, and the pair is computed again.
 inline constexpr double kTrustedShare = 1.0 / 16;
 
 // Sums the term over features as written. Always accurate.
-std::unique_ptr<MetricBlock> direct_block(const Kernel&, const Points& rows, const Points& cols);
+std::unique_ptr<MetricBlock> direct_block(const Metric&, const Points& rows, const Points& cols);
 // Squared distances as ‖x‖² + ‖z‖² - 2x·z about a centre, which is faster with many features.
-std::unique_ptr<MetricBlock> expanded_block(const Kernel&, const Points& rows, const Points& cols);
-std::unique_ptr<MetricBlock> sparse_block(const Kernel&, const Points& rows, const Points& cols);
-
-// 1/‖x‖ of point i without overflow, and zero at the origin.
-inline double inverse_norm(const Points& points, Index i) {
-  const Eigen::Map<const Vector> x(points.row(i), points.stored(i));
-  double norm = x.norm();
-  if (!(norm > 1e-140 && norm < 1e140)) norm = x.stableNorm();
-  return norm > 0 ? 1 / norm : 0;
-}
+// Where s is below `harmless_size`, the digits that cancel do not reach the kernel's value.
+std::unique_ptr<MetricBlock> expanded_block(const Metric&, const Points& rows, const Points& cols,
+                                            double harmless_size);
+std::unique_ptr<MetricBlock> sparse_block(const Metric&, const Points& rows, const Points& cols);
 
 }  // namespace kernridge

@@ -1,20 +1,20 @@
-// Each profile gives the kernel's value, and its derivative, at a packet of metric values.
+// Each profile gives the kernel's value, and its derivative, at a packet of metric values. One
+// with a coef0 or a shape also gives `extra_slope`, the derivative in coef0 or in log(shape).
 #pragma once
 
 #include <cmath>
 
 #include "kernridge/kernels/elementary.hpp"
-#include "kernridge/kernels/kernel.hpp"
+#include "kernridge/kernels/expression.hpp"
 
 namespace kernridge::profiles {
 
 using namespace simd;
 
 // A copy of the scalars, which the compiler can keep in registers.
-struct Profile {
-  double gamma, degree, coef0, shape;
-
-  static bool is_definite(const KernelParameters&) { return true; }
+template <int GammaPower>
+struct Profile : KernelParameters {
+  static constexpr int kGammaPower = GammaPower;
 
   KERNRIDGE_INLINE Packet affine(Packet dot) const {
     return pmadd(dot, splat(gamma), splat(coef0));
@@ -25,35 +25,29 @@ struct Profile {
   }
 };
 
-struct Indefinite : Profile {
-  static bool is_definite(const KernelParameters&) { return false; }
-};
-
-struct Identity : Profile {
+struct Identity : Profile<0> {
   Packet value(Packet x) const { return x; }
   Packet slope(Packet) const { return splat(1.0); }
 };
 
-struct Unknown : Identity {
-  static bool is_definite(const KernelParameters&) { return false; }
-};
-
-struct Negation : Indefinite {
+struct Negation : Profile<0> {
   Packet value(Packet x) const { return psub(splat(0.0), x); }
   Packet slope(Packet) const { return splat(-1.0); }
 };
 
-struct SquareRoot : Indefinite {
+struct SquareRoot : Profile<0> {
   Packet value(Packet x) const { return psqrt(x); }
-  Packet slope(Packet x) const { return pdiv(splat(0.5), psqrt(x)); }
+  Packet slope(Packet x) const {
+    return pselect(pcmp_lt(splat(0.0), x), pdiv(splat(0.5), psqrt(x)), splat(0.0));
+  }
 };
 
-struct Exponential : Profile {
+struct Exponential : Profile<1> {
   Packet value(Packet x) const { return decay(gamma, x); }
   Packet slope(Packet x) const { return pmul(value(x), splat(-gamma)); }
 };
 
-struct Matern12 : Profile {
+struct Matern12 : Profile<2> {
   Packet value(Packet squared) const { return decay(gamma, psqrt(squared)); }
   // At the cusp this is zero, the mean of the one-sided derivatives.
   Packet slope(Packet squared) const {
@@ -62,7 +56,7 @@ struct Matern12 : Profile {
   }
 };
 
-struct Matern32 : Profile {
+struct Matern32 : Profile<2> {
   Packet value(Packet squared) const {
     const Packet r = radius(squared, std::numbers::sqrt3);
     return pmul(padd(r, splat(1.0)), decay(1, r));
@@ -72,7 +66,7 @@ struct Matern32 : Profile {
   }
 };
 
-struct Matern52 : Profile {
+struct Matern52 : Profile<2> {
   static constexpr double kSqrt5 = 2.23606797749979;
   Packet value(Packet squared) const {
     const Packet r = radius(squared, kSqrt5);
@@ -84,13 +78,18 @@ struct Matern52 : Profile {
   }
 };
 
-struct RationalQuadratic : Profile {
-  Packet logarithm(Packet squared) const {
-    return Eigen::internal::generic_log1p(pmin(pmul(squared, splat(gamma / shape)), splat(1e308)));
+struct RationalQuadratic : Profile<1> {
+  Packet ratio(Packet squared) const {
+    return pmin(pmul(squared, splat(gamma / shape)), splat(1e308));
   }
+  Packet logarithm(Packet squared) const { return Eigen::internal::generic_log1p(ratio(squared)); }
   Packet value(Packet squared) const { return decay(shape, logarithm(squared)); }
   Packet slope(Packet squared) const {
-    return pmul(decay(shape + 1, logarithm(squared)), splat(-gamma));
+    return pdiv(pmul(value(squared), splat(-gamma)), padd(ratio(squared), splat(1.0)));
+  }
+  Packet extra_slope(Packet squared) const {
+    const Packet u = ratio(squared), log = logarithm(squared);
+    return pmul(pmul(decay(shape, log), splat(shape)), psub(pdiv(u, padd(u, splat(1.0))), log));
   }
 };
 
@@ -105,25 +104,24 @@ KERNRIDGE_INLINE Packet power(Packet base, double exponent) {
   return result;
 }
 
-struct Polynomial : Profile {
-  static bool is_definite(const KernelParameters& p) {
-    return p.coef0 >= 0 && p.degree == std::floor(p.degree);
-  }
+struct Polynomial : Profile<1> {
   Packet value(Packet dot) const { return power(affine(dot), degree); }
-  Packet slope(Packet dot) const {
-    return degree == 0 ? splat(0.0) : pmul(power(affine(dot), degree - 1), splat(degree * gamma));
+  Packet slope(Packet dot) const { return pmul(extra_slope(dot), splat(gamma)); }
+  Packet extra_slope(Packet dot) const {
+    return degree == 0 ? splat(0.0) : pmul(power(affine(dot), degree - 1), splat(degree));
   }
 };
 
-struct Sigmoid : Indefinite {
+struct Sigmoid : Profile<1> {
   Packet value(Packet dot) const { return ptanh(affine(dot)); }
-  Packet slope(Packet dot) const {
+  Packet slope(Packet dot) const { return pmul(extra_slope(dot), splat(gamma)); }
+  Packet extra_slope(Packet dot) const {
     const Packet k = value(dot);
-    return pmul(pnmadd(k, k, splat(1.0)), splat(gamma));
+    return pnmadd(k, k, splat(1.0));
   }
 };
 
-struct Wave : Indefinite {
+struct Wave : Profile<0> {
   Packet value(Packet turns) const { return pmul(cos_turns(turns), splat(gamma)); }
   Packet slope(Packet turns) const {
     return pmul(cos_turns(padd(turns, splat(0.25))), splat(2 * std::numbers::pi * gamma));

@@ -16,27 +16,29 @@ class SparseBlock final : public MetricBlock {
 
   void load_rows(Index first, Index count) override {
     first_row_ = first;
-    const Index begin = rows_.start(first), end = rows_.start(first + count);
+    const Points& rows = rows_.points();
+    const Index begin = rows.start(first), end = rows.start(first + count);
     mask_ = Index(std::bit_ceil(std::size_t(2 * (end - begin) + 1))) - 1;
     // A counting sort by bucket. Placing the entries moves each start down to its final slot.
     bucket_starts_.assign(mask_ + 3, 0);
-    for (Index a = begin; a < end; ++a) ++bucket_starts_[(rows_.features[a] & mask_) + 2];
+    for (Index a = begin; a < end; ++a) ++bucket_starts_[(rows.features[a] & mask_) + 2];
     std::partial_sum(bucket_starts_.begin(), bucket_starts_.end(), bucket_starts_.begin());
     entries_.resize(end - begin);
     row_sizes_.resize(count);
     for (Index i = 0; i < count; ++i) {
       const double factor = normaliser(rows_, first + i);
-      for (Index a = rows_.start(first + i); a < rows_.start(first + i + 1); ++a) {
-        const Index feature = rows_.features[a];
-        entries_[bucket_starts_[(feature & mask_) + 1]++] = {feature, i, factor * rows_.values[a]};
+      for (Index a = rows.start(first + i); a < rows.start(first + i + 1); ++a) {
+        const Index feature = rows.features[a];
+        entries_[bucket_starts_[(feature & mask_) + 1]++] = {feature, i, factor * rows.values[a]};
       }
-      terms::with_term(kernel_, [&](auto term) { row_sizes_[i] = size(term, rows_, first + i); });
+      terms::with_sparse_term(metric_,
+                              [&](auto term) { row_sizes_[i] = size(term, rows, first + i); });
     }
   }
 
   void fill(Index first_col, Panels<double> out) override {
     out.set_zero();
-    terms::with_term(kernel_, [&](auto term) {
+    terms::with_sparse_term(metric_, [&](auto term) {
       for (Index j = 0; j < out.cols; ++j) fill_column(term, first_col + j, out.col_range(j, 1));
     });
     checkpoint();
@@ -48,17 +50,16 @@ class SparseBlock final : public MetricBlock {
     double value;
   };
 
-  double normaliser(const Points& points, Index i) const {
-    return kernel_.metric() == Metric::cosine ? inverse_norm(points, i) : 1;
+  double normaliser(const MetricColumns& points, Index i) const {
+    return metric_.kind == MetricKind::cosine ? inverse_norm(points[i]) : 1;
   }
 
   // The metric between a point and the origin.
   template <class Term>
-  double size(Term, const Points& points, Index i) const {
+  double size(Term term, const Points& points, Index i) const {
     double total = 0;
     for (Index a = points.start(i); a < points.start(i + 1); ++a) {
-      total =
-          terms::add_one<Term>(total, points.values[a], 0, kernel_.scales(), points.features[a]);
+      total = terms::add_one(term, total, points.values[a], 0, points.features[a]);
     }
     return total;
   }
@@ -66,28 +67,28 @@ class SparseBlock final : public MetricBlock {
   template <class Term>
   void fill_column(Term term, Index col, Panels<double> out) const {
     constexpr bool kIsDistance = !std::is_same_v<Term, terms::Product>;
-    const double* scales = kernel_.scales();
+    const Points& cols = cols_.points();
     const double factor = normaliser(cols_, col);
-    for (Index b = cols_.start(col); b < cols_.start(col + 1); ++b) {
-      const Index k = cols_.features[b], bucket = k & mask_;
-      const double z = factor * cols_.values[b];
+    for (Index b = cols.start(col); b < cols.start(col + 1); ++b) {
+      const Index k = cols.features[b], bucket = k & mask_;
+      const double z = factor * cols.values[b];
       for (Index e = bucket_starts_[bucket]; e < bucket_starts_[bucket + 1]; ++e) {
         const auto [feature, row, x] = entries_[e];
         if (feature != k) continue;
         double& sum = out(row, 0);
-        sum = terms::add_one<Term>(sum, x, z, scales, k);
+        sum = terms::add_one(term, sum, x, z, k);
         if constexpr (kIsDistance) {
-          sum -= terms::add_one<Term>(terms::add_one<Term>(0, x, 0, scales, k), z, 0, scales, k);
+          sum -= terms::add_one(term, terms::add_one(term, 0, x, 0, k), z, 0, k);
         }
       }
     }
     if constexpr (kIsDistance) {
-      const double col_size = size(term, cols_, col);
+      const double col_size = size(term, cols, col);
       out.visit([&](Index i, Index, double& value) {
         const double both = row_sizes_[i] + col_size;
         value += both;
         if (value > kTrustedShare * both) return;
-        value = terms::sparse_pair<Term>(rows_, first_row_ + i, cols_, col, scales);
+        value = terms::sparse_pair(term, rows_.points(), first_row_ + i, cols, col);
       });
     }
   }
@@ -100,9 +101,9 @@ class SparseBlock final : public MetricBlock {
 
 }  // namespace
 
-std::unique_ptr<MetricBlock> sparse_block(const Kernel& kernel, const Points& rows,
+std::unique_ptr<MetricBlock> sparse_block(const Metric& metric, const Points& rows,
                                           const Points& cols) {
-  return std::make_unique<SparseBlock>(kernel, rows, cols);
+  return std::make_unique<SparseBlock>(metric, rows, cols);
 }
 
 }  // namespace kernridge

@@ -55,7 +55,7 @@ void RowCache::prepare() {
   entries_.assign(count, by_use_.end());
   for (auto entry = by_use_.begin(); entry != by_use_.end(); ++entry)
     entries_[entry->position] = entry;
-  if (kernel_.metric() == Metric::precomputed) return;
+  if (kernel_.is_precomputed()) return;
   builders_.clear();
   subset_.emplace(points_, active_);
   for (Index first = 0; first < count; first += kRun) {
@@ -85,8 +85,11 @@ const double* RowCache::row(Index position) {
 
 void RowCache::compute(Index position, double* out) {
   const Index count = std::ssize(active_), point = active_[position];
-  if (kernel_.metric() == Metric::precomputed) {
-    for (Index i = 0; i < count; ++i) out[i] = points_.row(point)[active_[i]];
+  if (kernel_.is_precomputed()) {
+    Buffer<double> scratch;
+    kernel_.program().run(count, out, scratch, [&](Index, double* values) {
+      for (Index i = 0; i < count; ++i) values[i] = points_.row(point)[active_[i]];
+    });
     std::fill(out + count, out + length_, 0.0);
     return;
   }

@@ -131,7 +131,7 @@ class Smo {
     std::vector<Index> all = every(points_.count), support;
     std::ranges::copy_if(all, std::back_inserter(support), [&](Index i) { return beta_[i] != 0; });
     Vector fitted(points_.count);
-    if (kernel_.metric() == Metric::precomputed) {
+    if (kernel_.is_precomputed()) {
       kernel_product(kernel_, points_, points_, view(beta_), writable(fitted));
     } else {
       const Vector coefficients = beta_(support);

@@ -6,13 +6,33 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics.pairwise import pairwise_kernels
-from sklearn.preprocessing import normalize
 
 from .._data.points import dense, for_core, stored_like
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Floats, Points
+
+_METRIC_AND_PROFILE = {
+    "linear": ("dot", "identity"),
+    "poly": ("dot", "polynomial"),
+    "sigmoid": ("dot", "sigmoid"),
+    "cosine": ("cosine", "identity"),
+    "chi2": ("chi2", "exponential"),
+    "additive_chi2": ("chi2", "negation"),
+    "rbf": ("squared_distance", "exponential"),
+    "laplacian": ("manhattan", "exponential"),
+    "matern12": ("squared_distance", "matern12"),
+    "matern32": ("squared_distance", "matern32"),
+    "matern52": ("squared_distance", "matern52"),
+    "rational_quadratic": ("squared_distance", "rational_quadratic"),
+    "precomputed": ("precomputed", "identity"),
+    # A random Fourier feature: one point is a frequency, in turns, and the other is data.
+    "fourier": ("dot", "wave"),
+    # Plain distances, for the rules that choose a length scale.
+    "euclidean": ("squared_distance", "square_root"),
+    "manhattan": ("manhattan", "identity"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +50,11 @@ class Kernel:
 
     @property
     def native(self) -> "core.Kernel":
-        return core.Kernel(self.name, self.gamma, self.degree, self.coef0, self.shape, self.scales)
+        if self.name not in _METRIC_AND_PROFILE:
+            raise ValueError(f"unknown kernel {self.name!r}")
+        metric, profile = _METRIC_AND_PROFILE[self.name]
+        leaf = (profile, 0, self.gamma, self.degree, self.coef0, self.shape)
+        return core.Kernel([(metric, 0, -1, self.scales, None)], [leaf])
 
     @property
     def is_definite(self) -> bool:
@@ -81,13 +105,9 @@ class Kernel:
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
         features, rows = rows.shape[1], self.prepare(rows, cols)
-        if self.name != "cosine":
-            return core.kernel_gradient(self.native, rows, cols, coefficients.copy())[:, :features]
-        norms = np.linalg.norm(rows, axis=1, keepdims=True)
-        if not norms.all():
+        if self.name == "cosine" and not rows.any(axis=1).all():
             raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")
-        pull, units = coefficients @ (normalize(cols) if len(cols) else cols), rows / norms
-        return (pull - units * (units @ pull)[:, None]) / norms  # type: ignore[no-any-return]
+        return core.kernel_gradient(self.native, rows, cols, coefficients.copy())[:, :features]
 
     def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
         """The same matrix in terms that the core can evaluate."""

@@ -1,0 +1,110 @@
+#include "kernridge/kernels/metric_block.hpp"
+
+#include <array>
+#include <numbers>
+
+namespace kernridge {
+namespace {
+
+using namespace simd;
+
+class PrecomputedBlock final : public MetricBlock {
+ public:
+  using MetricBlock::MetricBlock;
+  void load_rows(Index first, Index) override { first_row_ = first; }
+  void fill(Index first_col, Panels<double> out) override {
+    const Points& rows = rows_.points();
+    const double* corner = rows.row(first_row_) + first_col;
+    out.assign([&](Index i, Index j) { return corner[i * rows.dimension + j]; });
+  }
+
+ private:
+  Index first_row_ = 0;
+};
+
+// Turns another block's dot products into Tanimoto's ratio.
+class TanimotoBlock final : public MetricBlock {
+ public:
+  TanimotoBlock(const Metric& metric, const Points& rows, const Points& cols)
+      : MetricBlock(metric, rows, cols),
+        dots_((rows.is_sparse() ? sparse_block : direct_block)(metric, rows, cols)) {}
+
+  void load_rows(Index first, Index count) override {
+    dots_->load_rows(first, count);
+    row_sizes_.assign(round_up(count, kPanelRows), 0.0);
+    for (Index i = 0; i < count; ++i) row_sizes_[i] = rows_[first + i].squaredNorm();
+  }
+
+  void fill(Index first_col, Panels<double> out) override {
+    dots_->fill(first_col, out);
+    for (Index j = 0; j < out.cols; ++j) {
+      const Packet col_size = splat(cols_[first_col + j].squaredNorm());
+      for (Index i = 0; i < out.count() * kPanelRows; i += kLanes) {
+        const Packet dot = load(&out(i, j)), sizes = padd(load(&row_sizes_[i]), col_size);
+        pstoreu(&out(i, j),
+                pselect(pcmp_eq(sizes, splat(0.0)), splat(1.0), pdiv(dot, psub(sizes, dot))));
+      }
+    }
+  }
+
+ private:
+  std::unique_ptr<MetricBlock> dots_;
+  std::vector<double> row_sizes_;
+};
+
+// A wide rbf kernel is so flat near zero that the lost digits do not reach its value.
+double harmless_size(const Kernel& kernel, Index metric) {
+  double size = kInfinity;
+  for (const Node& node : kernel.nodes()) {
+    if (!node.is_profile() || node.argument != metric) continue;
+    if (node.operation != Operation::exponential) return 0;
+    size = std::min(size, 1 / kTrustedShare / std::numbers::e / node.parameters.gamma);
+  }
+  return size;
+}
+
+std::unique_ptr<MetricBlock> metric_block(const Kernel& kernel, Index index, const Points& rows,
+                                          const Points& cols) {
+  const Metric& metric = kernel.metrics()[index];
+  if (kernel.is_precomputed()) return std::make_unique<PrecomputedBlock>(metric, rows, cols);
+  if (metric.kind == MetricKind::tanimoto)
+    return std::make_unique<TanimotoBlock>(metric, rows, cols);
+  if (rows.is_sparse()) return sparse_block(metric, rows, cols);
+  if (metric.kind == MetricKind::squared_distance &&
+      metric.width(rows.dimension) > kMostDirectFeatures) {
+    return expanded_block(metric, rows, cols, harmless_size(kernel, index));
+  }
+  return direct_block(metric, rows, cols);
+}
+
+}  // namespace
+
+double inverse_norm(Eigen::Map<const Vector> x) {
+  double norm = x.norm();
+  if (!(norm > 1e-140 && norm < 1e140)) norm = x.stableNorm();
+  return norm > 0 ? 1 / norm : 0;
+}
+
+Eigen::ArrayXd robust_centre(const MetricColumns& columns) {
+  std::array<double, 15> sample{};
+  const Index count = columns.points().count, size = std::min(std::ssize(sample), count);
+  Eigen::ArrayXd centre(columns.width());
+  for (Index k = 0; k < columns.width(); ++k) {
+    for (Index i = 0; i < size; ++i) sample[i] = columns.row(i * count / size)[k];
+    std::nth_element(sample.begin(), sample.begin() + size / 2, sample.begin() + size);
+    centre[k] = sample[size / 2];
+  }
+  return centre;
+}
+
+std::vector<std::unique_ptr<MetricBlock>> metric_blocks(const Kernel& kernel, const Points& rows,
+                                                        const Points& cols) {
+  kernel.check(rows, cols);
+  std::vector<std::unique_ptr<MetricBlock>> blocks;
+  for (Index m = 0; m < std::ssize(kernel.metrics()); ++m) {
+    blocks.push_back(metric_block(kernel, m, rows, cols));
+  }
+  return blocks;
+}
+
+}  // namespace kernridge

@@ -1,0 +1,36 @@
+// Each profile's loops over a run of metric values, a whole number of packets long.
+#pragma once
+
+#include "kernridge/kernels/expression.hpp"
+
+namespace kernridge {
+
+// How a value v reaches its destination: to (=, +=, *=) offset + factor·v.
+struct Blend {
+  enum Mode { assign, add, multiply } mode = assign;
+  double offset = 0, factor = 1;
+
+  bool is_plain() const { return mode == assign && offset == 0 && factor == 1; }
+};
+
+struct ProfileLoops {
+  // `from` may be `to`.
+  using Apply = void (*)(const KernelParameters&, const Blend&, const double* from, double* to,
+                         Index count);
+  Apply apply;
+
+  // Writes the profile and its derivative in the metric.
+  void (*linearise)(const KernelParameters&, const double* metric, double* value, double* slope,
+                    Index count);
+
+  // Σ weight·∂k/∂coef0, or Σ weight·∂k/∂log(shape). Null for a profile that has neither.
+  double (*contract_extra)(const KernelParameters&, const double* metric, const double* weight,
+                           Index count);
+
+  // The profile depends on gamma only through gamma^power·m, so ∂k/∂log(gamma) = power·m·∂k/∂m.
+  int gamma_power;
+};
+
+const ProfileLoops& profile_loops(Operation profile);
+
+}  // namespace kernridge
