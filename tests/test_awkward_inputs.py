@@ -177,9 +177,9 @@ DAYS = np.datetime64("2024-01-01", "us") + np.arange(5) * np.timedelta64(1, "D")
     ],
 )
 def test_datetimes_are_refused_with_the_conversion(X):
-    with pytest.raises(ValueError, match=r"datetime.*np\.timedelta64"):
+    with pytest.raises(ValueError, match=r"(datetime|timedelta) values.*pd\.Timedelta"):
         KernelRidge().fit(X, np.arange(5))
-    with pytest.raises(ValueError, match=r"datetime.*np\.timedelta64"):
+    with pytest.raises(ValueError, match=r"(datetime|timedelta) values.*pd\.Timedelta"):
         KernelRidge().fit(np.ones(np.shape(X)), np.arange(5)).predict(X)
 
 

@@ -1,86 +1,133 @@
-"""Errors for data that has no one meaning as numbers. Each names the column and the cure."""
+"""Errors for data that has no one meaning as numbers. Each names the columns and the cure."""
 
-import datetime
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._runtime.types import Data, Points
+from .cells import MixedKindsError, read_cells
+from .frames import column_types, describe_columns, listed, take_column
+from .frames import is_frame as is_frame
 
-_TIME_TYPES = (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta, datetime.time)
-# How numpy, pandas, Arrow and Polars begin the names of their time types.
-_TIME_NAMES = ("date", "time", "duration", "period")
+# Each gives seconds, for a column `t` in any unit or time zone.
+DATE_CURE = '(pd.to_datetime(t, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta("1s")'
+DURATION_CURE = 'pd.to_timedelta(t) / pd.Timedelta("1s")'
 
-
-def is_frame(data: Data) -> bool:
-    return hasattr(data, "columns") and hasattr(data, "dtypes")
-
-
-def _place(name: str, data: Data, column: int) -> str:
-    if is_frame(data):
-        return f"{name}'s column {list(data.columns)[column]!r}"
-    return f"{name}'s column {column}" if len(data.shape) == 2 else name
+_TABLES = ("X", "Z")
 
 
-def _objects(data: Data) -> Iterator[tuple[int, Any]]:
-    """Each cell that is a Python object, with its column."""
-    table = np.asarray(data)
-    if table.dtype.kind in "OUS" and table.size:
-        for column, cells in enumerate(table.reshape(len(table), -1).T):
-            yield from ((column, cell) for cell in cells.tolist())
+def _contents(name: str, column: Any) -> dict[str, Any]:
+    """What a column holds besides numbers, with an example of any text."""
+    try:
+        cells = read_cells(column)
+        if cells.declared:  # a categorical type may hold numbers, or dates
+            cells = read_cells(np.array(column.to_list(), object))
+    except MixedKindsError as error:
+        return {kind: cell for kind, cell in error.examples.items() if kind != "number"}
+    except (TypeError, ValueError):
+        return {}  # scikit-learn's conversion explains these
+    if cells.kind in ("date", "duration"):
+        return {cells.kind: None}
+    text = [level for level in cells.levels if isinstance(level, str)]
+    # Digits in a column of X may be a code, such as a postal one. A target or weight cannot be.
+    if text := text if name in _TABLES else [level for level in text if not _is_number(level)]:
+        return {"category": text[0]}
+    return {"missing": None} if np.isnan(cells.values).any() else {}
 
 
-def refuse_times_and_masks(name: str, data: Data) -> None:
-    """Refuses what a cast to float would silently turn into nonsense."""
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _subject(name: str, data: Data, positions: list[int], one: str, several: str) -> str:
+    verb = several if len(positions) > 1 else one
+    return f"{describe_columns(name, data, positions)} {verb}"
+
+
+def refuse_what_is_not_numbers(name: str, data: Data, *, whole: bool = False) -> None:
+    """Refuses what a cast to float would turn into nonsense, or fail on with no name given."""
     if np.ma.is_masked(data):
+        rows = np.unique(np.nonzero(data.mask)[0]).tolist()
+        where = f", in rows {listed(rows)}" if whole else ""
         raise ValueError(
-            f"{name} has masked values. Drop those rows, or fill them: "
+            f"{name} has masked values{where}. Drop those rows, or fill them: "
             f"SimpleImputer().fit_transform({name}.filled(np.nan))."
         )
-    dtypes = list(data.dtypes) if is_frame(data) else [getattr(data, "dtype", None)]
-    kinds = [str(getattr(getattr(dtype, "categories", None), "dtype", dtype)) for dtype in dtypes]
-    times = [column for column, kind in enumerate(kinds) if kind.lower().startswith(_TIME_NAMES)]
-    if not times and "object" in kinds:
-        times = [column for column, cell in _objects(data) if isinstance(cell, _TIME_TYPES)]
-    if times:
-        raise ValueError(
-            f"{_place(name, data, times[0])} holds datetime or timedelta values, whose numbers "
-            "depend on their unit. Drop any NaT, and convert them the same way for fit and "
-            'predict: (t - np.datetime64("2020-01-01")) / np.timedelta64(1, "s").'
+    if len(data.shape) not in (1, 2):
+        return
+    doubtful = [getattr(dtype, "kind", "O") not in "fiubc" for dtype in column_types(data)]
+    if not is_frame(data) and len(data.shape) == 2 and doubtful[0]:
+        doubtful *= data.shape[1]
+    found = {j: _contents(name, take_column(data, j)) for j in np.flatnonzero(doubtful).tolist()}
+    faults = []
+    if text := [j for j in found if "category" in found[j]]:
+        cure = "Encode categories with OneHotEncoder in a ColumnTransformer, and convert"
+        faults.append(
+            f"{_subject(name, data, text, 'holds', 'hold')} text, such as "
+            f"{found[text[0]]['category']!r}. {cure if name in _TABLES else 'Convert'} numbers "
+            "with astype(float)."
         )
+    for kind, word, cure in (
+        ("date", "datetime", DATE_CURE),
+        ("duration", "timedelta", DURATION_CURE),
+    ):
+        if times := [j for j in found if kind in found[j]]:
+            faults.append(
+                f"{_subject(name, data, times, 'holds', 'hold')} {word} values, whose numbers "
+                f"depend on their unit. Convert them the same way for fit and predict: {cure}."
+            )
+    if faults:
+        raise ValueError(" ".join(faults))
+    if any(found.values()):
+        values = [read_cells(take_column(data, j)).values for j in range(len(doubtful))]
+        raise non_finite_error(name, data, np.column_stack(values), whole=whole)
 
 
-def refuse_text(name: str, data: Data) -> None:
-    """Explains a failed conversion to numbers, if text or a missing object caused it."""
-    for column, cell in () if sparse.issparse(data) else _objects(data):
-        if isinstance(cell, str | bytes):
-            try:
-                float(cell)
-            except ValueError:
-                raise ValueError(
-                    f"{_place(name, data, column)} holds text, and could not convert string to "
-                    f"float: {cell!r}. Encode it with OneHotEncoder in a ColumnTransformer, or "
-                    "drop it."
-                ) from None
-        elif type(cell).__name__ == "NAType":
-            raise _missing_value_error(name, _place(name, data, column)) from None
+def non_finite_error(
+    name: str, data: Data, converted: Points, *, whole: bool = False
+) -> ValueError:
+    """Names the rows too, if they have labels or `whole` says that this is no block of a table."""
+    faults = []
+    for test in np.isnan, np.isinf:
+        if sparse.issparse(converted):
+            stored = converted.tocoo()
+            rows, columns = (index[test(stored.data)] for index in stored.coords)
+        else:
+            rows, columns = np.nonzero(test(converted))
+        if not len(rows):
+            continue
+        rows, columns = np.unique(rows).tolist(), np.unique(columns).tolist()
+        labels = data.index[rows].tolist() if hasattr(data, "iloc") else rows
+        where = f", in row{'s' * (len(rows) > 1)} {listed(labels)}"
+        where = where if whole or hasattr(data, "iloc") else ""
+        if test is np.isnan:
+            cure = "Fill them with SimpleImputer, or drop" if name in _TABLES else "Drop"
+            faults.append(
+                f"Input {name} contains NaN: {_subject(name, data, columns, 'has', 'have')} "
+                f"missing values{where}. {cure} those rows."
+            )
+        else:
+            faults.append(
+                f"Input {name} contains infinity, in {describe_columns(name, data, columns)}"
+                f"{where}. Drop or clip those rows."
+            )
+    return ValueError(" ".join(faults))
 
 
-def _missing_value_error(name: str, place: str) -> ValueError:
-    cure = "Fill them with SimpleImputer, or drop" if name in ("X", "Z") else "Drop"
-    return ValueError(f"Input {name} contains NaN: {place} has missing values. {cure} those rows.")
-
-
-def non_finite_error(name: str, data: Data, converted: Points) -> ValueError:
-    if sparse.issparse(converted):
-        first = np.flatnonzero(~np.isfinite(converted.data))[0]
-        column, value = converted.indices[first], converted.data[first]
-    else:
-        row, column = np.argwhere(~np.isfinite(converted))[0]
-        value = converted[row, column]
-    place = _place(name, data, int(column))
-    if np.isnan(value):
-        return _missing_value_error(name, place)
-    return ValueError(f"Input {name} contains infinity, in {place}. Drop or clip those rows.")
+def canonical_sparse(name: str, matrix: Points) -> Points:
+    """A finite float64 copy of CSR rows, as the core takes them."""
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"{name} cannot be used. Complex data not supported.")
+    points = matrix.copy()
+    points.check_format()
+    points = points.astype(np.float64, copy=False)
+    points.sum_duplicates()
+    points.indices, points.indptr = points.indices.astype(np.int64), points.indptr.astype(np.int64)
+    if not np.isfinite(points.data).all():
+        raise non_finite_error(name, matrix, points)
+    return points

@@ -10,8 +10,13 @@ from sklearn.utils.validation import validate_data
 
 from .._runtime.loader import core
 from .._runtime.types import Data, Floats, Points
+from .columns import Columns
+from .frames import as_table as as_table
+from .frames import is_float32 as is_float32
+from .frames import is_lazy as is_lazy
+from .frames import take_rows as take_rows
 from .rows import Rows
-from .unusable import is_frame, non_finite_error, refuse_text, refuse_times_and_masks
+from .unusable import canonical_sparse, non_finite_error, refuse_what_is_not_numbers
 
 
 def is_plain(data: Data, dimensions: int = 2) -> bool:
@@ -24,54 +29,23 @@ def is_plain(data: Data, dimensions: int = 2) -> bool:
     )
 
 
-def is_lazy(data: Data) -> bool:
-    """Whether this is a Dask collection."""
-    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
-
-
-def is_float32(data: Data) -> bool:
-    if type(data) is not np.ndarray and is_frame(data):
-        return all(str(dtype).lower() == "float32" for dtype in data.dtypes)
-    dtype = getattr(data, "dtype", None)
-    return dtype.char == "f" if isinstance(dtype, np.dtype) else str(dtype).lower() == "float32"
-
-
-def as_table(name: str, data: Data) -> Data:
-    """Something with a shape that can be cut into rows. Arrays and frames are not copied."""
-    if type(data) is np.ndarray:
-        return data
-    if is_lazy(data):
-        data = data.compute()
-    if sparse.issparse(data):
-        return data.tocsr()
-    if is_frame(data) or hasattr(data, "to_frame") or isinstance(data, np.ma.MaskedArray):
-        return data
-    try:
-        return np.asarray(data)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a table with rows of equal length. {error}") from None
-
-
-def take_rows(table: Data, rows: Any) -> Data:
-    return table.iloc[rows] if hasattr(table, "iloc") else table[rows]
-
-
-def _converted(name: str, data: Data, **options: Any) -> Any:
-    refuse_times_and_masks(name, data)
+def _converted(name: str, data: Data, *, whole: bool = False, **options: Any) -> Any:
+    refuse_what_is_not_numbers(name, data, whole=whole)
     try:
         return check_array(
             data, dtype=np.float64, ensure_all_finite=False, input_name=name, **options
         )
     except (ValueError, TypeError) as error:
-        refuse_text(name, data)
         raise type(error)(f"{name} cannot be used. {error}") from None
 
 
-def _finite(name: str, data: Data, array: Any, *, copy: bool = False) -> Floats:
+def _finite(
+    name: str, data: Data, array: Any, *, copy: bool = False, whole: bool = False
+) -> Floats:
     copy = copy or not array.flags.aligned
     values = array.astype(np.float64, order="C", copy=copy, subok=False)
     if not core.all_finite(values):
-        raise non_finite_error(name, data, values)
+        raise non_finite_error(name, data, values, whole=whole)
     return values  # type: ignore[no-any-return]
 
 
@@ -82,13 +56,7 @@ def as_points(name: str, data: Data, *, copy: bool = False) -> Points:
     converted = _converted(name, data, accept_sparse="csr")
     if not sparse.issparse(converted):
         return _finite(name, data, converted, copy=copy)
-    points = converted.copy()
-    points.check_format()
-    points.sum_duplicates()
-    points.indices, points.indptr = points.indices.astype(np.int64), points.indptr.astype(np.int64)
-    if not np.isfinite(points.data).all():
-        raise non_finite_error(name, data, points)
-    return points
+    return canonical_sparse(name, converted)
 
 
 def record_features(estimator: Any, X: Data) -> None:
@@ -132,11 +100,11 @@ def target_table(y: Data, rows: int) -> Data:
     return table
 
 
-def as_targets(table: Data) -> Floats:
-    """A copy with one column for each target."""
+def as_targets(table: Data, *, whole: bool = False) -> Floats:
+    """A copy with one column for each target. If it is the `whole` of y, errors name the rows."""
     plain = is_plain(table, len(table.shape))
-    values = table if plain else _converted("y", table, ensure_2d=False)
-    return _finite("y", table, values.reshape(len(values), -1), copy=True)
+    values = table if plain else _converted("y", table, whole=whole, ensure_2d=False)
+    return _finite("y", table, values.reshape(len(values), -1), copy=True, whole=whole)
 
 
 def weight_table(sample_weight: Data, rows: int) -> Data:
@@ -171,13 +139,16 @@ class TrainingData(Rows):
 
     flat: bool  # y was one-dimensional
     float32: bool  # X and y both were
+    columns: Columns | None = None  # what X encodes, if it was read raw
 
 
 def training_data(
-    estimator: Any, X: Data, y: Data, sample_weight: Data, *, copy: bool = True
+    estimator: Any, X: Data, y: Data, sample_weight: Data, *, copy: bool = True, raw: bool = False
 ) -> TrainingData:
+    """With `raw`, X may hold text, dates and missing values, and comes back encoded."""
     X = as_table("X", X)
-    points = as_points("X", X, copy=copy)
+    require_rows("X", X)
+    columns, points = Columns.read(X) if raw else (None, as_points("X", X, copy=copy))
     record_features(estimator, X)
     rows = points.shape[0]
     y = target_table(y, rows)
@@ -187,4 +158,6 @@ def training_data(
         weights = as_weights(weight_table(sample_weight, rows))
         require_some_weight(weights.max())
     float32 = is_float32(X) and is_float32(y)
-    return TrainingData(points, as_targets(y), weights, len(y.shape) == 1, float32)
+    return TrainingData(
+        points, as_targets(y, whole=True), weights, len(y.shape) == 1, float32, columns
+    )

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from .._data.frames import column_labels, is_frame
 from .._data.points import best_storage, dense
-from .._data.unusable import is_frame
 from .._data.validation import as_points
 from .._runtime.memory import require_memory
 from .._runtime.progress import Progress
@@ -45,8 +45,15 @@ def kernel_matrix(
     expected = cols.shape[0 if name == "precomputed" else 1]
     if rows.shape[1] != expected:
         raise ValueError(f"X has {rows.shape[1]} columns, but Z calls for {expected}.")
-    if name != "precomputed" and is_frame(X) and is_frame(Z) and list(X.columns) != list(Z.columns):
-        raise ValueError("X and Z must have the same columns in the same order. Use Z[X.columns].")
+    if (
+        name != "precomputed"
+        and is_frame(X)
+        and is_frame(Z)
+        and column_labels(X) != column_labels(Z)
+    ):
+        raise ValueError(
+            "X and Z must have the same columns in the same order. Select X's columns from Z."
+        )
     cure = "Ask for a block of rows at a time."
     require_memory(8 * rows.shape[0] * cols.shape[0], "This kernel matrix", cure)
     cols = cols if name == "callable" else best_storage(cols)

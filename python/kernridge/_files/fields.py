@@ -112,6 +112,9 @@ class Each(Field):
 
     item: Field
 
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return [self.item.write(item, encoder) for item in value]
+
     def read(self, stored: Any, reading: Reading, where: str) -> Any:
         if not isinstance(stored, list) or not stored:
             raise ValueError(f"{where} is not a list of values")

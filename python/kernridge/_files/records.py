@@ -5,7 +5,10 @@ Any change here is a new format version, and needs a migration from the last.
 
 import math
 from types import NoneType
+from typing import Any
 
+from .._data.cells import level_order
+from .._data.columns import Column, Columns
 from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
@@ -42,6 +45,26 @@ def _check_basis(_: Basis, reading: Reading) -> None:
     reading.agree("the basis", "sums", columns * (columns + 1) // 2)
 
 
+def _are_levels(levels: tuple[Any, ...]) -> bool:
+    plain = all(isinstance(level, str | int | float) for level in levels)
+    return plain and list(levels) == sorted(set(levels), key=level_order)
+
+
+def _check_columns(columns: Columns, reading: Reading) -> None:
+    reading.agree("the columns", "features", len(columns))
+    if any(column.levels and column.kind != "category" for column in columns.items):
+        raise ValueError("a column that is not a category has levels")
+
+
+_COLUMN = Record(
+    Column,
+    {
+        "name": Plain(str | None),
+        "kind": Plain(str, lambda kind: kind in ("number", "category", "date", "duration")),
+        "levels": Plain(tuple, _are_levels),
+    },
+)
+COLUMNS = Record(lambda items: Columns(tuple(items)), {"items": Each(_COLUMN)}, _check_columns)
 KERNEL = Record(
     Kernel,
     {"name": TEXT}

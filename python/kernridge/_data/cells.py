@@ -1,0 +1,155 @@
+"""Reads one column of any library into floats, and says what kind of value it holds."""
+
+import datetime
+import enum
+import uuid
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._runtime.types import Floats
+
+Kind: TypeAlias = Literal["number", "category", "date", "duration"]
+Level: TypeAlias = str | int | float
+
+_SECOND = np.timedelta64(1, "s")
+_KIND_OF_TYPE: list[tuple[Any, Kind]] = [
+    (datetime.timedelta | np.timedelta64 | datetime.time, "duration"),  # numpy's is an Integral
+    (datetime.date | np.datetime64, "date"),
+    (str | bytes | enum.Enum | uuid.UUID, "category"),
+    (Real | Decimal | np.bool_, "number"),
+]
+# pandas's own types are known by name, since it may not be installed.
+_KIND_OF_NAME: dict[str, Kind] = {"Period": "date", "Interval": "category"}
+_MISSING_TYPE_NAMES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+
+
+class MixedKindsError(ValueError):
+    """A column of Python objects holds more than one kind of value."""
+
+    def __init__(self, examples: dict[Any, Any]) -> None:
+        super().__init__(" and ".join(sorted(map(repr, examples.values()))))
+        self.examples = examples  # one of each kind
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    kind: Kind
+    values: Floats  # numbers, seconds, or places in `levels`; NaN where missing
+    levels: tuple[Level, ...] = ()
+    declared: bool = False  # it has a categorical type, and is not merely text
+
+
+def read_cells(column: Any, *, categorical: bool = False) -> Cells:
+    """Takes a numpy array or a narwhals Series. `categorical` makes numbers into levels too."""
+    if not isinstance(column, np.ndarray):
+        dtype = column.dtype
+        if dtype in (nw.Categorical, nw.Enum):
+            return _categories(column.to_list(), declared=True)
+        if dtype == nw.Datetime and dtype.time_zone is not None:
+            column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        # Through floats, whole numbers beside a null would lose the digits that tell ids apart.
+        exact = categorical and dtype.is_integer()
+        column = np.array(column.to_list(), object) if exact else column.to_numpy()
+    if np.ma.isMaskedArray(column):
+        present = ~np.ma.getmaskarray(column)
+        cells = read_cells(column.data[present], categorical=categorical)
+        return Cells(cells.kind, _spread(cells.values, present), cells.levels)
+    match column.dtype.kind:
+        case "M":
+            return Cells("date", _seconds(column))
+        case "m":
+            return Cells("duration", _seconds(column))
+        case "f" | "i" | "u" | "b" if not categorical:
+            return Cells("number", column.astype(np.float64))
+        case "c":
+            raise ValueError("Complex data not supported")
+    return _objects(column.tolist(), categorical)
+
+
+def _spread(values: Any, present: Any) -> Floats:
+    spread = np.full(len(present), np.nan)
+    spread[present] = values
+    return spread
+
+
+def _seconds(times: Any) -> Floats:
+    """Whole seconds and the rest are converted apart, so that every unit gives the same bits."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    if np.can_cast(times.dtype, whole.dtype) or np.datetime_data(times.dtype)[0] in "YM":
+        times = whole
+    return whole.astype(np.int64) + (times - whole) / _SECOND  # type: ignore[no-any-return]
+
+
+def _is_missing(cell: Any) -> bool:
+    if type(cell).__name__ in _MISSING_TYPE_NAMES:
+        return True
+    return isinstance(cell, float | np.generic | Decimal) and bool(cell != cell)
+
+
+def _kind_of(cell_type: type) -> Kind | None:
+    kinds = (kind for types, kind in _KIND_OF_TYPE if issubclass(cell_type, types))
+    return next(kinds, _KIND_OF_NAME.get(cell_type.__name__))
+
+
+def _objects(cells: list[Any], categorical: bool) -> Cells:
+    present = [type(cell) is str or not _is_missing(cell) for cell in cells]
+    kept = [cell for cell, there in zip(cells, present, strict=True) if there]
+    kinds = {cell_type: _kind_of(cell_type) for cell_type in set(map(type, kept))}
+    if unknown := sorted(cell_type.__name__ for cell_type, kind in kinds.items() if kind is None):
+        raise TypeError(
+            f"each argument must be a string, a number, a date or a duration, not {unknown[0]!r}"
+        )
+    found = {kind for kind in kinds.values() if kind is not None}
+    if found == {"category"} or (categorical and found <= {"category", "number"}):
+        return _categories(cells, declared=False)
+    if len(found) > 1:
+        raise MixedKindsError({kinds[type(cell)]: cell for cell in reversed(kept)})
+    kind = found.pop() if found else "number"
+    values = kept if kind == "number" else [_seconds(_time(cell)) for cell in kept]
+    return Cells(kind, _spread(np.array(values, np.float64), np.array(present, bool)))
+
+
+def _time(cell: Any) -> Any:
+    """As numpy's own type, in UTC."""
+    cell = getattr(cell, "start_time", cell)  # a period
+    if hasattr(cell, "to_numpy"):  # pandas's types hold nanoseconds
+        return cell.to_numpy()
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date.min, cell, None) - datetime.datetime.min
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(cell)
+    if isinstance(cell, datetime.datetime) and (offset := cell.utcoffset()) is not None:
+        return np.datetime64(cell.replace(tzinfo=None)) - np.timedelta64(offset)
+    return np.datetime64(cell)
+
+
+def _level(cell: Any) -> Level:
+    """A plain value that is the same whichever library held the cell."""
+    match _kind_of(type(cell)):
+        case "number":
+            whole = isinstance(cell, Integral) or float(cell).is_integer()
+            return int(cell) if whole else float(cell)
+        case "date":
+            return str(_time(cell).astype("M8[us]"))
+        case "duration":
+            return f"{_seconds(_time(cell))} s"
+    if isinstance(cell, enum.Enum):
+        return _level(cell.value)
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+
+
+def level_order(level: Level) -> tuple[bool, Any]:
+    return isinstance(level, str), level
+
+
+def _categories(cells: list[Any], *, declared: bool) -> Cells:
+    level_of = {cell: _level(cell) for cell in set(cells) if not _is_missing(cell)}
+    levels = tuple(sorted(set(level_of.values()), key=level_order))
+    place = {level: float(index) for index, level in enumerate(levels)}
+    code = {cell: place[level] for cell, level in level_of.items()}
+    return Cells("category", np.array([code.get(cell, np.nan) for cell in cells]), levels, declared)

@@ -1,0 +1,116 @@
+"""What is the same for the tables of every library: their names, their columns and their rows."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._runtime.types import Data
+
+
+def is_frame(data: Data) -> bool:
+    """Whether this is a table whose columns have labels and types of their own."""
+    return hasattr(data, "columns") and (hasattr(data, "dtypes") or _is_arrow(data))
+
+
+def is_lazy(data: Data) -> bool:
+    """Whether this is a Dask collection."""
+    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
+
+
+def is_float32(data: Data) -> bool:
+    if type(data) is np.ndarray:
+        return bool(data.dtype.char == "f")
+    # Arrow's name for it is "float".
+    return all(str(dtype).lower() in ("float32", "float") for dtype in column_types(data))
+
+
+def as_table(name: str, data: Data) -> Data:
+    """Something with a shape that can be cut into rows. Arrays and frames are not copied."""
+    if type(data) is np.ndarray:
+        return data
+    if is_lazy(data):
+        data = data.compute()
+    if nw.dependencies.is_polars_lazyframe(data):
+        data = data.collect()
+    if _is_arrow(data):  # a batch of records has names that scikit-learn does not see
+        return nw.dependencies.get_pyarrow().table(data)
+    if sparse.issparse(data):
+        return data.tocsr()
+    if is_frame(data) or hasattr(data, "to_frame") or isinstance(data, np.ma.MaskedArray):
+        return data
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a table with rows of equal length. {error}") from None
+    # Beside one string or duration, numpy would make every number in a list the same.
+    return (
+        np.array(data, object)
+        if array.dtype.kind in "USm" and isinstance(data, list | tuple)
+        else array
+    )
+
+
+def column_labels(frame: Data) -> list[Any]:
+    return list(frame.column_names if _is_arrow(frame) else frame.columns)
+
+
+def column_names(table: Data) -> list[str] | None:
+    """As in scikit-learn, labels are names only if all are text."""
+    labels = column_labels(table) if is_frame(table) else [None]
+    return list(map(str, labels)) if all(isinstance(label, str) for label in labels) else None
+
+
+def column_types(data: Data) -> list[Any]:
+    """The type of each of a frame's columns, or the one type of anything else."""
+    if is_frame(data):
+        return list(data.schema.types if _is_arrow(data) else data.dtypes)
+    return [getattr(data, "dtype", None)]
+
+
+def take_column(table: Data, position: int) -> Any:
+    """A numpy array, or a narwhals Series."""
+    if not is_frame(table):
+        if hasattr(table, "to_frame"):
+            return _series(table)
+        return table if len(table.shape) == 1 else table[:, position]
+    # By position, since pandas and Arrow let labels repeat, and narwhals does not.
+    if _is_arrow(table):
+        native = table.column(position)
+    else:
+        native = table.iloc[:, position] if hasattr(table, "iloc") else table[:, position]
+    return _series(native)
+
+
+def _series(native: Any) -> Any:
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else np.asarray(native)
+
+
+def take_rows(table: Data, rows: Any) -> Data:
+    if hasattr(table, "iloc"):
+        return table.iloc[rows]
+    if _is_arrow(table) and not isinstance(rows, slice):
+        return table.take(np.arange(len(table))[rows])
+    return table[rows]
+
+
+def describe_columns(name: str, data: Data, positions: list[int]) -> str:
+    """Such as "X's columns 'a' and 'b'", for an error."""
+    if not is_frame(data) and len(data.shape) != 2:
+        return name
+    labels = column_labels(data) if is_frame(data) else range(data.shape[1])
+    plural = "s" if len(positions) > 1 else ""
+    return f"{name}'s column{plural} {listed([labels[position] for position in positions])}"
+
+
+def listed(items: list[Any], most: int = 20) -> str:
+    words = [repr(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most} more")
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def _is_arrow(data: Data) -> bool:
+    return hasattr(type(data), "column_names")
