@@ -4,6 +4,7 @@
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/derivatives.hpp"
 #include "kernridge/kernels/fused_products.hpp"
+#include "kernridge/linalg/symmetric_matrix.hpp"
 
 namespace kernridge::bindings {
 namespace {
@@ -29,6 +30,18 @@ Kernel kernel_of(const std::vector<py::tuple>& metric_fields,
          {n[2].cast<double>(), n[3].cast<double>(), n[4].cast<double>(), n[5].cast<double>()}});
   }
   return {std::move(metrics), std::move(nodes)};
+}
+
+SymmetricPart symmetric_part_of(py::handle matrix, Index size) {
+  if (py::isinstance<SymmetricMatrix>(matrix)) {
+    const auto* tiles = matrix.cast<const SymmetricMatrix*>();
+    require(tiles->size() == size, "the weights do not match the points");
+    return [tiles](Index row, Index col, Panels<double> block) { tiles->read(row, col, block); };
+  }
+  const ConstView dense = as_view(py::reinterpret_borrow<py::object>(matrix));
+  if (dense.size() == 0) return {};
+  require(dense.rows() == size && dense.cols() == size, "the weights do not match the points");
+  return symmetric_part(dense);
 }
 
 py::list list_of(const std::vector<Vector>& vectors) {
@@ -87,10 +100,11 @@ void bind_kernels(py::module_& module) {
   });
 
   module.def(
-      "contract_derivatives", [](const Kernel& kernel, py::handle points, const py::array& dense,
+      "contract_derivatives", [](const Kernel& kernel, py::handle points, py::handle dense,
                                  const py::array& left, const py::array& right, bool with_inputs) {
         const Points x = as_points(points);
-        const ConstView m = as_view(dense), u = as_view(left), v = as_view(right);
+        const SymmetricPart m = symmetric_part_of(dense, x.count);
+        const ConstView u = as_view(left), v = as_view(right);
         const Derivatives found =
             interruptible([&] { return contract_derivatives(kernel, x, m, u, v, with_inputs); });
         const py::object by_input = with_inputs ? py::object(to_numpy(found.by_input)) : py::none();

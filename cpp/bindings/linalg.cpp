@@ -1,7 +1,7 @@
 #include <pybind11/stl.h>
 
 #include "conversions.hpp"
-#include "kernridge/exact/ridge_system.hpp"
+#include "kernridge/exact/steering_inverse.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/eigensolver.hpp"
 #include "kernridge/linalg/inverse.hpp"
@@ -43,7 +43,7 @@ void bind_linalg(py::module_& module) {
       .def("solve", solved<Sweep::both>)
       .def("whiten", solved<Sweep::forward>)
       .def("unwind", solved<Sweep::backward>)
-      .def("log_determinant", log_determinant)
+      .def("log_determinant", log_determinant<double>)
       .def("inverse_diagonal",
            [](const Factor& factor) {
              return to_numpy(interruptible([&] { return inverse_diagonal(factor); }));
@@ -72,6 +72,41 @@ void bind_linalg(py::module_& module) {
     require(system.ridge.size() == system.size(), "there must be one ridge for each point");
     return factored(0, [&] { return system.build<double>(); });
   });
+
+  py::class_<SymmetricMatrix>(module, "SymmetricMatrix", py::module_local())
+      .def("diagonal", [](const SymmetricMatrix& g) { return to_numpy(g.diagonal()); })
+      .def("dense",
+           [](const SymmetricMatrix& g) {
+             py::array result = new_matrix(g.size(), g.size());
+             const View out = as_writable(result);
+             interruptible([&] { g.unpack(out); });
+             return result;
+           })
+      .def("times",
+           [](const SymmetricMatrix& g, const py::array& columns) {
+             const ConstView v = as_view(columns);
+             py::array result = new_matrix(g.size(), v.cols());
+             const View out = as_writable(result);
+             interruptible([&] { g.times(v, out); });
+             return result;
+           })
+      .def("sandwich", [](const SymmetricMatrix& g, const py::array& diagonal) {
+        const Vector middle = as_vector(diagonal);
+        return interruptible([&] { return g.sandwich(middle); });
+      });
+
+  module.def("steering_inverse",
+             [](const Kernel& kernel, py::handle points, const py::array& ridge,
+                const py::array& columns, bool single) -> py::object {
+               const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
+               py::array result = columns.attr("copy")();
+               const View x = as_writable(result);
+               require(system.ridge.size() == system.size() && x.rows() == system.size(),
+                       "the ridge and the right-hand side do not match the points");
+               auto found = interruptible([&] { return steering_inverse(system, x, single); });
+               if (!found) return py::none();
+               return py::make_tuple(found->log_determinant, result, std::move(found->inverse));
+             });
 
   module.def("eigendecompose_in_place", [](py::array matrix) {
     View a = as_writable(matrix);

@@ -59,7 +59,8 @@ void test_derivatives(Index n, Index features) {
   kernel_gradient(named("rbf"), points_of(x), points_of(x), c, writable(gradient));
   const Kernel scaled("rbf", {kGamma}, std::vector<double>(features, 1.0));
   const Vector on_scales =
-      contract_derivatives(scaled, points_of(x), view(m), view(c), view(c), false).by_scale[0];
+      contract_derivatives(scaled, points_of(x), symmetric_part(view(m)), view(c), view(c), false)
+          .by_scale[0];
   const Matrix weights = m + times(c, c.transpose());
   for (Index f = 0; f < features; ++f) {
     const Matrix difference = x.row(f).transpose().replicate(1, n).rowwise() - x.row(f);

@@ -156,15 +156,22 @@ void kernel_gradient(const Kernel& kernel, const Points& rows, const Points& col
   });
 }
 
-Derivatives contract_derivatives(const Kernel& kernel, const Points& points, ConstView dense,
-                                 ConstView left, ConstView right, bool with_inputs) {
+SymmetricPart symmetric_part(ConstView dense) {
+  return [dense](Index row, Index col, Panels<double> block) {
+    block.assign(
+        [&](Index i, Index j) { return (dense(row + i, col + j) + dense(col + j, row + i)) / 2; });
+  };
+}
+
+Derivatives contract_derivatives(const Kernel& kernel, const Points& points,
+                                 const SymmetricPart& dense, ConstView left, ConstView right,
+                                 bool with_inputs) {
   kernel.check(points, points);
   const Index n = points.count, rank = left.cols();
-  require((dense.size() == 0 || (dense.rows() == n && dense.cols() == n)) && left.rows() == n &&
-              right.rows() == n && right.cols() == rank,
+  require(left.rows() == n && right.rows() == n && right.cols() == rank,
           "the weights do not match the points");
-  // K is symmetric, so S is the sum of (M + Mᵀ)·K below the diagonal, and half of that on it. An
-  // input's derivative takes its whole row of M + Mᵀ, and the parameters are then counted twice.
+  // K is symmetric, so only the symmetric part of M counts. Each entry below the diagonal stands
+  // for two, but an input's derivative is twice the sum over its whole row.
   Matrix swapped(n, 2 * rank);
   swapped.leftCols(rank) = right, swapped.rightCols(rank) = left;
   Matrix by_input = Matrix::Zero(with_inputs ? n : 0, points.dimension);
@@ -179,17 +186,13 @@ Derivatives contract_derivatives(const Kernel& kernel, const Points& points, Con
     const Index count = std::min(shape.rows, n - first);
     const auto factors = Panels<double>::in(worker.factors, count, 2 * rank);
     factors.assign(
-        [&](Index i, Index j) { return swapped(first + i, j < rank ? j + rank : j - rank); });
+        [&](Index i, Index j) { return swapped(first + i, (j + rank) % (2 * rank)) / 2; });
     worker.strip.load_rows(first, count);
     const auto sweep = [&](Index begin, Index end, double share) {
       for (Index col = begin; col < end; col += shape.cols) {
         const auto m = Panels<double>::in(worker.weights, count, std::min(shape.cols, end - col));
-        if (dense.size() > 0) {
-          m.assign([&](Index i, Index j) {
-            return dense(first + i, col + j) + dense(col + j, first + i);
-          });
-        }
-        multiply(m, dense.size() > 0 ? Update::add : Update::assign, factors,
+        if (dense) dense(first, col, m);
+        multiply(m, dense ? Update::add : Update::assign, factors,
                  Operand<double>::of(swapped.middleRows(col, m.cols).transpose()));
         if (share != 1) Vector::Map(m.data, m.count() * m.stride) *= share;
         worker.strip.add(col, m, sums[task]);
@@ -201,7 +204,8 @@ Derivatives contract_derivatives(const Kernel& kernel, const Points& points, Con
                                                                  with_inputs ? count : 0)));
   });
   StripSums total(kernel);
-  for (const StripSums& strip : sums) total.add(with_inputs ? 0.5 : 1, strip);
+  for (const StripSums& strip : sums) total.add(with_inputs ? 1 : 2, strip);
+  by_input *= 2;
   return {node_derivatives(kernel, total.by_branch), std::move(total.by_scale),
           std::move(total.by_period), std::move(by_input)};
 }

@@ -2,7 +2,10 @@
 // scales, periods and inputs need dense points.
 #pragma once
 
+#include <functional>
+
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
 
@@ -19,8 +22,16 @@ struct Derivatives {
   Matrix by_input;
 };
 
-// The derivatives of Σᵢⱼ Mᵢⱼ·Kᵢⱼ, for M = dense + left·rightᵀ, where `dense` is n × n or empty.
-Derivatives contract_derivatives(const Kernel& kernel, const Points& points, ConstView dense,
-                                 ConstView left, ConstView right, bool with_inputs);
+// Writes the block of (D + Dᵀ)/2 whose first entry is at (row, col), with zeros in its spare rows.
+// `row` is a multiple of kBlockUnit.
+using SymmetricPart = std::function<void(Index row, Index col, Panels<double> block)>;
+
+// Of an n × n matrix, which must outlive it.
+SymmetricPart symmetric_part(ConstView dense);
+
+// The derivatives of Σᵢⱼ Mᵢⱼ·Kᵢⱼ, for M = D + left·rightᵀ. An empty `dense` stands for D = 0.
+Derivatives contract_derivatives(const Kernel& kernel, const Points& points,
+                                 const SymmetricPart& dense, ConstView left, ConstView right,
+                                 bool with_inputs);
 
 }  // namespace kernridge

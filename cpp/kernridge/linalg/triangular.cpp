@@ -187,6 +187,7 @@ void solve_in_place(const LowerMatrix<T>& factor, View b, Sweep sweep) {
 
 template void divide_by_tile(Panels<float>, Panels<float>);
 template void divide_by_tile(Panels<double>, Panels<double>);
+template void whiten_rows(Panels<float>, const LowerMatrix<float>&, Index);
 template void whiten_rows(Panels<double>, const LowerMatrix<double>&, Index);
 template void solve_in_place(const LowerMatrix<float>&, View, Sweep);
 template void solve_in_place(const LowerMatrix<double>&, View, Sweep);
