@@ -4,8 +4,8 @@
 
 #include "kernridge/base/finite.hpp"
 #include "kernridge/exact/exact.hpp"
-#include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/kernels/point_subset.hpp"
+#include "kernridge/multipole/fast_product.hpp"
 
 namespace kernridge::detail {
 namespace {
@@ -63,8 +63,8 @@ double fit(const Options& options, Table x, Table y, Table weights, double* dual
 
 void predict(const Options& options, Table points, Table dual, Table x, double* out) {
   const Kernel kernel = kernel_of(options, points.cols);
-  kernel_product(kernel, points_of(x, kernel), {points.rows, points.cols, points.data},
-                 view(mapped(dual)), writable(RowMatrix::Map(out, x.rows, dual.cols)));
+  cheapest_kernel_product(kernel, points_of(x, kernel), {points.rows, points.cols, points.data},
+                          view(mapped(dual)), writable(RowMatrix::Map(out, x.rows, dual.cols)));
   if (!all_finite(out, x.rows * dual.cols)) throw kernel_overflow();
 }
 

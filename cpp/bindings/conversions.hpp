@@ -38,6 +38,7 @@ auto interruptible(const Work& work) {
 void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
+void bind_multipole(py::module_& module);
 void bind_streaming(py::module_& module);
 void bind_solvers(py::module_& module);
 
