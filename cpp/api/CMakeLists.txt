@@ -2,7 +2,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # Shared, so that the linker cannot mix its Eigen code with a user's for another instruction set.
-add_library(kernridge SHARED kernridge.cpp)
+add_library(kernridge SHARED kernridge.cpp settled_kernel.cpp variance.cpp)
 add_library(kernridge::kernridge ALIAS kernridge)
 set_target_properties(kernridge PROPERTIES
   DEFINE_SYMBOL KERNRIDGE_EXPORTS VERSION ${PROJECT_VERSION}
@@ -18,7 +18,7 @@ set(include_dir ${CMAKE_INSTALL_INCLUDEDIR}/kernridge)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/kernridge)
 install(TARGETS kernridge EXPORT kernridgeTargets)
 install(EXPORT kernridgeTargets NAMESPACE kernridge:: DESTINATION ${package_dir})
-install(FILES kernridge/kernridge.hpp DESTINATION ${include_dir})
+install(FILES kernridge/kernridge.hpp kernridge/kernels.hpp DESTINATION ${include_dir})
 install(FILES ../kernridge/base/errors.hpp DESTINATION ${include_dir}/base)
 if(KERNRIDGE_EIGEN_DIR)
   install(DIRECTORY ${KERNRIDGE_EIGEN_DIR}/ DESTINATION ${include_dir}/eigen)

@@ -1,11 +1,14 @@
 #include "kernridge/kernridge.hpp"
 
 #include <cmath>
+#include <mutex>
 
 #include "kernridge/base/finite.hpp"
 #include "kernridge/exact/exact.hpp"
 #include "kernridge/kernels/point_subset.hpp"
 #include "kernridge/multipole/fast_product.hpp"
+#include "settled_kernel.hpp"
+#include "variance.hpp"
 
 namespace kernridge::detail {
 namespace {
@@ -14,28 +17,53 @@ using RowMatrix = KernelRidge::RowMatrix;
 
 auto mapped(Table table) { return RowMatrix::Map(table.data, table.rows, table.cols); }
 
-Kernel kernel_of(const Options& options, Index features) {
-  const KernelParameters parameters{options.gamma.value_or(1 / double(features)), options.degree,
-                                    options.coef0, options.shape};
-  require(
-      parameters.gamma >= 0 && parameters.degree >= 0 && parameters.shape > 0 &&
-          std::isfinite(parameters.gamma + parameters.degree + parameters.coef0 + parameters.shape),
-      "gamma, degree, coef0 and shape must be finite, and only coef0 may be negative");
-  require(options.kernel != "precomputed", "a precomputed kernel is only available from Python");
-  return Kernel(options.kernel, parameters);
-}
+Points points_of(const RowMatrix& x) { return {x.rows(), x.cols(), x.data()}; }
 
-Points points_of(Table x, const Kernel& kernel) {
+// These rows of x, in the columns that the kernel reads.
+RowMatrix gathered(Table x, const std::vector<Index>& rows, const SettledKernel& settled) {
   require(mapped(x).allFinite(), "x contains NaN or infinity");
-  require(kernel.metrics()[0].kind != MetricKind::chi2 || (mapped(x).array() >= 0).all(),
-          "the chi2 kernels take no negative values in x");
-  return {x.rows, x.cols, x.data};
+  for (const Metric& metric : settled.kernel.metrics()) {
+    require(metric.kind != MetricKind::chi2 || (mapped(x).array() >= 0).all(),
+            "the chi2 kernels take no negative values in x");
+  }
+  return mapped(x)(rows, settled.columns);
 }
 
 }  // namespace
 
-double fit(const Options& options, Table x, Table y, Table weights, double* dual,
-           double* intercept) {
+// Holds only the rows that have weight.
+struct Model {
+  Model(const Options& given, Table x, const std::vector<Index>& rows, Vector ridge)
+      : options(given),
+        features(x.cols),
+        settled(settle_kernel(options, features)),
+        points(gathered(x, rows, settled)),
+        system{settled.kernel, points_of(points), std::move(ridge)} {}
+
+  RowMatrix new_points(Table x) const {
+    require(x.cols == features, "x must have as many columns as it had in the fit");
+    return gathered(x, every(x.rows), settled);
+  }
+
+  const PosteriorVariance& posterior() const {
+    const std::lock_guard lock(factoring);
+    if (!factored) factored.emplace(system, options.fit_intercept, options.memory_limit);
+    return *factored;
+  }
+
+  Options options;
+  Index features;
+  SettledKernel settled;
+  RowMatrix points;
+  RidgeSystem system;
+  Matrix coefficients;
+  Vector amplitudes;
+  mutable std::mutex factoring;
+  mutable std::optional<PosteriorVariance> factored;
+};
+
+std::shared_ptr<const Model> fit(const Options& options, Table x, Table y, Table weights,
+                                 double* dual, double* intercept, double* residual) {
   require(x.rows > 0 && x.cols > 0 && y.cols > 0, "x and y must not be empty");
   require(y.rows == x.rows, "x and y must have the same number of rows");
   require(mapped(y).allFinite(), "y contains NaN or infinity");
@@ -48,24 +76,42 @@ double fit(const Options& options, Table x, Table y, Table weights, double* dual
 
   std::vector<Index> counted = every(x.rows);
   std::erase_if(counted, [&](Index i) { return !std::isfinite(options.alpha / w[i]); });
-  const Kernel kernel = kernel_of(options, x.cols);
-  const PointSubset points(points_of(x, kernel), counted);
+  w = w(counted).eval();
+  const auto model = std::make_shared<Model>(options, x, counted, options.alpha / w.array());
   const Matrix targets = mapped(y)(counted, Eigen::placeholders::all);
-  const ExactSolution found =
-      solve_exact({kernel, points.points(), options.alpha / w(counted).array()}, view(targets),
-                  {solver_named(options.solver), options.fit_intercept, options.tol,
-                   options.max_iter, options.memory_limit});
+  const ExactSolution found = solve_exact(model->system, view(targets),
+                                          {solver_named(options.solver), options.fit_intercept,
+                                           options.tol, options.max_iter, options.memory_limit});
   RowMatrix::Map(dual, y.rows, y.cols).setZero()(counted, Eigen::placeholders::all) =
       found.coefficients;
   Vector::Map(intercept, y.cols) = found.intercept;
-  return found.residual;
+  *residual = found.residual;
+
+  model->coefficients = found.coefficients;
+  // The amplitude of greatest likelihood is yᵀc over the degrees of freedom. With an intercept c
+  // sums to zero, so centring y changes nothing but the rounding.
+  const double freedom = double(std::max<Index>(w.size() - options.fit_intercept, 1));
+  model->amplitudes.resize(y.cols);
+  for (Index t = 0; t < y.cols; ++t) {
+    const double mean = options.fit_intercept ? w.dot(targets.col(t)) / w.sum() : 0;
+    const double misfit =
+        ((targets.col(t).array() - mean) * found.coefficients.col(t).array()).sum();
+    model->amplitudes[t] = std::max(misfit, 0.0) / freedom;
+  }
+  return model;
 }
 
-void predict(const Options& options, Table points, Table dual, Table x, double* out) {
-  const Kernel kernel = kernel_of(options, points.cols);
-  cheapest_kernel_product(kernel, points_of(x, kernel), {points.rows, points.cols, points.data},
-                          view(mapped(dual)), writable(RowMatrix::Map(out, x.rows, dual.cols)));
-  if (!all_finite(out, x.rows * dual.cols)) throw kernel_overflow();
+void predict(const Model& model, Table x, double* out) {
+  const Index targets = model.coefficients.cols();
+  cheapest_kernel_product(model.settled.kernel, points_of(model.new_points(x)), model.system.points,
+                          view(model.coefficients), writable(RowMatrix::Map(out, x.rows, targets)));
+  if (!all_finite(out, x.rows * targets)) throw kernel_overflow();
+}
+
+void variance(const Model& model, Table x, double* out) {
+  const RowMatrix points = model.new_points(x);
+  RowMatrix::Map(out, x.rows, model.amplitudes.size()) =
+      model.posterior().at(points_of(points)) * model.amplitudes.transpose();
 }
 
 }  // namespace kernridge::detail

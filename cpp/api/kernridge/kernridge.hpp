@@ -1,16 +1,19 @@
 // Exact kernel ridge regression on Eigen types. Link with kernridge::kernridge.
 //
 // The library is compiled for one instruction set, and your code perhaps for another, so no Eigen
-// object crosses between them: the classes here are inline over two functions on plain arrays.
+// object crosses between them: the classes here are inline over a few functions on plain arrays.
 #pragma once
 
 #include <Eigen/Core>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "kernridge/base/errors.hpp"
+#include "kernridge/kernels.hpp"
 
 #if defined(_WIN32) && defined(KERNRIDGE_EXPORTS)
 #define KERNRIDGE_API __declspec(dllexport)
@@ -23,7 +26,8 @@ namespace kernridge {
 // These mean what the arguments of the Python KernelRidge mean.
 struct Options {
   double alpha = 1;
-  std::string kernel = "linear";
+  // A name, which takes the next four options, or an expression, which has its own parameters.
+  std::variant<std::string, kernels::Kernel> kernel = "linear";
   std::optional<double> gamma;  // empty is 1 / features
   double degree = 3;
   double coef0 = 1;
@@ -43,10 +47,15 @@ struct Table {
   std::int64_t rows, cols;
 };
 
-// Writes y.rows × y.cols coefficients and y.cols intercepts, and returns the relative residual.
-KERNRIDGE_API double fit(const Options& options, Table x, Table y, Table weights, double* dual,
-                         double* intercept);
-KERNRIDGE_API void predict(const Options& options, Table points, Table dual, Table x, double* out);
+struct Model;
+
+// Writes y.rows × y.cols coefficients, y.cols intercepts, and the relative residual.
+KERNRIDGE_API std::shared_ptr<const Model> fit(const Options& options, Table x, Table y,
+                                               Table weights, double* dual, double* intercept,
+                                               double* residual);
+// Each writes x.rows × targets numbers.
+KERNRIDGE_API void predict(const Model& model, Table x, double* out);
+KERNRIDGE_API void variance(const Model& model, Table x, double* out);
 
 }  // namespace detail
 
@@ -59,21 +68,30 @@ class KernelRidge {
   //
   // Throws std::invalid_argument for bad input, std::overflow_error if the kernel is not finite,
   // and ConditioningError, ConvergenceError or MemoryLimitError when there is no verified answer.
-  KernelRidge(RowMatrix x, const RowMatrix& y, Options options = {},
+  KernelRidge(const RowMatrix& x, const RowMatrix& y, const Options& options = {},
               const Eigen::VectorXd& weights = {})
-      : options_(std::move(options)),
-        points_(std::move(x)),
-        dual_(y.rows(), y.cols()),
-        intercept_(y.cols()) {
-    residual_ = detail::fit(options_, table(points_), table(y), {weights.data(), weights.size(), 1},
-                            dual_.data(), intercept_.data());
+      : dual_(y.rows(), y.cols()), intercept_(y.cols()) {
+    model_ = detail::fit(options, table(x), table(y), {weights.data(), weights.size(), 1},
+                         dual_.data(), intercept_.data(), &residual_);
   }
 
   // rows × targets.
   RowMatrix predict(const RowMatrix& x) const {
     RowMatrix values(x.rows(), dual_.cols());
-    detail::predict(options_, table(points_), table(dual_), table(x), values.data());
+    detail::predict(*model_, table(x), values.data());
     values.rowwise() += intercept_;
+    return values;
+  }
+
+  // The variance of the fitted function, rows × targets, with the model read as a Gaussian process
+  // of the most likely amplitude. It leaves out the noise of a new observation. The first call
+  // makes and keeps a Cholesky factor, of 4·n² bytes for n training rows.
+  //
+  // Throws std::invalid_argument unless the kernel is positive definite, and ConditioningError or
+  // MemoryLimitError if the factor cannot be made.
+  RowMatrix variance(const RowMatrix& x) const {
+    RowMatrix values(x.rows(), dual_.cols());
+    detail::variance(*model_, table(x), values.data());
     return values;
   }
 
@@ -84,8 +102,8 @@ class KernelRidge {
  private:
   static detail::Table table(const RowMatrix& m) { return {m.data(), m.rows(), m.cols()}; }
 
-  Options options_;
-  RowMatrix points_, dual_;
+  std::shared_ptr<const detail::Model> model_;
+  RowMatrix dual_;
   Eigen::RowVectorXd intercept_;
   double residual_ = 0;
 };

@@ -32,7 +32,6 @@ constexpr NamedKernel kNamedKernels[] = {
     {"poly", polynomial, dot},
     {"sigmoid", sigmoid, dot},
     {"cosine", identity, cosine},
-    {"tanimoto", identity, tanimoto},
     {"chi2", exponential, chi2},
     {"additive_chi2", negation, chi2},
     {"rbf", exponential, squared_distance},
