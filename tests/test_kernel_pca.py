@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import RBF
 
 import reference
 from kernridge import KernelPCA
+from kernridge.exceptions import ConditioningError
 from support import problem
 
 both_solvers = pytest.mark.parametrize("solver", ["dense", "krylov"])
@@ -69,10 +70,13 @@ def test_it_gives_scikit_learns_numbers(name, count, remove):
     found = ours.eigenvalues_ > 0
     assert_allclose(ours.eigenvectors_[:, found], theirs.eigenvectors_[:, found], atol=1e-8)
     assert_allclose(ours.transform(Z), theirs.transform(Z), atol=1e-7)
+    K, K_new = (
+        reference.kernel(s, theirs.transform(X), name, 2) for s in map(theirs.transform, (X, Z))
+    )
+    bordered = np.block([[K + 0.3 * np.eye(30), np.ones((30, 1))], [np.ones(30), 0]])
+    solved = np.linalg.solve(bordered, np.vstack([X, np.zeros(3)]))
     assert_allclose(
-        ours.inverse_transform(ours.transform(Z)),
-        theirs.inverse_transform(theirs.transform(Z)),
-        atol=1e-4,
+        ours.inverse_transform(ours.transform(Z)), K_new @ solved[:-1] + solved[-1], atol=1e-4
     )
     assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
 
@@ -180,3 +184,66 @@ def test_identical_rows_have_no_components(solver, kernel):
     for rows in range(5, 500, 7):
         model = KernelPCA(3, kernel=kernel, eigen_solver=solver).fit(np.full((rows, 2), 0.7))
         assert_array_equal(model.eigenvalues_, 0)
+
+
+@pytest.mark.parametrize("offset", [0, 30])
+@pytest.mark.parametrize("form", ["float32", "widened", "asymmetric", "callable", "rows"])
+def test_float32_rounding_is_no_component(form, offset):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(200, 3)) @ rng.normal(size=(3, 8)) + offset).astype(np.float32)
+    K = X @ X.T
+    kernel, data = {
+        "float32": ("precomputed", K),
+        "widened": ("precomputed", K.astype(float)),
+        "asymmetric": ("precomputed", (X / np.float32(3)) @ (3 * X).T),
+        "callable": (lambda a, b: np.float32(a @ b), X[:60]),
+        "rows": ("linear", X),
+    }[form]
+    expected = np.linalg.svd(X[: len(data)] - X[: len(data)].mean(axis=0, dtype=float))[1] ** 2
+    assert_allclose(KernelPCA(kernel=kernel).fit(data).eigenvalues_, expected[:3], rtol=1e-3)
+    assert np.count_nonzero(KernelPCA(6, kernel=kernel).fit(data).eigenvalues_) == 3
+
+
+def test_small_components_that_float32_holds_exactly_are_kept():
+    counts = np.random.default_rng(0).integers(0, 2, (300, 2)) + np.array([1500, 0])
+    counts[1:, 1] = 0
+    counts[0, 1] = 1
+    exact = (counts @ counts.T).astype(np.float32)
+    assert len(KernelPCA(kernel="precomputed").fit(exact).eigenvalues_) == 2
+    mixed_units = (problem(100)[0] * [1e7, 1, 1e-2]).astype(np.float32)
+    assert len(KernelPCA().fit(mixed_units).eigenvalues_) == 3
+
+
+def test_a_float32_matrix_that_is_all_rounding_is_refused():
+    X = (problem()[0] + 1e4).astype(np.float32)
+    with pytest.raises(ConditioningError, match="Compute it in float64"):
+        KernelPCA(kernel="precomputed").fit(X @ X.T)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_the_inverse_moves_with_the_rows(kernel):
+    X, _, Z = problem()
+    near, far = (KernelPCA(3, kernel=kernel, fit_inverse_transform=True) for _ in range(2))
+    assert_allclose(far.inverse_transform(far.fit_transform(X + 100)).mean(0), X.mean(0) + 100)
+    assert_allclose(
+        far.inverse_transform(far.transform(Z + 100)),
+        near.fit(X).inverse_transform(near.transform(Z)) + 100,
+    )
+
+
+def test_a_matrix_centred_on_one_side_is_taken_and_any_other_asymmetry_is_not():
+    X, _, Z = problem()
+    K, K_new = RBF()(X), RBF()(Z, X)
+    expected = KernelPCA(3, kernel="precomputed").fit(K).transform(K_new)
+    for axis, new in (1, K_new - K_new.mean(1, keepdims=True)), (0, K_new - K.mean(0)):
+        model = KernelPCA(3, kernel="precomputed").fit(K - K.mean(axis, keepdims=True))
+        assert_allclose(model.transform(new), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="not symmetric"):
+        model.fit(RBF()(X, X[::-1] + 0.3))
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_scikit_learns_arguments(copy):
+    X = problem()[0]
+    arguments = decomposition.KernelPCA(2, kernel="rbf", copy_X=copy, n_jobs=-1).get_params()
+    assert np.shares_memory(KernelPCA(**arguments).fit(X).X_fit_, X) != copy

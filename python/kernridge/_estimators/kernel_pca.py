@@ -12,7 +12,7 @@ from .._data.validation import as_points, as_table, is_float32, record_features
 from .._model.fitted import FittedModel
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Points
-from .._spectral.components import EigenOptions, find_components
+from .._spectral.components import EigenOptions, find_components, without_row_offsets
 from ..kernels._arguments import WIDTHS, kernel_name, kernel_of, training_points
 from .base import KernelEstimator
 from .kernel_ridge import KernelRidge
@@ -43,6 +43,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         Whether to drop components whose eigenvalue is zero.
     random_state : int, RandomState or Generator, default=None
         Seeds the start of "krylov". None is a fixed seed, so results always repeat.
+    copy_X : bool, default=True
+        False lets the model share X's memory, which must then not change.
+    iterated_power, n_jobs
+        Accepted for scikit-learn's sake, and without effect: "krylov" iterates until it has
+        converged, and the kernels run on all threads.
     memory_limit, verbose
         As in `KernelRidge`.
 
@@ -58,6 +63,25 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         The points and coefficients of the inverse map, with `fit_inverse_transform`.
     X_fit_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
+
+    References
+    ----------
+    Schölkopf, Smola and Müller, "Nonlinear component analysis as a kernel eigenvalue problem",
+    Neural Computation 10, 1998. The inverse map is that of Bakır, Weston and Schölkopf, "Learning
+    to find pre-images", NeurIPS 16, 2004.
+
+    Examples
+    --------
+    The first component tells two concentric rings apart, which no straight line can.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from kernridge import KernelPCA
+    >>> X, ring = make_circles(200, factor=0.2, noise=0.02, random_state=0)
+    >>> scores = KernelPCA(2, kernel="rbf", gamma=4).fit_transform(X)
+    >>> scores.shape
+    (200, 2)
+    >>> bool(scores[ring == 1, 0].max() * scores[ring == 0, 0].max() < 0)
+    True
     """
 
     def __init__(
@@ -75,8 +99,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         eigen_solver: str = "auto",
         tol: float = 0,
         max_iter: int | None = None,
+        iterated_power: int | str = "auto",
         remove_zero_eig: bool = False,
         random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
         memory_limit: float | None = None,
         verbose: bool | None = None,
     ) -> None:
@@ -92,8 +119,11 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.eigen_solver = eigen_solver
         self.tol = tol
         self.max_iter = max_iter
+        self.iterated_power = iterated_power
         self.remove_zero_eig = remove_zero_eig
         self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
         self.memory_limit = memory_limit
         self.verbose = verbose
 
@@ -118,7 +148,10 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             if invertible and precomputed:
                 raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
             X = as_table("X", X)
-            points = training_points(self.kernel, as_points("X", X, copy=not precomputed))
+            points = as_points("X", X, copy=check.flag("copy_X", self.copy_X) and not precomputed)
+            if precomputed:
+                points = without_row_offsets(dense(points))
+            points = training_points(self.kernel, points)
             record_features(self, X)
             count, drop_zeros = points.shape[0], check.flag("remove_zero_eig", self.remove_zero_eig)
             if self.n_components is not None:
@@ -240,6 +273,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             degree=self.degree,
             coef0=self.coef0,
             kernel_params=self.kernel_params,
+            fit_intercept=True,  # the components are centred, so they cannot carry the rows' mean
             memory_limit=self.memory_limit,
         ).fit(self._training_scores(), dense(points))
 

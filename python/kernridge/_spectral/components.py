@@ -15,10 +15,13 @@ from .._runtime.threads import serial_blas
 from .._runtime.types import Floats, Points
 from ..kernels._settled import PRECOMPUTED, Kernel, require_finite
 from .krylov import basis_size, leading_eigenpairs
+from .rounding import EPS, EPS32, was_float32
 
-_EPS = float(np.finfo(float).eps)
 # As in scikit-learn: shares of the largest eigenvalue that count as zero, and as truly negative.
 _ZERO_SHARE, _NEGATIVE_SHARE = 1e-12, 1e-5
+_NEGATIVE_SHARE_FLOAT32 = 5e-3
+# Rows whose means differ from their columns' by less than this share may differ by rounding alone.
+_OFFSET_SHARE = 1e-5
 # The largest eigenvalue must stand this far above the rounding that centring leaves.
 _LEAST_SIGNAL = 1e5
 # Entries that cost more flops than this are stored, if they fit, and not computed at every step.
@@ -64,6 +67,18 @@ def find_components(
     )
 
 
+def without_row_offsets(matrix: Floats) -> Floats:
+    """Centring removes a constant from each row, so a matrix that is symmetric but for such
+    constants, as one centred on one side is, has the components of its symmetric part."""
+    if matrix.shape[0] != matrix.shape[1]:
+        return matrix
+    offsets = matrix.mean(axis=1) - matrix.mean(axis=0)
+    if np.abs(offsets).max() <= _OFFSET_SHARE * max(matrix.max(), -matrix.min()):
+        return matrix
+    require_memory(matrix.nbytes, "X, made symmetric,", "Pass a symmetric matrix.")
+    return matrix - offsets[:, None]  # type: ignore[no-any-return]
+
+
 def _from_kernel(
     kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
 ) -> Components:
@@ -74,10 +89,12 @@ def _from_kernel(
     require_memory(needed, what, "Set a small n_components.", options.memory_limit)
     native, matrix = kernel.for_solver(X, options.memory_limit)
     means = require_finite(_product(native, matrix, np.full((rows, 1), 1 / rows)))[:, 0]
-    noise = 4 * _EPS * max(np.abs(native.diagonal(matrix)).sum(), np.abs(means).sum(), 1e-280)
+    noise = 4 * EPS * max(np.abs(native.diagonal(matrix)).sum(), np.abs(means).sum(), 1e-280)
     found = _by_iteration(native, matrix, count, noise, options) if iterative else None
     values, vectors = found or _by_dense_solve(native, matrix, count)
-    if values[-1] < -max(_NEGATIVE_SHARE * values[0], 100 * noise):
+    inherited = _inherited_rounding(native, matrix)
+    negative_share = _NEGATIVE_SHARE_FLOAT32 if inherited else _NEGATIVE_SHARE
+    if values[-1] < -max(negative_share * values[0], 100 * noise, inherited):
         raise ValueError(
             f"There are significant negative eigenvalues, down to {values[-1]:.3g}: this kernel is "
             "indefinite on X. Lower n_components, or use a positive definite kernel."
@@ -87,10 +104,25 @@ def _from_kernel(
             "The problem is too ill-conditioned for float64: the kernel is so nearly constant that "
             "centring leaves only rounding. Standardise X (StandardScaler), or change gamma."
         )
-    values, vectors = _tidy(values, vectors, max(_ZERO_SHARE * values[0], noise), drop_zeros)
+    if noise < values[0] <= inherited and len(copy_groups(X)[0]) > 1:
+        raise core.ConditioningError(
+            "The kernel matrix was rounded to float32, and is so nearly constant that centring "
+            "leaves only that rounding. Compute it in float64, or standardise the rows first."
+        )
+    zero = max(_ZERO_SHARE * values[0], noise, inherited)
+    values, vectors = _tidy(values, vectors, zero, drop_zeros)
     dual = _over_roots(vectors - vectors.mean(axis=0), values)
     points = np.empty((rows, 0)) if kernel.name == "precomputed" else X
     return Components(values, vectors, Expansion(points, dual, -means @ dual))
+
+
+def _inherited_rounding(kernel: Kernel, X: Points) -> float:
+    """How far the eigenvalues of a user's matrix moved when it was rounded to float32. By Weyl's
+    inequality that is at most the norm of the error, and each entry is off by about eps of itself.
+    """
+    if kernel.name != "precomputed" or not was_float32(X):
+        return 0.0
+    return EPS32 * float(np.linalg.norm(X))
 
 
 def _tidy(values: Floats, vectors: Floats, zero: float, drop_zeros: bool) -> tuple[Floats, Floats]:
@@ -112,9 +144,13 @@ def _by_svd(X: Floats, count: int, drop_zeros: bool) -> Components:
     left, singular, right = decompose(partial(np.linalg.svd, full_matrices=False), X - origin)
     with np.errstate(over="ignore"):
         values = require_finite(singular[None, :count] ** 2)[0]
+    if was_float32(X):
+        # Each column's rounding is in proportion to its size, and reaches a component by its axis.
+        rounding = EPS32**2 * right[:count] ** 2 @ np.einsum("ij,ij->j", X, X)
+        values[np.flatnonzero(values > rounding).max(initial=0) + 1 :] = 0
     missing = 0 if drop_zeros else count - len(values)
     values, left = np.pad(values, (0, missing)), np.pad(left[:, :count], ((0, 0), (0, missing)))
-    values, vectors = _tidy(values, left, (len(X) * _EPS) ** 2 * values[0], drop_zeros)
+    values, vectors = _tidy(values, left, (len(X) * EPS) ** 2 * values[0], drop_zeros)
     found = np.count_nonzero(values)
     primal = np.zeros((X.shape[1], len(values)))
     primal[:, :found] = right[:found].T * np.sign(
