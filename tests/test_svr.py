@@ -12,7 +12,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import linear_kernel
 
 import reference
-from kernridge import SVR
+from kernridge import SVR, save
 from support import assert_close, problem, some_weights
 
 
@@ -184,3 +184,44 @@ def test_the_size_of_an_outlier_does_not_matter():
     X, y, Z = problem()
     mild, wild = (SVR(tol=1e-9).fit(X, np.append(value, y[1:])).predict(Z) for value in (100, 1e14))
     assert_close(wild, mild, y, 1e-6)
+
+
+def test_an_infinite_C_holds_every_row_in_the_tube_or_says_that_it_cannot(monkeypatch):
+    monkeypatch.setattr("kernridge._estimators.svr._HARD_TUBE_STEPS", 10_000)
+    X, y, _ = problem(30)
+    model = SVR(C=np.inf, gamma=3).fit(X, y, some_weights(30))
+    assert np.abs(model.predict(X) - y)[some_weights(30) > 0].max() <= 0.1 + model.tol
+    with pytest.raises(RuntimeError, match="Use a finite C"):
+        SVR(C=np.inf, kernel="linear").fit([[0], [1], [2]], [0, 1, 0])
+    with pytest.raises((RuntimeError, ValueError), match=r"finite C|lower C"):
+        SVR(C=np.inf).fit([[0], [0], [2]], [0, 1, 0])
+
+
+def test_precomputed_contributions_have_the_columns_of_the_support():
+    X, y, Z = problem()
+    K, K_new = reference.kernel(X, X, "rbf", 1), reference.kernel(Z, X, "rbf", 1)
+    model = SVR(kernel="precomputed").fit(K, y)
+    assert len(model.support_) < len(X)
+    np.testing.assert_allclose(
+        model.contributions(K_new), K_new[:, model.support_] * model.dual_coef_
+    )
+    assert model.shape_fit_ == K.shape
+
+
+def test_a_kernel_on_things_that_are_not_rows(tmp_path):
+    def shared_letters(left, right):
+        return np.array([[len(set(a) & set(b)) for b in right] for a in left])
+
+    words, new = ["kernel", "ridge", "tube", "margin", "vector"], ["bridge", "cube"]
+    y = [len(word) for word in words]
+    expected = svm.SVR(kernel=shared_letters, tol=1e-9).fit(words, y).predict(new)
+    for form in list, lambda items: [list(item) for item in items]:
+        model = SVR(kernel=shared_letters, tol=1e-9).fit(form(words), y)
+        np.testing.assert_allclose(model.predict(form(new)), expected, rtol=1e-5)
+    assert model.shape_fit_ == (5,)
+    with pytest.raises(ValueError, match="callable cannot be saved"):
+        save(model, tmp_path / "model.npz")
+    X, y, Z = problem()
+    np.testing.assert_array_equal(
+        model.set_params(kernel="rbf").fit(X, y).predict(Z), SVR(tol=1e-9).fit(X, y).predict(Z)
+    )

@@ -87,7 +87,10 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         n_features)."""
         if self._model.expansion.primal is None:
             raise AttributeError("coef_ is only available with kernel='linear'.")
-        return self._model.like_y(self._model.expansion.primal).T
+        weights = self._model.like_y(self._model.expansion.primal).T
+        # Writing would change the predictions, and leave dual_coef_ and the error bars behind.
+        weights.flags.writeable = False
+        return weights
 
     @property
     def dual_coef_(self) -> Floats:

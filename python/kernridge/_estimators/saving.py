@@ -31,7 +31,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if type(model) not in STATES:
         names = ", ".join(kind.__name__ for kind in STATES)
         raise TypeError(f"model must be one of {names}, but it is a {type(model).__name__}.")
-    if model._model.kernel.function is not None:
+    if model._model.kernel.function is not None or getattr(model, "_objects", None):
         raise ValueError(
             "A model whose kernel is a Python callable cannot be saved, because loading it would "
             "have to run code. Use a named kernel, or pickle."

@@ -1,8 +1,10 @@
 """What a model file holds for each estimator. docs/model-files.md describes it."""
 
+import re
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from .._data.rows import Rows
 from .._files.fields import Array, Either, Field, Plain, Points, Reading, Record
@@ -52,6 +54,7 @@ class Model(Field):
             "n_features": int(value.n_features_in_),
             "feature_names": encoder.encode(getattr(value, "feature_names_in_", None)),
             "output": getattr(value, "_sklearn_output_config", {}).get("transform"),
+            "requests": _metadata_requests(value),
             "state": _state(type(value)).write(value, encoder),
         }
 
@@ -70,10 +73,25 @@ class Model(Field):
             )
         if stored["output"] is not None:
             model.set_output(transform=stored["output"])
+        with config_context(enable_metadata_routing=True):
+            for method, requests in stored["requests"].items():
+                getattr(model, f"set_{method}_request")(**requests)
         vars(model).update(_state(kind).read(stored["state"], reading, where))
         if kind is SVR:
             _check_support(model, reading)
         return model
+
+
+def _metadata_requests(model: Any) -> dict[str, dict[str, bool | str]]:
+    """What `set_fit_request` and its kin were told, for each method."""
+    routing = model.get_metadata_routing()
+    setters = (re.fullmatch("set_(.+)_request", name) for name in dir(model))
+    asked = {found[1]: getattr(routing, found[1]).requests for found in setters if found}
+    return {
+        method: {name: alias for name, alias in requests.items() if alias is not None}
+        for method, requests in asked.items()
+        if any(alias is not None for alias in requests.values())
+    }
 
 
 def _check_support(model: SVR, reading: Reading) -> None:
@@ -136,6 +154,7 @@ STATES: dict[type, dict[str, Field]] = {
         "n_support_": Array("classes", kind="i"),
         "n_iter_": COUNT,
         "fit_status_": COUNT,
+        "training_rows": Plain(int | None),
     },
 }
 
@@ -145,6 +164,7 @@ _ATTRIBUTES = {
     "early_rows": "_early_rows",
     "fitted": "_fitted",
     "inverse": "_inverse",
+    "training_rows": "_training_rows",
     "tuning_rows": "_tuning_rows",
     "y_units": "_y_units",
 }

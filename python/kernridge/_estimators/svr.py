@@ -1,7 +1,9 @@
 """Support vector regression."""
 
+import copy
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +20,12 @@ from .._runtime.loader import core
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._arguments import kernel_name, kernel_of, training_points
-from ..kernels._settled import Kernel
+from ..kernels._settled import PRECOMPUTED, Kernel
 from .regressor import KernelRegressor
+
+# With C=inf the problem may have no solution, and then no step is the last. Unless max_iter
+# says otherwise, the search ends after this many steps, or this many for each row if that is more.
+_HARD_TUBE_STEPS, _HARD_TUBE_STEPS_PER_ROW = 10_000_000, 1000
 
 
 def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Indices]:
@@ -38,12 +44,25 @@ def _takes_blocks(kernel: Kernel, points: Points) -> bool:
         return False
     count = 4 if points.shape[1] == 3 else 3  # so that a @ b cannot pass by luck
     left, right = (dense(points[np.zeros(rows, int)]) for rows in (2, count))
+    function = partial(kernel.function, **(kernel.arguments or {}))
     try:
-        return bool(
-            np.shape(kernel.function(left, right, **(kernel.arguments or {}))) == (2, count)
-        )
+        shape = np.shape(function(left, right))
+        if shape == (2, count) or np.ndim(function(left[0], right[0])) == 0:
+            return bool(shape == (2, count))
     except (ValueError, TypeError, IndexError):
         return False
+    raise ValueError(
+        "The kernel must return a number for two rows, or their matrix for two blocks of rows. "
+        f"For blocks of 2 and {count} rows it returned an array of shape {shape}."
+    )
+
+
+def _holds_objects(X: Data) -> bool:
+    """Whether X is a sequence of things, such as strings or graphs, and not a table."""
+    try:
+        return bool(np.ndim(X) == 1)
+    except ValueError:  # sequences of unequal lengths
+        return True
 
 
 class SVR(KernelRegressor):
@@ -55,6 +74,7 @@ class SVR(KernelRegressor):
     ----------
     kernel : str or callable, default="rbf"
         As in `KernelRidge`. A function may also take two blocks of rows and return their matrix.
+        X may then be a list of anything that the function takes, such as strings.
     gamma : float, "scale", "median" or "auto", default="scale"
         As in `KernelRidge`; "auto" is 1 / n_features. The default gives way to `length_scale`.
     length_scale, degree, kernel_params
@@ -64,7 +84,8 @@ class SVR(KernelRegressor):
     tol : float, default=1e-3
         The largest violation of the optimality conditions, in the units of y.
     C : float, default=1
-        The cost of each unit of error beyond `epsilon`. Larger fits more closely.
+        The cost of each unit of error beyond `epsilon`. Larger fits more closely, and infinity
+        allows no such error.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
     shrinking : bool, default=True
@@ -94,9 +115,30 @@ class SVR(KernelRegressor):
         The steps taken.
     fit_status_ : int
         0, or 1 if `max_iter` stopped the fit.
+    shape_fit_ : tuple
+        The shape of X.
     n_features_in_, feature_names_in_
         As in `KernelRidge`.
+
+    References
+    ----------
+    Smola and Schölkopf, "A tutorial on support vector regression", Statistics and Computing 14,
+    2004.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernridge import SVR
+    >>> x = np.linspace(0, 6, 200)[:, None]
+    >>> model = SVR(length_scale=1.0, C=10, epsilon=0.05).fit(x, np.sin(x[:, 0]))
+    >>> model.predict([[1.5]]).round(1)
+    array([0.9])
+    >>> len(model.support_) < 20
+    True
     """
+
+    _objects: Any = None  # the function and the training rows, if those are not a table
+    _training_rows: int | None
 
     def __init__(
         self,
@@ -147,10 +189,15 @@ class SVR(KernelRegressor):
             This estimator.
         """
         with self._fitting():
-            precomputed = kernel_name(self.kernel) == "precomputed"
+            self.__dict__.pop("_objects", None)
+            if kernel_name(self.kernel) == "callable" and _holds_objects(X):
+                self._objects = (partial(self.kernel, **(self.kernel_params or {})), copy.copy(X))
+                X = self._matrix_if_objects(X)
+            precomputed = self._objects is not None or kernel_name(self.kernel) == "precomputed"
             data = training_data(self, X, y, sample_weight, copy=False)
             target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
-            points, counted = training_points(self.kernel, data.X), np.flatnonzero(data.weights)
+            points = training_points("precomputed" if precomputed else self.kernel, data.X)
+            counted, self._training_rows = np.flatnonzero(data.weights), len(target)
             if precomputed:
                 rows, groups = counted, np.arange(len(counted))
                 distinct = points if len(rows) == len(points) else points[np.ix_(rows, rows)]
@@ -187,7 +234,39 @@ class SVR(KernelRegressor):
         """
         return self._predict(X)
 
+    def contributions(self, X: Data) -> Floats:
+        """Each support vector's bump cᵢ k(xᵢ, x). With `intercept_`, they sum to the prediction.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to evaluate the bumps.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_support)
+            The columns are those of `dual_coef_`, in order.
+        """
+        return self._supported(super().contributions(X).T).T  # type: ignore[no-any-return]
+
+    def _matrix_if_objects(self, X: Data) -> Data:
+        if self._objects is None:
+            return X
+        function, training = self._objects
+        matrix = function(X, training)
+        if np.shape(matrix) != (len(X), len(training)):
+            raise ValueError(
+                f"On {len(X)} and {len(training)} items the kernel must return a matrix of that "
+                f"shape, but it returned one of shape {np.shape(matrix)}."
+            )
+        return matrix
+
+    def _query_table(self, X: Data) -> Data:
+        return super()._query_table(self._matrix_if_objects(X))
+
     def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
+        if self._objects is not None:
+            return PRECOMPUTED
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
         kernel = kernel_of(self, points, weights, None if unused else self.gamma)
@@ -203,18 +282,28 @@ class SVR(KernelRegressor):
         origin = natural_origin(X) if kernel.name == "linear" else np.zeros(0)
         X = shifted(X, origin)
         native, matrix = kernel.for_solver(X, None)
+        hard = isinstance(self.C, float | np.floating) and bool(np.isposinf(self.C))
+        most_steps = check.whole("max_iter", self.max_iter, -1)
+        if hard and most_steps < 0:
+            most_steps = max(_HARD_TUBE_STEPS, _HARD_TUBE_STEPS_PER_ROW * len(y))
         dual, intercept, self.n_iter_, violation = core.solve_smo(
             native.native,
             for_core(matrix),
             y,
-            check.positive("C", self.C) * weights,
+            (np.inf if hard else check.positive("C", self.C)) * weights,
             check.number("epsilon", self.epsilon, 0),
             tol,
-            check.whole("max_iter", self.max_iter, -1),
+            most_steps,
             check.flag("shrinking", self.shrinking),
             min(cache, working_limit(None, cache)),
         )
         self.fit_status_ = int(violation > tol)
+        if self.fit_status_ and self.max_iter < 0:
+            raise core.ConvergenceError(
+                f"C=inf asks for a function within epsilon of every row, and {most_steps:,} steps "
+                "found none. With this kernel there may be none. Use a finite C, raise epsilon, "
+                "or allow more steps with max_iter."
+            )
         if self.fit_status_:
             warnings.warn(
                 f"SVR stopped at max_iter={self.max_iter}, with optimality violated by "
@@ -229,6 +318,14 @@ class SVR(KernelRegressor):
 
     def _supported(self, values: Any) -> Any:
         return values[self.support_] if self._model.kernel.name == "precomputed" else values
+
+    @property
+    def shape_fit_(self) -> tuple[int, ...]:
+        self._require_fitted()
+        if self._training_rows is None:
+            raise AttributeError("The file that this model came from does not hold shape_fit_.")
+        columns = (self.n_features_in_,) if self._objects is None else ()
+        return (self._training_rows, *columns)
 
     @property
     def support_vectors_(self) -> Points:

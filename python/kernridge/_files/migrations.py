@@ -15,4 +15,6 @@ def from_version_1(model: dict[str, Any]) -> dict[str, Any]:
     for nested in "best_estimator_", "inverse":
         if state.get(nested) is not None:
             state[nested] = from_version_1(state[nested])
-    return model | {"state": state}
+    if model["estimator"] == "SVR":
+        state["training_rows"] = None
+    return model | {"state": state, "requests": {}}
