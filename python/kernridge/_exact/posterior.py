@@ -1,6 +1,5 @@
 """The posterior of an exact model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +13,7 @@ from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
 from .linear import NormalEquations
 from .routing import counted_rows
+from .system import FactoredSystem
 
 
 def estimate_amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
@@ -21,25 +21,6 @@ def estimate_amplitude(y: Floats, weights: Floats, found: Solution, fit_intercep
     level = weights @ y / weights.sum() if fit_intercept else 0
     freedom = max(1, np.count_nonzero(weights) - fit_intercept)
     return np.maximum(np.einsum("it,it->t", y - level, found.dual), 0) / freedom  # type: ignore[no-any-return]
-
-
-def kernel_covariance(
-    kernel: Kernel, points: Points, whiten: Callable[[Floats], Floats], fit_intercept: bool
-) -> Covariance:
-    """`whiten` multiplies by L⁻¹, where L·Lᵀ is the matrix that was solved."""
-    ones = whiten(np.ones((points.shape[0], 1)))
-
-    def covariance(X: Points, full: bool) -> Floats:
-        explained = whiten(kernel.matrix(X, points).T)
-        result = kernel.matrix(X, X) if full else kernel.diagonal(X)
-        result -= inner(explained, explained, full)
-        if fit_intercept:
-            # The intercept has a flat prior, and matters where the weights do not sum to one.
-            shortfall = (1 - core.matmul(ones.T, explained)) / np.linalg.norm(ones)
-            result += inner(shortfall, shortfall, full)
-        return result
-
-    return covariance
 
 
 @dataclass(eq=False)
@@ -78,7 +59,7 @@ class ExactPosterior(Posterior):
             origin = natural_origin(points)
         points = shifted(points, origin)
         require_memory(
-            4.2 * len(weights) ** 2,
+            core.factor_bytes(len(weights)),
             f"The factor for error bars on {len(weights)} rows",
             "Use NystroemRidge, whose error bars need no n × n matrix, or fit fewer rows.",
             self.options.memory_limit,
@@ -90,10 +71,14 @@ class ExactPosterior(Posterior):
                 "Error bars need the kernel matrix plus alpha to be positive definite, but it is "
                 "indefinite or too ill-conditioned. Raise alpha."
             )
-        covariance = kernel_covariance(
-            self.kernel, points, factor.whiten, self.options.fit_intercept
-        )
-        return lambda X, full: covariance(shifted(X, origin), full)
+        system = FactoredSystem(factor, len(weights), self.options.fit_intercept)
+
+        def covariance(X: Points, full: bool) -> Floats:
+            X = shifted(X, origin)
+            prior = self.kernel.matrix(X, X) if full else self.kernel.diagonal(X)
+            return system.covariance(self.kernel.matrix(X, points).T, prior, full)
+
+        return covariance
 
     def _in_features(self, points: Points, weights: Floats, alpha: float) -> Covariance:
         equations = NormalEquations(points, weights, self.options)

@@ -1,0 +1,151 @@
+"""The system (K + diag(ridge))·c + b·1 = y once it is factored, and all that follows from that.
+
+Write A = K + diag(ridge) and u = A⁻¹·1. An intercept with a flat prior adds the condition 1ᵀc = 0,
+and eliminating it leaves c = P·y for P = A⁻¹ - u·uᵀ/Σu. Without an intercept, P = A⁻¹. See
+Rasmussen and Williams, Gaussian Processes for Machine Learning, sections 2.7 and 5.4.2.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from .._model.posterior import inner
+from .._runtime.lapack import decompose
+from .._runtime.types import Floats, Indices
+
+
+class Solves(Protocol):
+    def solve(self, columns: Floats, /) -> Floats:
+        """A⁻¹·columns."""
+
+
+class Whitens(Solves, Protocol):
+    def whiten(self, columns: Floats, /) -> Floats:
+        """L⁻¹·columns, for any L with L·Lᵀ = A."""
+
+
+class Inverts(Solves, Protocol):
+    def log_determinant(self) -> float: ...
+    def inverse_diagonal(self) -> Floats: ...
+    def inverse(self) -> Floats: ...
+
+
+Factor_co = TypeVar("Factor_co", bound=Solves, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """What becomes of each row when its group is left out of the fit."""
+
+    residuals: Floats  # rows × targets: y less the prediction
+    variance: Floats  # of each residual, the row's own ridge included, for an amplitude of one
+    # For each size of group, its groups × their rows, and the covariance of each one's residuals.
+    blocks: list[tuple[Indices, Floats]]
+
+
+class FactoredSystem(Generic[Factor_co]):
+    """Each method asks of the factor only what it needs, so a Cholesky factor, a spectrum or an
+    iterative solver can stand behind it."""
+
+    def __init__(self, factor: Factor_co, size: int, fit_intercept: bool) -> None:
+        self.factor, self.size, self.fit_intercept = factor, size, fit_intercept
+
+    @property
+    def freedom(self) -> int:
+        return max(1, self.size - self.fit_intercept)
+
+    @cached_property
+    def solved_ones(self) -> Floats:
+        """u as a column, or zeros without an intercept."""
+        ones = np.full((self.size, 1), float(self.fit_intercept))
+        return self.factor.solve(ones) if self.fit_intercept else ones
+
+    @cached_property
+    def intercept_precision(self) -> float:
+        """Σu, which is one over the intercept's variance, or 1 without an intercept."""
+        return float(self.solved_ones.sum()) if self.fit_intercept else 1.0
+
+    def solve(self, y: Floats, total: Floats | float = 0.0) -> tuple[Floats, Floats]:
+        """c and b for each column of y. With an intercept, c sums to `total`."""
+        if not self.fit_intercept:
+            return self.factor.solve(y), np.zeros(y.shape[1])
+        if "solved_ones" in vars(self):
+            solved = self.factor.solve(y)
+        else:
+            # One more column costs far less than one more pass over the factor.
+            both = self.factor.solve(np.hstack([y, np.ones((self.size, 1))]))
+            solved, self.solved_ones = both[:, :-1], both[:, -1:].copy()
+        intercept = (solved.sum(axis=0) - total) / self.intercept_precision
+        return solved - self.solved_ones * intercept, intercept
+
+    @cached_property
+    def _whitened_ones(self: "FactoredSystem[Whitens]") -> Floats:
+        return self.factor.whiten(np.ones((self.size, 1)))
+
+    def covariance(
+        self: "FactoredSystem[Whitens]", cross: Floats, prior: Floats, full: bool
+    ) -> Floats:
+        """The posterior covariance of the function between new rows, or only its diagonal.
+
+        `cross` is the kernel between the training rows and the new ones, and `prior` that among
+        the new ones, or its diagonal.
+        """
+        explained = self.factor.whiten(cross)
+        result = prior - inner(explained, explained, full)
+        if self.fit_intercept:
+            # The intercept's own uncertainty matters where the rows' weights do not sum to one.
+            ones = self._whitened_ones
+            shortfall = (1 - inner(ones, explained, True)) / np.linalg.norm(ones)
+            result += inner(shortfall, shortfall, full)
+        return result
+
+    def log_determinant(self: "FactoredSystem[Inverts]") -> float:
+        """log |A| + log Σu, which is the determinant's part in the restricted likelihood."""
+        return self.factor.log_determinant() + float(np.log(abs(self.intercept_precision)))
+
+    def projection(self: "FactoredSystem[Inverts]") -> Floats:
+        """P, as a new n × n array."""
+        matrix = self.factor.inverse()
+        if self.fit_intercept:
+            u = self.solved_ones[:, 0]
+            for row, share in zip(matrix, u / self.intercept_precision, strict=True):
+                row -= share * u  # row by row, so that no second matrix is made
+        return matrix
+
+    def leave_out(
+        self: "FactoredSystem[Inverts]",
+        dual: Floats,
+        members: list[Indices] | None = None,
+        projection: Floats | None = None,
+    ) -> LeftOut:
+        """Leaves out each group of `group_members`, or each row, from the fit with these c.
+
+        The residuals of a group g have the covariance (P_gg)⁻¹, and are that times c_g. Pass the
+        `projection` if it is at hand.
+        """
+        if members is None:
+            if projection is None:
+                shares = self.solved_ones[:, 0] ** 2 / self.intercept_precision
+                variance = 1 / (self.factor.inverse_diagonal() - shares)
+            else:
+                variance = 1 / projection.diagonal()
+            alone = np.arange(self.size)[:, None], variance[:, None, None]
+            return LeftOut(dual * variance[:, None], variance, [alone])
+        projection = self.projection() if projection is None else projection
+        left_out = LeftOut(np.empty_like(dual), np.empty(self.size), [])
+        for rows in members:
+            precision = projection[rows[:, :, None], rows[:, None, :]]
+            covariance = np.asarray(decompose(np.linalg.inv, precision), np.float64)
+            left_out.residuals[rows] = covariance @ dual[rows]
+            left_out.variance[rows] = covariance.diagonal(axis1=1, axis2=2)
+            left_out.blocks.append((rows, covariance))
+        return left_out
+
+
+def group_members(groups: Indices) -> list[Indices]:
+    """From each row's label: for each size of group, an array of those groups × their rows."""
+    _, labels, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.argsort(labels, kind="stable")
+    return [order[sizes[labels[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
