@@ -15,11 +15,13 @@ from harness import agreement, measure, race
 from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
 from kernridge._runtime.types import Floats
 from peers import rbf_in_place
-from report import duration, save, size, table, times
+from report import duration, save, size, table, times, wanted
 from tuning import coverage, error_in_units
 from workloads import Workload, available, raw, workload
 
 SIZE = 2000
+# Long enough for a second run of a pipeline, whose first spends much of its time touching 10 GB.
+PIPELINE_TURN_SECONDS = 60
 
 
 def whitened_solve(centres: Floats, data: Workload) -> Floats:
@@ -64,7 +66,9 @@ def _against_pipelines() -> Iterator[list[str]]:
     for label, (transformer, model) in pairs.items():
         models = {"peer": make_pipeline(transformer, Ridge(alpha)), "ours": model}
         peer, ours = race(
-            {name: partial(m.fit, data.X, data.y) for name, m in models.items()}, 1
+            {name: partial(m.fit, data.X, data.y) for name, m in models.items()},
+            1,
+            PIPELINE_TURN_SECONDS,
         ).values()
         cells = [
             f"{duration(r.seconds)}, {size(r.megabytes)}, {error_in_units(r.value, data):.2f}"
@@ -91,11 +95,15 @@ def _against_pipelines() -> Iterator[list[str]]:
         yield [label, *cells, f"**{times(peer.seconds / ours.seconds)}**", check]
 
 
-def _trade_off() -> Iterator[list[str]]:
+def _most_rows(name: str) -> Workload:
+    return workload(name, min(300_000, len(raw(name)[1]) - 4000), 4000)
+
+
+def _plot_trade_off() -> None:
     names = available("kin40k", "protein", "flights")
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     for ax, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        data = workload(name, min(300_000, len(raw(name)[1]) - 4000), 4000)
+        data = _most_rows(name)
         curves = defaultdict(list)
         for count in 250, 500, 1000, 2000:
             shared = data.arguments | {"random_state": 0}
@@ -117,6 +125,13 @@ def _trade_off() -> Iterator[list[str]]:
             title=f"{name}, {len(data.y):,} rows", xlabel="time of the fit (s)", ylabel="test RMSE"
         )
         ax.grid(alpha=0.3)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    save(figure, "trade_off")
+
+
+def _defaults() -> Iterator[list[str]]:
+    for name in available("kin40k", "protein", "flights"):
+        data = _most_rows(name)
         for label, default in (
             ("`NystroemRidge()`", NystroemRidge(random_state=0)),
             (
@@ -132,8 +147,6 @@ def _trade_off() -> Iterator[list[str]]:
                 f"{error_in_units(default, data):.4g}",
             )
             yield [name, label, default.solver_, *cells, f"{coverage(default, data):.1%}"]
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    save(figure, "trade_off")
 
 
 def main() -> None:
@@ -154,4 +167,6 @@ def main() -> None:
         "test RMSE",
         "95% interval covers",
     ]
-    table("approximate defaults", header, _trade_off())
+    table("approximate defaults", header, _defaults())
+    if wanted("trade_off"):
+        _plot_trade_off()

@@ -1,11 +1,13 @@
 """KernelRidge against scikit-learn and hand-written SciPy."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy.linalg.lapack import dpotrf
 from sklearn import kernel_ridge
 from sklearn.gaussian_process.kernels import Matern
@@ -14,8 +16,8 @@ from harness import Result, agreement, measure, race
 from kernridge import KernelRidge
 from kernridge._runtime.loader import core
 from peers import SciPyRidge, rbf_in_place
-from report import duration, size, table, times
-from workloads import workload
+from report import duration, save, size, table, times
+from workloads import available, workload
 
 
 def _cells(results: dict[str, Result]) -> list[str]:
@@ -27,7 +29,25 @@ def _cells(results: dict[str, Result]) -> list[str]:
     ]
 
 
+def _plot(curves: dict[int, dict[str, Result]]) -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    time_axes, memory_axes = figure.subplots(1, 2)
+    rows = [count for count in curves if count >= 1000]
+    for name, colour in {"scikit-learn": "C1", "SciPy": "C7", "auto": "C0"}.items():
+        style = {"color": colour, "marker": "o", "label": "kernridge" if name == "auto" else name}
+        time_axes.loglog(rows, [curves[count][name].seconds for count in rows], **style)
+        memory_axes.loglog(rows, [max(1, curves[count][name].megabytes) for count in rows], **style)
+    for axes, label in (time_axes, "time of an exact fit (s)"), (memory_axes, "peak memory (MB)"):
+        axes.set(xlabel="training rows", ylabel=label)
+        axes.set_xticks(rows, [f"{count:,}" for count in rows])
+        axes.set_xticks([], minor=True)
+        axes.grid(alpha=0.3)
+    time_axes.legend()
+    save(figure, "scaling")
+
+
 def _fit_and_predict() -> Iterator[list[str]]:
+    curves = {}
     for rows in 100, 1000, 4000, 10_000:
         data = workload("kin40k", rows, 10_000)
         models = {
@@ -36,9 +56,7 @@ def _fit_and_predict() -> Iterator[list[str]]:
             "cholesky": KernelRidge(solver="cholesky", **data.arguments),
             "auto": KernelRidge(**data.arguments),
         }
-        fits = race(
-            {n: partial(m.fit, data.X, data.y) for n, m in models.items()}, 3 if rows > 4000 else 5
-        )
+        fits = curves[rows] = race({n: partial(m.fit, data.X, data.y) for n, m in models.items()})
         expected = models["SciPy"].predict(data.X_test)
         error = max(
             agreement(m.predict(data.X_test), expected, 1e-9) for m in list(models.values())[2:]
@@ -48,27 +66,38 @@ def _fit_and_predict() -> Iterator[list[str]]:
             runs = race({n: partial(m.predict, data.X_test[:count]) for n, m in models.items()})
             error = agreement(runs["auto"].value, expected[:count], 1e-9)
             yield [f"predict {count:,} from n = {rows:,}", *_cells(runs), f"{error:.0e}"]
+    _plot(curves)
+
+
+def _other_workloads() -> Iterator[list[str]]:
+    for name in available("protein", "flights"):
+        data = workload(name, 10_000)
+        models = {
+            "scikit-learn": kernel_ridge.KernelRidge(**data.arguments),
+            "auto": KernelRidge(**data.arguments),
+        }
+        fits = race({n: partial(m.fit, data.X, data.y) for n, m in models.items()}, 1, math.inf)
+        error = agreement(*(model.predict(data.X_test) for model in models.values()), 1e-8)
+        yield [name, *_cells(fits), models["auto"].solver_, f"{error:.0e}"]
 
 
 def _factorisation() -> Iterator[list[str]]:
-    for rows in 1000, 4000, 10_000:
+    for rows in 1000, 4000:
         data = workload("kin40k", rows)
         A = rbf_in_place(data.X, data.X, data.arguments["gamma"]) + 0.01 * np.eye(rows)
-        ours, theirs = [], []
-        for _ in range(3 if rows > 4000 else 7):
-            copy = A.copy().T
-            theirs.append(measure(partial(dpotrf, copy, lower=1, overwrite_a=1, clean=0)).seconds)
-            run = measure(partial(core.factor_dense, A.T, 0))
-            ours.append(run.seconds)
-            expected = 2 * np.log(np.diag(copy)).sum()
-            error = agreement(run.value.log_determinant(), expected, 1e-12, abs(expected))
-        peer, own = float(np.median(theirs)), float(np.median(ours))
+        contenders = {
+            "theirs": partial(dpotrf, A.T, lower=1, clean=0),
+            "ours": partial(core.factor_dense, A.T, 0),
+        }
+        peer, ours = race(contenders).values()
+        expected = 2 * np.log(np.diag(peer.value[0])).sum()
+        error = agreement(ours.value.log_determinant(), expected, 1e-12, abs(expected))
         yield [
             f"{rows:,}",
-            duration(peer),
-            duration(own),
-            size(run.megabytes),
-            times(peer / own),
+            duration(peer.seconds),
+            duration(ours.seconds),
+            size(ours.megabytes),
+            times(peer.seconds / ours.seconds),
             f"{error:.0e}",
         ]
 
@@ -90,34 +119,21 @@ def _other_shapes() -> Iterator[list[str]]:
             {"kernel": "linear", "alpha": 1},
         ),
     }
-    for name in (
-        "linear",
-        "poly",
-        "sigmoid",
-        "cosine",
-        "laplacian",
-        "matern12",
-        "matern32",
-        "matern52",
-    ):
+    for name in "linear", "poly", "sigmoid", "cosine", "laplacian", "matern12", "matern52":
         cases[name] = (X, y, Z, {"kernel": name, "alpha": 1})
-    for name in "chi2", "additive_chi2":
-        cases[name] = (np.abs(X), y, np.abs(Z), {"kernel": name, "alpha": 1})
+    cases["chi2"] = (np.abs(X), y, np.abs(Z), {"kernel": "chi2", "alpha": 1})
     for name, (train, targets, test, changes) in cases.items():
         arguments = data.arguments | changes
         models = [kernel_ridge.KernelRidge(**arguments), KernelRidge(**arguments)]
         if name.startswith("matern"):
             models[0].set_params(kernel=Matern(1 / gamma, nu=int(name[-2]) / 2))
-        slow = name in ("sigmoid", "additive_chi2")
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # scikit-learn calls an indefinite matrix singular
+        # scikit-learn calls an indefinite matrix singular.
+        with warnings.catch_warnings(action="ignore"):
             fits = race(
-                {str(i): partial(m.fit, train, targets) for i, m in enumerate(models)},
-                1 if slow else 3,
+                {str(i): partial(m.fit, train, targets) for i, m in enumerate(models)}, 1, 5
             )
-        runs = race({str(i): partial(m.predict, test) for i, m in enumerate(models)}, 3)
-        error = agreement(runs["1"].value, runs["0"].value, 1e-7 if slow else 1e-9)
+        runs = race({str(i): partial(m.predict, test) for i, m in enumerate(models)}, 1)
+        error = agreement(runs["1"].value, runs["0"].value, 1e-7 if name == "sigmoid" else 1e-9)
         cells = [_cells({"scikit-learn": pair["0"], "ours": pair["1"]})[1] for pair in (fits, runs)]
         yield [name, *cells, f"{error:.0e}"]
 
@@ -141,6 +157,8 @@ def _many_rows() -> Iterator[list[str]]:
 def main() -> None:
     ours = ['`solver="cholesky"`', "default"]
     table("exact", ["", "scikit-learn", "SciPy in place", *ours, "error"], _fit_and_predict())
+    header = ["fit, n = 10,000", "scikit-learn", "kernridge", "solver", "error"]
+    table("workloads", header, _other_workloads())
     table(
         "factorisation",
         ["n", "`dpotrf`", "kernridge", "memory", "speed-up", "error"],

@@ -4,7 +4,6 @@ import ctypes
 import gc
 import math
 import re
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +14,11 @@ import numpy as np
 
 # A library's idle threads spin for a while, and would slow whoever runs next.
 SETTLE_SECONDS = 0.15
-SHORTEST_BATCH_SECONDS = 0.1
+# A turn is consecutive runs of one contender. The first pays for touching fresh memory, which is
+# slow on virtual machines, and the later ones do not. Quick work is repeated to fill a turn.
+RUNS_IN_A_TURN, SHORTEST_TURN_SECONDS = 3, 0.2
+# No run is added to a turn that has lasted this long.
+LONGEST_TURN_SECONDS = 20.0
 
 
 @dataclass
@@ -26,7 +29,7 @@ class Result:
 
     @property
     def seconds(self) -> float:
-        return statistics.median(self.times)
+        return min(self.times)
 
 
 def status(name: str) -> float:
@@ -35,7 +38,7 @@ def status(name: str) -> float:
 
 
 def measure(work: Callable[[], Any]) -> Result:
-    """One run. Its memory is the peak resident size above what the process held before."""
+    """One cold run. Its memory is the peak resident size above what the process held before."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     time.sleep(SETTLE_SECONDS)
@@ -46,23 +49,32 @@ def measure(work: Callable[[], Any]) -> Result:
     return Result(value, status("VmHWM") - before, [seconds])
 
 
-def race(contenders: dict[str, Callable[[], Any]], rounds: int = 5) -> dict[str, Result]:
-    """Runs the contenders in turn, `rounds` times. Quick ones are timed in batches, after a first
-    run that only measures memory."""
-    results = {name: measure(work) for name, work in contenders.items()}
-    batches = {name: math.ceil(SHORTEST_BATCH_SECONDS / r.seconds) for name, r in results.items()}
-    if max(result.seconds for result in results.values()) < 2:
-        for result in results.values():
-            result.times.clear()
-    while any(len(result.times) < rounds for result in results.values()):
+def best_of_turn(
+    work: Callable[[], Any], runs: int = RUNS_IN_A_TURN, longest: float = LONGEST_TURN_SECONDS
+) -> float:
+    """The shortest time of several consecutive runs. Infinity if `longest` leaves room for none."""
+    best, spent, done = math.inf, 0.0, 0
+    while spent < longest and (done < runs or spent < SHORTEST_TURN_SECONDS):
+        start = time.perf_counter()
+        work()
+        seconds = time.perf_counter() - start
+        best, spent, done = min(best, seconds), spent + seconds, done + 1
+    return best
+
+
+def race(
+    contenders: dict[str, Callable[[], Any]], rounds: int = 2, longest: float = LONGEST_TURN_SECONDS
+) -> dict[str, Result]:
+    """Gives each contender a turn in each round, and keeps its best time. Its very first run also
+    gives its value and its memory. `longest=0` makes that run the only one of the first round."""
+    results = {}
+    for name, work in contenders.items():
+        first = results[name] = measure(work)
+        first.times.append(best_of_turn(work, RUNS_IN_A_TURN - 1, longest - first.seconds))
+    for _ in range(rounds - 1):
         for name, work in contenders.items():
             time.sleep(SETTLE_SECONDS)
-            batch = []
-            for _ in range(batches[name]):
-                start = time.perf_counter()
-                work()
-                batch.append(time.perf_counter() - start)
-            results[name].times.append(statistics.median(batch))
+            results[name].times.append(best_of_turn(work, longest=longest))
     return results
 
 

@@ -81,7 +81,7 @@ def _pca() -> Iterator[list[str]]:
     }
     contenders["SciPy's ARPACK on our product"] = partial(arpack_on_our_product, X)
     contenders["kernridge"] = partial(eigenvalues, KernelPCA(**arguments))
-    runs = race(contenders, 3)
+    runs = race(contenders, 1)
     exact, rough = list(runs.values())[:2]
     for label, run in runs.items():
         error = agreement(run.value / exact.value, 1, 1 if run is rough else 1e-8)
@@ -120,9 +120,9 @@ def dual_objective(model: Any, data: Workload) -> float:
 def _svr() -> Iterator[list[str]]:
     data = workload("kin40k", 10_000, 10_000)
     models = [cls(gamma=GAMMA, C=10, epsilon=0.1) for cls in (svm.SVR, SVR)]
-    fits = race({str(i): partial(m.fit, data.X, data.y) for i, m in enumerate(models)}, 3)
+    fits = race({str(i): partial(m.fit, data.X, data.y) for i, m in enumerate(models)}, 1)
     theirs, ours = (dual_objective(model, data) for model in models)
-    predictions = race({str(i): partial(m.predict, data.X_test) for i, m in enumerate(models)}, 3)
+    predictions = race({str(i): partial(m.predict, data.X_test) for i, m in enumerate(models)}, 1)
     difference = agreement(predictions["1"].value, predictions["0"].value, 1e-2)
     checks = (
         f"dual objectives differ by {agreement(ours, theirs, 1e-4, theirs):.0e}",
@@ -144,7 +144,7 @@ def _sparse_models() -> Iterator[list[str]]:
         models[f"`NystroemRidge(n_centers={count})`"] = NystroemRidge(
             n_centers=count, random_state=0, **data.arguments
         )
-    fits = {label: measure(partial(model.fit, data.X, data.y)) for label, model in models.items()}
+    fits = race({label: partial(model.fit, data.X, data.y) for label, model in models.items()}, 1)
     runs = race({label: partial(model.predict, data.X_test) for label, model in models.items()})
     for label, model in models.items():
         cells = f"{rmse(runs[label].value, data.y_test):.3f}", duration(runs[label].seconds)

@@ -3,6 +3,7 @@
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import sklearn
@@ -12,6 +13,19 @@ from threadpoolctl import threadpool_info
 from kernridge._runtime.loader import VARIANT, core
 
 DOCS = Path(__file__).parents[1] / "docs"
+
+
+@dataclass
+class Selection:
+    only: str | None = None  # the one table or plot to make
+    write: bool = True
+
+
+SELECTION = Selection()
+
+
+def wanted(name: str) -> bool:
+    return SELECTION.only in (None, name)
 
 
 def duration(seconds: float) -> str:
@@ -37,6 +51,8 @@ def _machine() -> str:
 
 
 def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    if not wanted(name):
+        return
     lines = []
     for cells in (header, ["---"] * len(header)):
         lines.append("| " + " | ".join(cells) + " |")
@@ -47,12 +63,12 @@ def table(name: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
     print(_machine())
     start, end = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
     body = "\n" + "\n".join(lines) + f"\n\n*{_machine()}*\n\n"
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.glob("*.md") if SELECTION.write else ():
         before, found, rest = page.read_text().partition(start)
         if found:
             page.write_text(before + start + body + end + rest.partition(end)[2])
 
 
 def save(figure: Figure, name: str) -> None:
-    (DOCS / "images").mkdir(exist_ok=True)
-    figure.savefig(DOCS / "images" / f"{name}.png", dpi=110)
+    if SELECTION.write:
+        figure.savefig(DOCS / "images" / f"{name}.png", dpi=110)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from distributed import Client, LocalCluster, wait
 
-from harness import agreement, measure, race, rmse, status
+from harness import agreement, measure, rmse, status
 from kernridge import NystroemRidge
 from kernridge._runtime.types import Floats
 from report import duration, size, table, times
@@ -102,8 +102,9 @@ def _on_a_cluster() -> Iterator[list[str]]:
                 "local": partial(model(solver).fit, X, y),
                 "dask": partial(model(solver).fit, *lazy),
             }
-            local, remote = race(fits, 3 if solver == "direct" else 5).values()
-            moved = (_loopback_megabytes() - sent) / len(remote.times)
+            # Neither touches much memory, so one run is as good as a warm one.
+            local, remote = map(measure, fits.values())
+            moved = _loopback_megabytes() - sent
             peak = max(high - resident[name] for name, high in client.run(status, "VmHWM").items())
             error = agreement(
                 remote.value.predict(X[:5000]), local.value.predict(X[:5000]), 1e-6, y.std()

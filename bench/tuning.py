@@ -74,7 +74,7 @@ def _speed() -> Iterator[list[str]]:
     }
     for label, pairs in races.items():
         fits = {str(i): partial(model.fit, rows.X, rows.y) for i, (model, rows) in enumerate(pairs)}
-        peer, ours = race(fits, 5 if pairs[0][1] is many else 1).values()
+        peer, ours = race(fits, 1).values()
         errors = error_in_units(peer.value, pairs[0][1]), error_in_units(ours.value, pairs[1][1])
         agreement(max(errors[1] / errors[0], 1), 1, 0.05)
         cells = [

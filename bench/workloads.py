@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kernridge._runtime.types import Floats
+# Not the package's own alias, because older releases run on these workloads too.
+Floats = NDArray[np.float64]
 
 # gamma and alpha of the rbf kernel, on standardised data.
 SETTINGS = {
