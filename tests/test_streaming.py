@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -29,9 +30,7 @@ def test_batches_end_at_the_model_that_fit_gives(model, alpha, start):
     X, y, Z = problem(900, targets=2)
     weights = some_weights(900)
     getattr(model.set_params(alpha=alpha), start)(X[:100], y[:100], weights[:100])
-    whole = (
-        clone(model).set_params(alpha=model.alpha_ if start == "fit" else alpha).fit(X, y, weights)
-    )
+    whole = clone(model).fit(X, y, weights)
     for batch in np.split(np.arange(100, 900), [1, 2, 500]):
         model = pickle.loads(pickle.dumps(model)).partial_fit(X[batch], y[batch], weights[batch])
     assert_array_equal(model.alpha_, whole.alpha_)
@@ -53,10 +52,20 @@ def test_a_bad_batch_loses_nothing(model):
     assert_close(model.predict(Z), clone(model).fit(X, y).predict(Z), y)
 
 
-def test_partial_fit_cannot_follow_a_sketch(model):
-    X, y, _ = problem(3000)
-    with pytest.raises(ValueError, match="solver='direct'"):
-        model.set_params(solver="cg").fit(X, y).partial_fit(X, y)
+@pytest.mark.parametrize("alpha", [0.1, "auto"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_partial_fit_follows_a_fit_by_iteration(model, alpha, fit_intercept):
+    X, y, Z = problem(9000, targets=2)
+    model.set_params(alpha=alpha, solver="cg", fit_intercept=fit_intercept).fit(X[:6000], y[:6000])
+    assert model.solver_ == "cg"
+    before, amplitude = model.predict(Z), model.amplitude_
+    # A row with no say leaves the model as it was.
+    still = deepcopy(model).set_params(alpha=model.alpha_).partial_fit(X[:1], y[:1], 1e-12)
+    assert_close(still.predict(Z), before, y, 1e-6)
+    assert_allclose(still.amplitude_, amplitude, rtol=1e-3)
+    model.partial_fit(X[6000:], y[6000:])
+    whole = clone(model).set_params(alpha=model.alpha_, solver="direct").fit(X, y).predict(Z)
+    assert np.std(model.predict(Z) - whole) < 0.4 * np.std(before - whole)
 
 
 @pytest.mark.parametrize("solver", ["direct", "cg"])
@@ -138,7 +147,8 @@ def test_a_memory_map_is_never_read_whole(model, tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 2
-    assert len(pickle.dumps(model)) < 50_000
+    fewer = clone(model).fit(X[:30_000], y[:30_000])
+    assert len(pickle.dumps(model)) < 1.01 * len(pickle.dumps(fewer))
     assert np.std(model.predict(X[:999]) - y[:999]) < 0.11
 
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from .._runtime.memory import row_slices
+from .._runtime.memory import BLOCK_BYTES
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Indices
 from .rows import Rows
@@ -23,6 +23,15 @@ from .validation import (
 )
 
 T = TypeVar("T")
+
+# Fewer rows at a time would leave the core's threads idle, however wide the rows are.
+_LEAST_BLOCK_ROWS = 500
+
+
+def block_rows(features: float, targets: int) -> int:
+    """How many rows are read at once. Passes hold a few copies of X's block, and some twenty
+    columns for each target."""
+    return max(_LEAST_BLOCK_ROWS, int(BLOCK_BYTES / (8 * (2 * features + 20 * targets))))
 
 
 class Source(Protocol):
@@ -41,8 +50,8 @@ class Source(Protocol):
         """Applies the function to the rows at these ascending positions among those counted."""
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
-        """The sum of function(part, shared, *arguments) over parts, each a LocalSource. `shared`
-        is large, and the same from call to call."""
+        """The sum of function(partition, shared, *arguments) over partitions, each a LocalSource.
+        `shared` is large, and the same from call to call."""
 
 
 class LocalSource:
@@ -50,7 +59,9 @@ class LocalSource:
 
     cheap_to_reread = True
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data) -> None:
+    def __init__(self, X: Data, y: Data, sample_weight: Data, first: int = 0) -> None:
+        """`first` is how many rows with positive weight came before these."""
+        self.first = first
         self.example = self._X = as_table("X", X)
         require_rows("X", self._X)
         count, features = self._X.shape
@@ -58,35 +69,35 @@ class LocalSource:
         self.flat = len(self._y.shape) == 1
         self.float32 = is_float32(self._X) and is_float32(self._y)
         self.targets = 1 if self.flat else self._y.shape[1]
-        # Passes hold a few copies of X's block, and some twenty columns for each target.
-        self._parts = row_slices(count, 2 * features + 20 * self.targets, least=1000)
+        step = block_rows(features, self.targets)
+        self._spans = [slice(start, min(count, start + step)) for start in range(0, count, step)]
 
-    def _weights_of(self, part: slice) -> Floats:
-        return as_weights(take_rows(self._weights, part))
+    def _weights_of(self, span: slice) -> Floats:
+        return as_weights(take_rows(self._weights, span))
 
     @cached_property
     def rows(self) -> int:
-        return sum(int(np.count_nonzero(self._weights_of(part))) for part in self._parts)
+        return sum(int(np.count_nonzero(self._weights_of(span))) for span in self._spans)
 
     def _read(self, rows: Any, weights: Floats) -> Rows:
         X, y = as_points("X", take_rows(self._X, rows)), as_targets(take_rows(self._y, rows))
         return Rows(X, y, weights)
 
     def blocks(self) -> Iterator[Rows]:
-        for part in track(self._parts, "reading rows"):
-            block = self._read(part, self._weights_of(part))
+        for span in track(self._spans, "reading rows"):
+            block = self._read(span, self._weights_of(span))
             if block.weights.any():
                 yield block if block.weights.all() else block.take(block.weights > 0)
 
     def sample(self, positions: Indices) -> Rows:
         rows, weights, passed = [], [], 0
-        for part in self._parts:
-            own = self._weights_of(part)
+        for span in self._spans:
+            own = self._weights_of(span)
             counted = np.flatnonzero(own)
             here = counted[
                 positions[(passed <= positions) & (positions < passed + len(counted))] - passed
             ]
-            rows.append(part.start + here)
+            rows.append(span.start + here)
             weights.append(own[here])
             passed += len(counted)
         return self._read(np.concatenate(rows), np.concatenate(weights))

@@ -1,5 +1,6 @@
 """Kernel ridge regression over the span of a few centres."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Points
 from .._streaming.basis import Basis, pack
+from .._streaming.linear import directions_spanning, linear_basis
 from ..kernels._arguments import MEDIAN_ROWS, kernel_of
 from ..kernels._settled import require_finite
 from .streaming import StreamingRegressor
@@ -60,7 +62,7 @@ class NystroemRidge(StreamingRegressor):
     Attributes
     ----------
     centers_ : ndarray or sparse matrix of shape (m, n_features)
-        The centres that were kept.
+        The centres that were kept. The linear kernel may replace them by orthonormal directions.
     dual_coef_ : ndarray of shape (m,) or (m, n_targets)
         Their coefficients.
     alpha_ : float or ndarray of shape (n_targets,)
@@ -138,6 +140,14 @@ class NystroemRidge(StreamingRegressor):
                 f"kernel must be a named one that is positive definite, and this {kernel.name} "
                 "kernel is not. Use another, or KernelRidge."
             )
+        if (
+            kernel.name == "linear"
+            and isinstance(self.centers, str)
+            and X.shape[1] <= self.n_centers
+        ):
+            return linear_basis(
+                kernel, np.eye(X.shape[1]), replace(sample, X=X), self.fit_intercept
+            )
         if isinstance(self.centers, str):
             candidates, most = X[copy_groups(X)[0]], self.n_centers
             if self.centers == "uniform":
@@ -168,4 +178,13 @@ class NystroemRidge(StreamingRegressor):
             raise ValueError(
                 "The kernel is zero at every centre. Use other centers, or another kernel."
             )
+        if kernel.name == "linear" and len(pivots) < most and isinstance(candidates, np.ndarray):
+            # Rows that differ only in small columns look dependent, until those are scaled up.
+            sizes = np.abs(candidates).max(axis=0)
+            scaled = candidates / np.where(sizes > 0, sizes, 1)
+            pivots = core.pivoted_cholesky(
+                kernel.native, scaled, np.ones(count), most, _DEPENDENT, seed
+            )[0]
+            directions = directions_spanning(candidates[pivots])
+            return linear_basis(kernel, directions, replace(sample, X=X), self.fit_intercept)
         return Basis(kernel, candidates[pivots], pack(factor))

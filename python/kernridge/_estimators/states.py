@@ -6,24 +6,20 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from .._data.rows import Rows
-from .._files.fields import Array, Either, Field, Plain, Points, Reading, Record
+from .._files.fields import Array, Either, Field, Plain, Reading, Record
 from .._files.records import (
-    BASIS,
     CALIBRATION,
     COUNT,
     EXACT_POSTERIOR,
-    FEATURE_POSTERIOR,
     FINITE,
-    FLAG,
     NUMBER,
     PER_TARGET,
     TEXT,
     TUNING_ROWS,
     fitted_model,
 )
+from .._files.streaming_records import STREAMING, STREAMING_ATTRIBUTES
 from .._files.values import Encoder, decode
-from .._streaming.passes import Design
 from .kernel_pca import KernelPCA
 from .kernel_ridge import KernelRidge
 from .kernel_ridge_cv import KernelRidgeCV
@@ -104,23 +100,6 @@ def _check_support(model: SVR, reading: Reading) -> None:
 _FUNCTION: dict[str, Field] = {"fitted": fitted_model()}
 _EXACT: dict[str, Field] = {"fitted": fitted_model(EXACT_POSTERIOR)}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
-_STREAMING = _SOLVED | {
-    "fitted": fitted_model(FEATURE_POSTERIOR),
-    "design": Record(
-        Design, {"basis": BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG}
-    ),
-    "early_rows": Either(
-        Record(
-            Rows,
-            {
-                "X": Points("early rows", "features"),
-                "y": Array("early rows", "targets"),
-                "weights": Array("early rows"),
-            },
-        )
-    ),
-    "alpha_": Either(PER_TARGET, float),
-}
 
 STATES: dict[type, dict[str, Field]] = {
     KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER},
@@ -139,8 +118,8 @@ STATES: dict[type, dict[str, Field]] = {
         "cv_results_": Plain(dict),
         "loo_predictions_": Plain(np.ndarray | None),
     },
-    NystroemRidge: _STREAMING,
-    RandomFeatureRidge: _STREAMING,
+    NystroemRidge: _SOLVED | STREAMING,
+    RandomFeatureRidge: _SOLVED | STREAMING,
     KernelPCA: _FUNCTION
     | {
         "eigenvalues_": PER_TARGET,
@@ -158,10 +137,8 @@ STATES: dict[type, dict[str, Field]] = {
     },
 }
 
-_ATTRIBUTES = {
+_ATTRIBUTES = STREAMING_ATTRIBUTES | {
     "calibration": "_calibration",
-    "design": "_design",
-    "early_rows": "_early_rows",
     "fitted": "_fitted",
     "inverse": "_inverse",
     "training_rows": "_training_rows",

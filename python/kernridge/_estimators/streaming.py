@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
-from .._data.points import column_spreads, stored_like
+from .._data.points import column_spreads, stored_like, values_per_row
 from .._data.repeats import are_replicates
 from .._data.rows import Rows, concatenate
 from .._data.source import LocalSource, Source
@@ -17,12 +17,16 @@ from .._data.validation import is_lazy, match_features, record_features, require
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
+from .._runtime.memory import require_memory
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
-from .._streaming.basis import Basis, pack, unpack
-from .._streaming.passes import Design, Sums
-from .._streaming.posterior import FeaturePosterior
-from .._streaming.solve import Fit, exact_sums, solve, solve_sums
+from .._streaming.basis import Basis, pack
+from .._streaming.featurizer import Featurizer
+from .._streaming.footprint import sample_bytes
+from .._streaming.holdout import fold_count
+from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
+from .._streaming.solve import exact_sums, solve, solve_sums
+from .._streaming.sums import Fit
 from ..kernels._arguments import WIDTHS, kernel_name
 from .bayesian import BayesianRegressor
 
@@ -69,19 +73,16 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         with self._fitting(), serial_blas():
             options, source = self._solver_options(), _source(X, y, sample_weight)
             record_features(self, source.example)
-            design, self._early_rows = self._new_design(source, None), None
-            found = solve(source, design, self._alphas(design), options)
-            # Only partial_fit goes on choosing alpha, so the folds need not be kept apart.
-            sums = Sums([found.sums.total()], found.sums.rows, found.sums.leftover)
-            self._finish(design, found, sums, options.fit_intercept, source)
+            featurizer, self._early_rows = self._new_featurizer(source, None), None
+            found = solve(source, featurizer, self._alphas(featurizer), options)
+            self._finish(featurizer, found, options.fit_intercept, source)
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add a batch of rows, and solve for all rows so far.
 
         The width and the centres are settled once there are enough rows for them: 50, and
-        `n_centers`. Until then the rows are kept. After `fit`, this goes on with the alpha that
-        was chosen, and needs `solver_` to be "direct".
+        `n_centers`. Until then the rows are kept.
 
         Parameters
         ----------
@@ -102,26 +103,30 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 match_features(self, source.example)
             early = None if first else self._early_rows
             settled = not first and early is None
-            design = self._design if settled else self._new_design(source, early)
-            alphas = self._alphas(design)
+            featurizer = self._featurizer if settled else self._new_featurizer(source, early)
+            alphas = self._alphas(featurizer)
+            features, limit = len(featurizer.basis), options.memory_limit
             if settled:
-                sums = self._sums_so_far()
-                sums += exact_sums(source, design, alphas, options, len(sums.grams))
+                assert isinstance(self._posterior, FeaturePosterior)
+                sums = self._posterior.sums()
+                sums = sums.merged(fold_count(features, sums.rows + source.rows))
+                sums += exact_sums(source, featurizer, len(sums.grams), alphas, limit)
+                # A file of version 1 may hold no folds to choose on.
                 if alphas is None and len(sums.grams) == 1:
                     alphas = self._posterior.alphas
             else:
-                sums, self._early_rows = exact_sums(source, design, alphas, options), None
+                folds = fold_count(features, source.rows)
+                sums, self._early_rows = exact_sums(source, featurizer, folds, alphas, limit), None
                 if early is not None:
-                    sums += exact_sums(
-                        LocalSource(early.X, early.y, early.weights), design, alphas, options
-                    )
+                    kept = LocalSource(early.X, early.y, early.weights)
+                    sums += exact_sums(kept, featurizer, folds, alphas, limit)
                 if sums.rows < self._rows_to_settle():
                     self._early_rows = source.on_sample(
                         np.arange(source.rows), partial(_after, early)
                     )
-            found = solve_sums(sums, len(design.basis), alphas, options.fit_intercept)
+            found = solve_sums(sums, features, alphas, options.fit_intercept)
             like = source if first else self._fitted
-            self._finish(design, found, sums, options.fit_intercept, like)
+            self._finish(featurizer, found, options.fit_intercept, like)
         return self
 
     def _sample_size(self) -> int:
@@ -140,76 +145,69 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def _solver_options(self) -> SolverOptions:
         return SolverOptions.of(self, ("auto", "direct", "cg"))
 
-    def _alphas(self, design: Design) -> Floats | None:
+    def _alphas(self, featurizer: Featurizer) -> Floats | None:
         if isinstance(self.alpha, str):
             check.choice("alpha, unless it is a number,", self.alpha, ["auto"])
             return None
         return check.one_or_each(
-            "alpha", check.numbers("alpha", self.alpha), len(design.level), "target"
+            "alpha", check.numbers("alpha", self.alpha), featurizer.targets, "target"
         )
 
     def _rows_to_settle(self) -> int:
         return _ROWS_FOR_A_WIDTH if isinstance(self._gamma(), str) else 0
 
-    def _new_design(self, source: Source, early: Rows | None) -> Design:
+    def _new_featurizer(self, source: Source, early: Rows | None) -> Featurizer:
         require_some_weight(source.rows)
         rng = check.generator(self.random_state)
         seed = int(rng.integers(2**62))  # first, so that it does not depend on the number of rows
         positions = np.sort(
             rng.choice(source.rows, min(source.rows, self._sample_size()), replace=False)
         )
+        needed = sample_bytes(len(positions), values_per_row(source.example), 1)
+        cure = "Use fewer columns, or fewer centres or features."
+        require_memory(needed, f"A sample of {len(positions)} rows", cure, self.memory_limit)
         # An unfitted copy travels light.
         recipe = type(self)(**self.get_params(deep=False))
-        return source.on_sample(positions, partial(recipe._design_on, early=early, seed=seed))
+        return source.on_sample(positions, partial(recipe._featurizer_on, early=early, seed=seed))
 
-    def _design_on(self, sample: Rows, early: Rows | None, seed: int) -> Design:
+    def _featurizer_on(self, sample: Rows, early: Rows | None, seed: int) -> Featurizer:
         sample = _after(early, sample)
-        level, spread = column_spreads(sample.y, sample.weights)
-        size = np.where(spread > 0, spread, np.abs(level))
-        unit = np.ldexp(1.0, np.frexp(size)[1])
-        return Design(
+        mean, spread = column_spreads(sample.y, sample.weights)
+        size = np.where(spread > 0, spread, np.abs(mean))
+        scale = np.ldexp(1.0, np.frexp(size)[1])
+        return Featurizer(
             self._basis(sample, seed),
-            level * self.fit_intercept,
-            unit,
+            mean * self.fit_intercept,
+            scale,
             are_replicates(sample.X, sample.y),
         )
 
-    def _sums_so_far(self) -> Sums:
-        if self.solver_ != "direct":
-            raise ValueError(
-                "partial_fit cannot go on from a fit by conjugate gradients, which keeps no exact "
-                "sums. Fit with solver='direct', or use partial_fit from the first batch."
-            )
-        kept = self._posterior
-        assert isinstance(kept, FeaturePosterior)
-        return Sums([unpack(triangle) for triangle in kept.triangles], kept.rows, kept.leftover)
-
     def _finish(
         self,
-        design: Design,
+        featurizer: Featurizer,
         found: Fit,
-        sums: Sums,
         fit_intercept: bool,
         like: Source | FittedModel,
     ) -> None:
         """Predictions take their shape and type from `like`."""
-        if not fit_intercept and design.level.any():
+        if not fit_intercept and featurizer.y_origin.any():
             raise ValueError("fit_intercept cannot change between batches. Call fit to start anew.")
-        basis = copy.copy(design.basis)  # which leaves its compiled factor behind
-        dual = design.basis.coefficients(found.beta[:-1]) * design.unit
+        basis = copy.copy(featurizer.basis)  # which leaves its compiled factor behind
+        dual = featurizer.basis.coefficients(found.beta[:-1]) * featurizer.y_scale
         primal = np.asarray(basis.points.T @ dual) if basis.kernel.name == "linear" else None
-        intercept = found.beta[-1] * design.unit + design.level
+        intercept = found.beta[-1] * featurizer.y_scale + featurizer.y_origin
+        if basis.origin is not None:
+            intercept -= basis.origin @ basis.points.T @ dual
         expansion = Expansion(basis.points, dual, intercept, primal)
-        self._design = replace(design, basis=basis)
-        # With alpha = 0 the prior is flat, which the least positive alpha stands for.
-        alphas = np.maximum(found.alphas, 1e-100)
+        self._featurizer = replace(featurizer, basis=basis)
+        alphas, sums = np.maximum(found.alphas, FLAT_PRIOR), found.sums
         with np.errstate(over="ignore"):
             amplitude = (
-                found.objective * design.unit**2 / max(1, sums.rows - fit_intercept) / alphas
+                found.objective * featurizer.y_scale**2 / max(1, sums.rows - fit_intercept) / alphas
             )
         triangles = [pack(gram) for gram in sums.grams]
         posterior = FeaturePosterior(
-            alphas, amplitude, basis, triangles, sums.rows, sums.leftover, fit_intercept
+            alphas, amplitude, basis, triangles, sums.rows, sums.missed_variance, fit_intercept
         )
         self._fitted = FittedModel(basis.kernel, expansion, posterior, like.flat, like.float32)
         self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])

@@ -5,11 +5,15 @@ A migration works on the stored JSON alone, so that it does not change when the 
 
 from typing import Any
 
+from .streaming_records import streaming_from_version_1
+
 _FITTED_KEYS = ("kernel", "expansion", "posterior", "flat", "float32")
 
 
 def from_version_1(model: dict[str, Any]) -> dict[str, Any]:
     state = dict(model["state"])
+    if "design" in state:
+        state = streaming_from_version_1(state)
     held = {key: state.pop(key) for key in _FITTED_KEYS if key in state}
     state["fitted"] = {"posterior": None, "flat": False, "float32": False} | held
     for nested in "best_estimator_", "inverse":

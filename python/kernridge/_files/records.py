@@ -13,8 +13,6 @@ from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
-from .._streaming.basis import Basis
-from .._streaming.posterior import FeaturePosterior
 from .._tuning.calibration import Calibration
 from .._tuning.rows import TuningRows
 from ..kernels._settled import Kernel
@@ -36,13 +34,6 @@ def _check_kernel(kernel: Kernel, reading: Reading) -> None:
     reading.agree("the kernel", "coordinates", coordinates)
     if kernel.name == "precomputed":
         reading.agree("the kernel", "points", features)
-
-
-def _check_basis(_: Basis, reading: Reading) -> None:
-    points = reading.sizes["points"]
-    columns = points + 1 + reading.sizes["targets"]
-    reading.agree("the basis", "factor entries", points * (points + 1) // 2)
-    reading.agree("the basis", "sums", columns * (columns + 1) // 2)
 
 
 def _are_levels(levels: tuple[Any, ...]) -> bool:
@@ -96,22 +87,6 @@ EXACT_POSTERIOR = Record(
     ExactPosterior,
     POSTERIOR
     | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS},
-)
-BASIS = Record(
-    Basis,
-    {"kernel": KERNEL, "points": Points(), "triangle": Either(Array("factor entries"))},
-    _check_basis,
-)
-FEATURE_POSTERIOR = Record(
-    FeaturePosterior,
-    POSTERIOR
-    | {
-        "basis": BASIS,
-        "triangles": Each(Array("sums")),
-        "rows": COUNT,
-        "leftover": FINITE,
-        "fit_intercept": FLAG,
-    },
 )
 CALIBRATION = Record(
     Calibration,

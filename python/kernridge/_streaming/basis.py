@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.points import dense
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
@@ -29,6 +30,7 @@ class Basis:
     kernel: Kernel
     points: Points  # centres, or frequencies and phases
     triangle: Floats | None  # L, packed: the Cholesky factor of the centres' kernel matrix
+    origin: Floats | None = None  # which the linear kernel subtracts from each row
 
     def __len__(self) -> int:
         return int(self.points.shape[0])
@@ -48,6 +50,13 @@ class Basis:
         """From the weights of features to the coefficients of kernel values."""
         return weights.copy() if self.factor is None else self.factor.unwind(weights)
 
+    def shifted(self, X: Points) -> Points:
+        return X if self.origin is None else dense(X) - self.origin
+
+    def prepare(self, X: Points) -> Points:
+        """The rows in the form that the core pairs with the points."""
+        return self.kernel.prepare(self.shifted(X), self.points)
+
     def features(self, X: Points) -> Floats:
         """One column for each row of X."""
-        return self.whiten(self.kernel.matrix(X, self.points).T)
+        return self.whiten(self.kernel.matrix(self.shifted(X), self.points).T)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.points import for_core
-from .passes import Design, sketch_size
+from .featurizer import Featurizer
+from .passes import sketch_size
 
-# Choosing alpha iterates on about this many values at once, to this accuracy.
-_ALPHAS, _RANKING_TOLERANCE = 13, 1e-2
+# Choosing alpha iterates on this many values at once, a decade apart, until each is within this
+# share of the noise at a typical row.
+ALPHAS_AT_ONCE, RANKING_ACCURACY = 7, 1e-2
 # Mixing a row into a sketch costs about as much as this many passes over it.
 _MIXING_PASSES = 2.5
 
@@ -19,9 +21,9 @@ class Plan:
     iteration_pays: bool
 
 
-def plan(design: Design, rows: int, tol: float, chooses_alpha: bool) -> Plan:
+def plan(featurizer: Featurizer, rows: int, tol: float, chooses_alpha: bool) -> Plan:
     """Counts the flops for one row and one feature. More sketches cost more, and save steps."""
-    basis, targets = design.basis, len(design.level)
+    basis, targets = featurizer.basis, featurizer.targets
     entry = basis.kernel.native.flops_per_entry(for_core(basis.points))
     summing = len(basis) * (1 if basis.triangle is None else 2)
     size = sketch_size(len(basis))
@@ -31,7 +33,7 @@ def plan(design: Design, rows: int, tol: float, chooses_alpha: bool) -> Plan:
     passes = 2 + _MIXING_PASSES + max(0, np.log(np.sqrt(len(basis)) / tol)) / gain
     cost = sketches * size / rows * summing + passes * (entry + 10 * targets)
     if chooses_alpha:
-        ranking = 3 - np.log(_RANKING_TOLERANCE) / gain
-        cost += size / rows * summing + ranking * (entry + 8 * targets * _ALPHAS)
+        ranking = 3 - np.log(RANKING_ACCURACY) / gain
+        cost += size / rows * summing + ranking * (entry + 8 * targets * ALPHAS_AT_ONCE)
     best = int(np.argmin(cost))
     return Plan(rows // int(sketches[best]), bool(cost[best] < entry + summing + 2 * targets))

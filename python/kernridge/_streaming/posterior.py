@@ -8,32 +8,43 @@ from .._model.posterior import Covariance, Posterior, inner
 from .._runtime.types import Floats, Points
 from .basis import Basis, unpack
 from .gram import Gram
+from .sums import Sums
+
+# With alpha = 0 the prior is flat. This alpha stands for that, so that alpha × amplitude is the
+# variance of the noise as ever.
+FLAT_PRIOR = 1e-100
 
 
 @dataclass(eq=False)
 class FeaturePosterior(Posterior):
     basis: Basis
-    triangles: list[Floats]  # the packed Gram matrix of each part of the rows
+    triangles: list[Floats]  # the packed Gram matrix of each fold
     rows: int
-    leftover: float
+    missed_variance: float
     fit_intercept: bool
 
     @property
     def size(self) -> int:
         return len(self.basis)
 
+    def sums(self) -> Sums:
+        grams = [unpack(triangle) for triangle in self.triangles]
+        return Sums(grams, self.rows, self.missed_variance)
+
     def _factor(self, alpha: float) -> Covariance:
         basis, total = self.basis, unpack(np.sum(self.triangles, axis=0))
         gram = Gram(total, len(basis), self.fit_intercept)
-        factor, mean, level = gram.factor(alpha), gram.mean, self.fit_intercept / gram.weight
+        inverse, mean = gram.inverse(alpha if alpha > FLAT_PRIOR else 0.0), gram.mean
+        intercept_variance = self.fit_intercept / gram.weight
         # What the centres cannot express keeps its prior, so that the band widens away from them.
         # That part cannot be larger than the residuals that were seen, which caps its amplitude.
-        share = min(1.0, alpha * self.rows / self.leftover) if self.leftover > 0 else 1.0
+        missed = self.missed_variance
+        share = min(1.0, alpha * self.rows / missed) if missed > 0 else 1.0
 
         def covariance(X: Points, full: bool) -> Floats:
             features = basis.features(X)
-            spread = factor.whiten(features - mean)
-            result = alpha * (inner(spread, spread, full) + level)
+            spread = inverse.whiten(features - mean)
+            result = alpha * (inner(spread, spread, full) + intercept_variance)
             if basis.triangle is not None:
                 prior = basis.kernel.matrix(X, X) if full else basis.kernel.diagonal(X)
                 result += share * (prior - inner(features, features, full))
