@@ -41,5 +41,6 @@ void bind_kernels(py::module_& module);
 void bind_multipole(py::module_& module);
 void bind_streaming(py::module_& module);
 void bind_solvers(py::module_& module);
+void bind_extended(py::module_& module);
 
 }  // namespace kernridge::bindings

@@ -67,11 +67,14 @@ void bind_linalg(py::module_& module) {
     return interruptible([&] { return to_tiles(l); });
   });
 
-  module.def("factor_kernel", [](const Kernel& kernel, py::handle points, const py::array& ridge) {
-    const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
-    require(system.ridge.size() == system.size(), "there must be one ridge for each point");
-    return factored(0, [&] { return system.build<double>(); });
-  });
+  module.def(
+      "factor_kernel",
+      [](const Kernel& kernel, py::handle points, const py::array& ridge, double smallest_pivot) {
+        const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
+        require(system.ridge.size() == system.size(), "there must be one ridge for each point");
+        return factored(smallest_pivot, [&] { return system.build<double>(); });
+      },
+      py::arg(), py::arg(), py::arg(), py::arg("smallest_pivot") = 0.0);
 
   py::class_<SymmetricMatrix>(module, "SymmetricMatrix", py::module_local())
       .def("diagonal", [](const SymmetricMatrix& g) { return to_numpy(g.diagonal()); })

@@ -7,4 +7,5 @@ PYBIND11_MODULE(KERNRIDGE_MODULE, module) {
   kernridge::bindings::bind_multipole(module);
   kernridge::bindings::bind_solvers(module);
   kernridge::bindings::bind_streaming(module);
+  kernridge::bindings::bind_extended(module);
 }

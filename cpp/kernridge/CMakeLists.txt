@@ -1,5 +1,12 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 
+# Double-double arithmetic recovers the error of each operation, which fusing two would change.
+if(NOT MSVC)
+  file(GLOB unfused CONFIGURE_DEPENDS extended/*.cpp)
+  set_source_files_properties(${unfused} PROPERTIES COMPILE_OPTIONS -ffp-contract=off
+                                                    SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
 foreach(variant IN LISTS KERNRIDGE_VARIANTS)
   set(core kernridge_core_${variant})
   add_library(${core} STATIC ${sources})

@@ -36,7 +36,7 @@ KERNRIDGE_INLINE void eliminate(T* panel, Index target, Index first, Index end, 
 
 // x ← x·L⁻¹.
 template <class T>
-void unwind_rows(Panels<T> x, const LowerMatrix<T>& factor) {
+void back_substitute_rows(Panels<T> x, const LowerMatrix<T>& factor) {
   constexpr Index kHeight = kPanelRowsOf<T>;
   for (Index first = (x.cols - 1) / kHeight * kHeight; first >= 0; first -= kHeight) {
     const T* l = factor.rows_from(first).data;
@@ -62,7 +62,7 @@ void solve_many(const LowerMatrix<T>& factor, View b, Sweep sweep) {
     const auto x = Panels<T>::in(buffers.get(), std::min(group, b.cols() - first), n);
     x.assign([&](Index i, Index j) { return b(j, first + i); });
     if (sweep != Sweep::backward) whiten_rows(x, factor);
-    if (sweep != Sweep::forward) unwind_rows(x, factor);
+    if (sweep != Sweep::forward) back_substitute_rows(x, factor);
     x.visit([&](Index i, Index j, T value) { b(j, first + i) = value; });
   });
 }
