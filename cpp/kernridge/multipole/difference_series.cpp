@@ -15,8 +15,8 @@ static_assert(kExtrema % 2 == 1);
 
 // The error that a series may add, in units of rounding of the kernel's peak.
 constexpr double kAllowedRoundings = 4;
-// The largest of many rounding errors is about this many times the typical one.
-constexpr double kWorstOverTypical = 4;
+// The samples have errors of their own, in units of rounding of the largest: typical, and at worst.
+constexpr double kTypicalNoise = 1.5, kWorstNoise = 8;
 // When the check fails, the degree is raised by this much, this many times.
 constexpr int kDegreeStep = 2, kRetries = 2;
 
@@ -52,15 +52,17 @@ Vector sample(const StationaryKernel& kernel, const Separation& separation,
   const int axes = int(kernel.axes());
   const Index side = polynomials.rows();
   Matrix differences(axes, power(side, axes));
+  Vector centre(axes);
   for (int axis = 0; axis < axes; ++axis) {
+    centre[axis] = 2 * half_widths[axis] * separation[axis];
     const Index run = power(side, axis);
     for (Index first = 0, i = 0; first < differences.cols(); first += run) {
-      const double difference = 2 * half_widths[axis] * (separation[axis] + polynomials(i, 1));
+      const double difference = 2 * half_widths[axis] * polynomials(i, 1);
       for (Index p = first; p < first + run; ++p) differences(axis, p) = difference;
       if (++i == side) i = 0;
     }
   }
-  return kernel.values_at(differences);
+  return kernel.values_around(centre, differences);
 }
 
 // Multiplies the tensor by the matrix along every axis. Each pass moves the first axis to the end.
@@ -74,29 +76,6 @@ Vector along_every_axis(ConstView matrix, Vector tensor, int axes) {
     tensor = std::move(next);
   }
   return tensor;
-}
-
-// The typical rounding error in the kernel's own values, ε·(|f| + |d·∇f|), which the plain product
-// has too. The second term is large for a periodic kernel, many periods from the origin.
-double rounding_noise(const Vector& values, const Matrix& polynomials, const Separation& separation,
-                      int axes) {
-  const Index side = polynomials.rows();
-  double noise = values.cwiseAbs().maxCoeff();
-  for (int axis = 0; axis < axes; ++axis) {
-    const Index run = power(side, axis);
-    double steepest = 0;
-    for (Index first = 0; first < values.size(); first += run * side) {
-      for (Index i = 0; i + 1 < side; ++i) {
-        const double here = polynomials(i, 1), next = polynomials(i + 1, 1);
-        const double* from = &values[first + i * run];
-        const double rise =
-            (Vector::Map(from, run) - Vector::Map(from + run, run)).cwiseAbs().maxCoeff();
-        steepest = std::max(steepest, rise * std::abs(separation[axis] + next) / (here - next));
-      }
-    }
-    noise += steepest;
-  }
-  return kEpsilon * noise;
 }
 
 // Calls visitor(i, j, k) for each term up to a total degree.
@@ -143,14 +122,14 @@ std::optional<DifferenceSeries> fit_series(const StationaryKernel& kernel,
     if (2 * half_widths[axis] > kernel.widest_sampled_box(axis)) return {};
   }
   Vector values = sample(kernel, separation, half_widths, grids.at_roots);
-  const double noise = rounding_noise(values, grids.at_roots, separation, axes);
+  const double rounding = kEpsilon * values.cwiseAbs().maxCoeff();
   // On a small box the kernel is nearly constant, and the transform would round away the rest.
   const double constant = values.mean();
   values.array() -= constant;
   const Vector coefficients = along_every_axis(view(grids.to_coefficients), values, axes);
 
   const double allowed = kAllowedRoundings * kEpsilon * kernel.peak();
-  const int likely = likely_degree(coefficients, axes, noise, allowed);
+  const int likely = likely_degree(coefficients, axes, kTypicalNoise * rounding, allowed);
   if (likely == kHighestDegree) return {};
   values = sample(kernel, separation, half_widths, grids.at_extrema);
   values.array() -= constant;
@@ -159,7 +138,7 @@ std::optional<DifferenceSeries> fit_series(const StationaryKernel& kernel,
     DifferenceSeries series = truncated(coefficients, axes, degree);
     const Vector fitted =
         along_every_axis(view(grids.at_extrema.leftCols(degree + 1)), series.coefficients, axes);
-    if (((fitted - values).array().abs() <= allowed + kWorstOverTypical * noise).all()) {
+    if (((fitted - values).array().abs() <= allowed + kWorstNoise * rounding).all()) {
       series.coefficients[0] += constant;
       return series;
     }

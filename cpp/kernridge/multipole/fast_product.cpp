@@ -16,9 +16,11 @@ using namespace multipole;
 // points: its transfer matrices, and then each row and each column of the kernel matrix.
 constexpr ProductCost kTransferCosts[kMostAxes] = {{2e7, 0, 1e5}, {5e8, 0, 1e7}, {1e11, 0, 5e8}};
 constexpr ProductCost kPointCosts[kMostAxes] = {{5e3, 4e3, 35}, {1e4, 5e4, 70}, {3e4, 1e6, 300}};
-// A plan on one or two columns is often far cheaper than that, when the kernel is very smooth or
-// points repeat. So it is tried as soon as setting it up would waste at most this share.
+// A plan is often far cheaper than that, when the kernel is very smooth, or points repeat or lie on
+// a surface. So it is tried as soon as setting it up would waste at most this share.
 constexpr double kShareAtStake = 1.0 / 3;
+// A plan that saves less is within the error of these counts, and the plain product holds nothing.
+constexpr double kShareWorthItsMemory = 0.75;
 // Sorting one coordinate of one point into a k-d tree, in flops.
 constexpr double kTreeFlops = 3000;
 // Taking the kernel apart and starting a plan, in flops.
@@ -95,9 +97,12 @@ Method likely_method(const StationaryKernel& kernel, const Points& rows, const P
   const double vector_bytes = 8 * points * columns;
   const double all_entries = double(rows.count) * double(cols.count) *
                              entry_product_flops(kernel.on_sites(), {1, axes}, workload.columns);
+  const double tree_flops = points * kTreeFlops * double(axes);
+  // With a few wide rows, even the sample would be felt.
+  const bool could_pay = tree_flops < all_entries * workload.products;
+  const double share = could_pay ? sampled_share(kernel, rows, cols) : 1;
   const Method skipping{false,
-                        {points * kTreeFlops * double(axes),
-                         all_entries * kBoxOverreach * sampled_share(kernel, rows, cols),
+                        {tree_flops, all_entries * kBoxOverreach * share,
                          Plan::site_bytes_for(rows, cols, axes) + vector_bytes}};
   if (axes > kMostAxes || kernel.has_categories()) return skipping;
 
@@ -144,8 +149,8 @@ FastProduct::FastProduct(const Kernel& kernel, const Points& rows, const Points&
   double stake = 0;
   for (const StationaryKernel& stationary : split_kernel->stationary) {
     const Method& method = methods.emplace_back(likely_method(stationary, rows, cols, workload));
-    stake += stationary.axes() < kMostAxes ? method.cost.setup_flops / kShareAtStake
-                                           : method.total_flops(workload.products);
+    stake += stationary.axes() <= kMostAxes ? method.cost.setup_flops / kShareAtStake
+                                            : method.total_flops(workload.products);
   }
   if (stake >= flops_ * workload.products) return;
 
@@ -166,7 +171,7 @@ FastProduct::FastProduct(const Kernel& kernel, const Points& rows, const Points&
     plan.finish();
     flops += plan.flops(workload.columns);
     bytes += plan.bytes(workload.columns);
-    if (flops >= flops_ || bytes > workload.memory_limit) return;
+    if (flops > kShareWorthItsMemory * flops_ || bytes > workload.memory_limit) return;
   }
   constant_ = split_kernel->constant;
   linear_ = std::move(split_kernel->linear);

@@ -159,15 +159,15 @@ class Planner {
     return transfers;
   }
 
-  // Halving a pair makes 4ᵈ of them. It pays if each would cost more summed directly than the pairs
-  // of this size cost, on average, where they need not be.
+  // Halving a pair pays if each of its children would cost more summed directly than the pairs of
+  // this size cost, on average, where they need not be.
   double flops_worth_halving() const {
     double flops = 0, pairs = 0;
     for (const Spacing& spacing : spacings_) {
       if (spacing.series) flops += spacing.transfer_flops * double(spacing.pairs);
       if (spacing.series || spacing.negligible) pairs += double(spacing.pairs);
     }
-    return std::pow(4, axes_) * (kChildPairShare * flops / std::max(pairs, 1.0) + kPairOverhead);
+    return children_per_pair_ * (kChildPairShare * flops / std::max(pairs, 1.0) + kPairOverhead);
   }
 
   bool can_halve(const Pair& pair) const {
@@ -237,6 +237,7 @@ class Planner {
       }
       checkpoint();
     }
+    children_per_pair_ = double(pairs_.size()) / double(std::max<std::size_t>(parents.size(), 1));
   }
 
   Plan& plan_;
@@ -248,6 +249,7 @@ class Planner {
   Coordinates half_widths_;
   std::vector<Box> targets_, sources_;
   std::vector<Pair> pairs_;
+  double children_per_pair_ = 1;  // at most 4ᵈ, and fewer for points on a curve or a surface
   std::vector<Spacing> spacings_;
   std::unordered_map<std::uint64_t, int> spacing_of_key_;
 };

@@ -62,6 +62,15 @@ Kernel envelope_of(const Kernel& kernel) {
   return {kernel.metrics(), std::move(nodes)};
 }
 
+Kernel with_unshared_columns(const Kernel& kernel) {
+  std::vector<Metric> metrics = kernel.metrics();
+  for (Index first = 0; Metric& metric : metrics) {
+    metric.first = first;
+    first += metric.count;
+  }
+  return {std::move(metrics), kernel.nodes()};
+}
+
 Vector from_origin(const Kernel& kernel, const Matrix& differences) {
   const Vector origin = Vector::Zero(differences.rows());
   Vector values(differences.cols());
@@ -114,15 +123,26 @@ std::optional<StationaryKernel> StationaryKernel::of(const Kernel& whole, const 
 StationaryKernel::StationaryKernel(Kernel kernel, Axes axes)
     : kernel_(std::move(kernel)),
       envelope_(envelope_of(kernel_)),
+      unshared_(with_unshared_columns(kernel_)),
       axes_(std::move(axes)),
-      peak_(values_at(Matrix::Zero(std::ssize(axes_.columns), 1))[0]) {}
+      peak_(from_origin(kernel_, Matrix::Zero(std::ssize(axes_.columns), 1))[0]) {}
 
 bool StationaryKernel::has_categories() const {
   return std::ranges::count(kernel_.metrics(), MetricKind::mismatch, &Metric::kind) > 0;
 }
 
-Vector StationaryKernel::values_at(const Matrix& differences) const {
-  return from_origin(kernel_, differences);
+Vector StationaryKernel::values_around(const Vector& centre, const Matrix& shifts) const {
+  const Metric& last = unshared_.metrics().back();
+  Matrix differences(last.first + last.count, shifts.cols());
+  Index row = 0;
+  for (const Metric& metric : kernel_.metrics()) {
+    for (Index k = 0; k < metric.count; ++k) {
+      const double whole = centre[metric.first + k];
+      const double rest = metric.periods.empty() ? whole : std::remainder(whole, metric.periods[k]);
+      differences.row(row++) = shifts.row(metric.first + k).array() + rest;
+    }
+  }
+  return from_origin(unshared_, differences);
 }
 
 Vector StationaryKernel::bounds_beyond(const Matrix& gaps) const {

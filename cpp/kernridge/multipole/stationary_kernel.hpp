@@ -28,8 +28,9 @@ class StationaryKernel {
   // have their only peak at the origin, which the grids include.
   double widest_sampled_box(int axis) const { return axes_.widest_sampled_boxes[axis]; }
 
-  // The kernel at each column of differences.
-  Vector values_at(const Matrix& differences) const;
+  // The kernel where x - z is the centre plus each column of shifts. The phase of a periodic kernel
+  // keeps the digits that this sum would lose.
+  Vector values_around(const Vector& centre, const Matrix& shifts) const;
   // For each column of gaps, a bound on the kernel between points that are at least that far apart
   // along every axis.
   Vector bounds_beyond(const Matrix& gaps) const;
@@ -42,6 +43,7 @@ class StationaryKernel {
   StationaryKernel(Kernel kernel, Axes axes);
 
   Kernel kernel_, envelope_;
+  Kernel unshared_;  // in which each metric has columns of its own
   Axes axes_;
   double peak_;
 };
