@@ -8,7 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.linalg import solve
+from threadpoolctl import threadpool_limits
 
+from kernridge import KernelRidge
+from kernridge._runtime import progress
 from kernridge._runtime.loader import core
 
 EPSILON = np.finfo(float).eps
@@ -138,19 +141,18 @@ def test_expressions(name):
 
 
 @pytest.mark.parametrize(
-    "kernel",
+    ("kernel", "span"),
     [
-        YEARLY,
-        Tree("product", YEARLY, Leaf("matern32", [30])),
+        (YEARLY, 30),
+        (Tree("product", YEARLY, Leaf("matern32", [3])), 30),
         # Its peaks are so narrow that samples on a wide box would all be zero.
-        Leaf("exponential", [100], "periodic", period=0.37),
+        (Leaf("exponential", [100], "periodic", period=0.37), 1),
     ],
 )
-def test_periodic_kernels_lose_only_the_rounding_of_the_phase(kernel):
-    X = np.random.default_rng(0).uniform(size=(20_000, 1))
-    shift = np.array([[1e-7]])
-    steepest = np.abs(kernel(X + shift, shift) - kernel(X, shift)).max() / 1e-7
-    assert_entries_exact(kernel, X, roundings=16 + 4 * steepest)
+def test_periodic_kernels_keep_their_phase(kernel, span):
+    # Like timestamps, these have exact differences.
+    X = 1000 + span * np.random.default_rng(0).uniform(size=(30_000, 1))
+    assert_entries_exact(kernel, X)
 
 
 def awkward_points(name):
@@ -271,3 +273,47 @@ def test_less_memory_costs_time_and_never_accuracy():
     assert tight.flops > free.flops
     assert_entries_exact(SHORT, X, product=tight)
     assert planned(SHORT, X, memory_limit=X.nbytes).is_plain
+
+
+@pytest.mark.parametrize("scales", [[300], [30, 30], [3000] * 4])
+def test_bits_do_not_depend_on_the_threads(scales):
+    kernel, X = Leaf("matern32", scales), np.random.default_rng(0).random((20_000, len(scales)))
+    results = []
+    for threads in 1, 2, 5:
+        with threadpool_limits(threads, "openmp"):
+            product = planned(kernel, X)
+            results.append(product.apply(X - 0.5))
+        assert not product.is_plain
+        np.testing.assert_array_equal(results[-1], results[0])
+
+
+def test_a_product_reports_its_progress_and_can_be_cancelled():
+    X = clustered(100_000, 2)
+    product, seen = planned(SHORT, X), []
+
+    def cancel(label, fraction):
+        seen.append((label, fraction))
+        raise InterruptedError
+
+    core.set_progress_hook(cancel)
+    try:
+        with pytest.raises(InterruptedError):
+            product.apply(np.broadcast_to(1.0, (len(X), 100)))
+    finally:
+        core.set_progress_hook(progress.report)
+    [(label, fraction)] = seen
+    assert label == "multiplying"
+    assert 0 <= fraction < 1
+
+
+def test_predict_draws_a_map_with_the_fast_product():
+    X = 10 * clustered(2000, 2)
+    model = KernelRidge(1e-4, kernel="matern32", length_scale=1).fit(X, np.sin(X[:, 0]))
+    cells = np.indices((400, 400)).reshape(2, -1).T / 40
+    kernel, whole = Leaf("matern32", [1, 1]), model.predict(cells)
+    fast = core.FastProduct(native(kernel), cells.copy(), X, 1, 1, np.inf)
+    assert not fast.is_plain
+    dual = model.dual_coef_[:, None]
+    np.testing.assert_array_equal(whole, fast.apply(dual)[:, 0] + model.intercept_)
+    exact = kernel(cells[::801], X) @ dual[:, 0] + model.intercept_
+    np.testing.assert_allclose(whole[::801], exact.astype(float), rtol=0, atol=1e-12)

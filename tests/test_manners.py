@@ -132,7 +132,7 @@ def test_ctrl_c_stops_long_calls():
 
 def test_the_core_itself_can_be_cancelled():
     """A call that took no notice of its listener would need hours."""
-    X, y, _ = problem(3_000_000)
+    X, y, _ = problem(1_000_000, features=8)
 
     def cancel(*_):
         raise InterruptedError

@@ -5,6 +5,7 @@
 #include "kernridge/kernels/derivatives.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/linalg/symmetric_matrix.hpp"
+#include "kernridge/multipole/fast_product.hpp"
 
 namespace kernridge::bindings {
 namespace {
@@ -78,7 +79,7 @@ void bind_kernels(py::module_& module) {
                const ConstView v = as_view(vectors);
                py::array result = new_matrix(x.count, v.cols());
                const View out = as_writable(result);
-               interruptible([&] { kernel_product(kernel, x, z, v, out); });
+               interruptible([&] { cheapest_kernel_product(kernel, x, z, v, out); });
                return result;
              });
 

@@ -21,6 +21,9 @@ T = TypeVar("T", bound="np.ndarray[Any, Any]")
 
 # A triangular solve on fewer rows at a time would spend its time reading the factor.
 _LEAST_ROWS_WITH_SCRATCH = 384
+# The fast product passes over the training rows once for each block. Blocks this large have at
+# least as many rows as the model where it applies, on up to three columns.
+_BLOCK_VALUES_PER_COEFFICIENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,7 @@ class FittedModel:
         width: int,
         *,
         scratch: int = 0,
+        least_rows: int = 1,
         dtype: type = np.float64,
     ) -> Any:
         """Applies `function`, which gives `width` values a row and holds `scratch` more, to blocks
@@ -67,7 +71,7 @@ class FittedModel:
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
         stored = values_per_row(table) if stays_sparse else features
         result: Any = np.empty((rows, width), dtype)
-        least = _LEAST_ROWS_WITH_SCRATCH if scratch else 1
+        least = max(least_rows, _LEAST_ROWS_WITH_SCRATCH if scratch else 1)
         for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
             result[block] = _narrowed(function(self.points(take_rows(table, block))), dtype)
         return result
@@ -76,7 +80,9 @@ class FittedModel:
         return self.expansion.values(self.kernel, X)
 
     def predict(self, table: Data, dtype: type = np.float64) -> Any:
-        return self.map_rows(table, self.values, self.targets, dtype=dtype)
+        room = _BLOCK_VALUES_PER_COEFFICIENT * self.expansion.dual.size
+        least = room // (table.shape[1] + self.targets)
+        return self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
 
     def gradient(self, table: Data) -> Floats:
         """rows × features × targets."""
