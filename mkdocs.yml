@@ -11,6 +11,7 @@ nav:
   - tuning.md
   - solvers.md
   - scale.md
+  - clusters.md
   - kernel-pca.md
   - svr.md
   - scikit-learn.md

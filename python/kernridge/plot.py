@@ -14,6 +14,7 @@ from ._data.points import dense
 from ._data.unusable import is_frame
 from ._data.validation import as_points, as_table, as_targets, target_table
 from ._estimators.kernel_ridge_cv import KernelRidgeCV
+from ._estimators.lazy import in_memory
 from ._runtime.types import Data
 from ._tuning.surface import validation_surface
 
@@ -85,6 +86,7 @@ def plot_fit(
         The axes drawn on.
     """
     check_is_fitted(model)
+    X, y = in_memory(X=X, y=y)
     X = as_table("X", X)
     points = dense(as_points("X", X))
     names = _names(X, points.shape[1], "x")

@@ -26,7 +26,7 @@ class BayesianRegressor(KernelRegressor):
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             The rows, or their kernel with the training rows if it is precomputed. A Dask
-            collection gives lazy Dask arrays.
+            array gives lazy Dask arrays, and a Dask frame gives series or frames with its index.
         return_std : bool, default=False
             Also return the standard deviation of the fitted function. It leaves out the noise,
             which `predict_interval` includes.

@@ -15,6 +15,7 @@ from .._model.solution import SolverOptions
 from .._runtime.types import Data, Points
 from ..kernels._arguments import kernel_name, kernel_of, training_points
 from .bayesian import BayesianRegressor
+from .lazy import in_memory
 
 
 class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
@@ -134,6 +135,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "cg"))
             alphas = check.numbers("alpha", self.alpha)
             precomputed = kernel_name(self.kernel) == "precomputed"
+            X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
             data = training_data(self, X, y, sample_weight, copy=not precomputed)
             alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target")
             points = training_points(self.kernel, data.X)

@@ -22,6 +22,7 @@ from ..kernels._arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name
 from ..kernels._settled import Kernel
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
+from .lazy import in_memory
 
 _DEFAULT_KERNELS = ["rbf", "matern52", "matern32", "matern12"]
 
@@ -140,6 +141,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         """
         with self._fitting():
             fit_intercept = check.flag("fit_intercept", self.fit_intercept)
+            X, y, sample_weight, groups = in_memory(
+                X=X, y=y, sample_weight=sample_weight, groups=groups
+            )
             data = training_data(self, X, y, sample_weight, copy=False)
             rows, merged_row = self._rows(data, groups)
             level, units = column_spreads(rows.y, rows.weights)

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 from .._data.validation import is_lazy
 from .._runtime.types import Data, Floats
 from .base import KernelEstimator
+from .lazy import in_memory
 
 
 class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
@@ -21,7 +22,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
             return model.like_y(model.predict(table, model.output_dtype(table)))
 
     def _lazily(self, X: Data, method: str, outputs: int, **arguments: Any) -> tuple[Any, ...]:
-        from .._dask.collections import map_lazily
+        from .._dask.prediction import map_lazily
 
         model = self._model
         trailing = () if model.flat else (model.targets,)
@@ -40,12 +41,10 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         float
             1 for a perfect fit, and 0 for one as good as the mean.
         """
-        columns = y, self._predict(X), sample_weight
-        if any(map(is_lazy, columns)):
-            from .._dask.collections import gather
-
-            columns = gather(*columns)
-        return float(r2_score(columns[0], columns[1], sample_weight=columns[2]))
+        predictions, y, weights = in_memory(
+            X=X, y=y, sample_weight=sample_weight, on_X=self._predict
+        )
+        return float(r2_score(y, predictions, sample_weight=weights))
 
     def predict_gradient(self, X: Data) -> Floats:
         """The analytic derivative of the prediction in each feature.

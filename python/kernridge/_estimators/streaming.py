@@ -13,7 +13,7 @@ from .._data.points import column_spreads, stored_like, values_per_row
 from .._data.repeats import are_replicates
 from .._data.rows import Rows, concatenate
 from .._data.source import LocalSource, Source
-from .._data.validation import is_lazy, match_features, record_features, require_some_weight
+from .._data.validation import match_features, record_features, require_some_weight
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
@@ -29,17 +29,10 @@ from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
 from ..kernels._arguments import WIDTHS, kernel_name
 from .bayesian import BayesianRegressor
+from .lazy import source_of
 
 # Fewer rows than this say too little about the width.
 _ROWS_FOR_A_WIDTH = 50
-
-
-def _source(X: Data, y: Data, sample_weight: Data) -> Source:
-    if not is_lazy(X):
-        return LocalSource(X, y, sample_weight)
-    from .._dask.collections import DaskSource
-
-    return DaskSource(X, y, sample_weight)
 
 
 def _after(early: Rows | None, later: Rows) -> Rows:
@@ -71,7 +64,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             This estimator.
         """
         with self._fitting(), serial_blas():
-            options, source = self._solver_options(), _source(X, y, sample_weight)
+            options = self._solver_options()
+            source = source_of(X, y, sample_weight, options.memory_limit)
             record_features(self, source.example)
             featurizer, self._early_rows = self._new_featurizer(source, None), None
             found = solve(source, featurizer, self._alphas(featurizer), options)
@@ -96,7 +90,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """
         first = not self.__sklearn_is_fitted__()
         with self._fitting(afresh=first), serial_blas():
-            options, source = self._solver_options(), _source(X, y, sample_weight)
+            options = self._solver_options()
+            source = source_of(X, y, sample_weight, options.memory_limit)
             if first:
                 record_features(self, source.example)
             else:

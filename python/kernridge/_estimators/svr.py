@@ -21,6 +21,7 @@ from .._runtime.memory import working_limit
 from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._arguments import kernel_name, kernel_of, training_points
 from ..kernels._settled import PRECOMPUTED, Kernel
+from .lazy import in_memory
 from .regressor import KernelRegressor
 
 # With C=inf the problem may have no solution, and then no step is the last. Unless max_iter
@@ -194,6 +195,7 @@ class SVR(KernelRegressor):
                 self._objects = (partial(self.kernel, **(self.kernel_params or {})), copy.copy(X))
                 X = self._matrix_if_objects(X)
             precomputed = self._objects is not None or kernel_name(self.kernel) == "precomputed"
+            X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
             data = training_data(self, X, y, sample_weight, copy=False)
             target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
             points = training_points("precomputed" if precomputed else self.kernel, data.X)

@@ -1,6 +1,5 @@
-"""Fits on a real cluster of two worker processes equal local ones."""
+"""Approximate fits and predictions on Dask collections equal local ones."""
 
-import logging
 import os
 import pickle
 import signal
@@ -13,13 +12,14 @@ import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
-from distributed import Client, LocalCluster, wait
+from distributed import wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
-from kernridge._dask.collections import DaskSource
-from kernridge._streaming.passes import Sums
+from kernridge._dask.source import DaskSource
+from kernridge._runtime import loader
+from kernridge._streaming.sums import Sums
 from support import assert_close, problem, some_weights
 
 X, y, Z = problem(6000)
@@ -35,18 +35,6 @@ both_models = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(scope="module")
-def client():
-    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-    # Workers get two OpenMP threads, so that the limit under test is ours and not Dask's.
-    with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 2}),
-        LocalCluster(n_workers=2, threads_per_worker=1, **arguments) as cluster,
-        Client(cluster) as connected,
-    ):
-        yield connected
-
-
 def assert_equals_local(model, *data, tolerance=1e-8):
     local = clone(model).fit(*data)
     rows = data[0][:25]
@@ -56,7 +44,7 @@ def assert_equals_local(model, *data, tolerance=1e-8):
 
 @both_models
 @pytest.mark.parametrize("solver", ["direct", "cg"])
-def test_uneven_and_empty_chunks(client, model, solver):
+def test_uneven_and_empty_chunks(model, solver):
     model = clone(model).set_params(solver=solver)
     model.fit(da.from_array(X, (CHUNKS, 2)), da.from_array(y, 700), WEIGHTS)
     assert model.solver_ == solver
@@ -64,7 +52,7 @@ def test_uneven_and_empty_chunks(client, model, solver):
 
 
 @both_models
-def test_chunks_of_unknown_size(client, model):
+def test_chunks_of_unknown_size(model):
     lazy_X, lazy_y = da.from_array(X, (CHUNKS, 3)), da.from_array(y, (CHUNKS,))
     keep = lazy_X[:, 0] > 1
     assert_equals_local(
@@ -91,17 +79,16 @@ def test_a_shuffled_frame_keeps_its_rows_together(client):
     assert_equals_local(model, FRAME[list("abc")], y)
 
 
-def test_batches_of_dask_arrays(client):
+def test_batches_of_dask_arrays():
     model = NystroemRidge(0.1, centers=X[:30], gamma=0.5)
     for rows in slice(2000), slice(2000, None):
         model.partial_fit(da.from_array(X[rows], 900), da.from_array(y[rows], 900))
     assert_equals_local(model, X, y)
 
 
-def test_without_a_cluster():
-    with dask.config.set(scheduler="threads"):
-        model = NystroemRidge(n_centers=40, random_state=0).fit(da.from_array(X, 999), y)
-    assert_equals_local(model, X, y)
+def test_iteration_on_a_cluster(client):
+    model = NystroemRidge(0.1, n_centers=40, solver="cg", random_state=0)
+    assert_equals_local(model.fit(da.from_array(X, 2000), y), X, y, tolerance=1e-6)
 
 
 def test_bad_data_gets_the_usual_errors(client):
@@ -114,7 +101,7 @@ def test_bad_data_gets_the_usual_errors(client):
     with pytest.raises(ValueError, match="X has 6000 rows, but y has 5999"):
         model.fit(da.from_array(X), y[1:])
     with pytest.raises(np.linalg.LinAlgError, match="ill-conditioned"):
-        RandomFeatureRidge(0, n_components=300, gamma=1e-3).fit(da.from_array(X), y)
+        RandomFeatureRidge(1e-30, n_components=300, gamma=1e-3).fit(da.from_array(X), y)
     with pytest.raises(ValueError, match="overflow"):
         NystroemRidge(kernel="poly", gamma=1e200).fit(da.from_array(X), y)
     assert not hasattr(model, "n_features_in_")
@@ -122,10 +109,10 @@ def test_bad_data_gets_the_usual_errors(client):
 
 def test_a_worker_killed_in_mid_fit(client, tmp_path):
     def kill_once(block):
-        """Dies on being read for the pass, after the counts and the sample have been taken."""
+        """Dies on being read for the pass, after the sample has been taken."""
         with open(tmp_path / "reads", "a") as reads:
             reads.write(".")
-        if (tmp_path / "reads").read_text() == "....":
+        if (tmp_path / "reads").read_text() == "..":
             os.kill(os.getpid(), signal.SIGKILL)
         return block
 
@@ -133,7 +120,7 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     blocks[2] = dask.delayed(kill_once)(blocks[2])
     lazy = da.concatenate([da.from_delayed(block, (1500, 3), float) for block in blocks])
     model = NystroemRidge(n_centers=40, random_state=0).fit(lazy, da.from_array(y, 1500))
-    assert len((tmp_path / "reads").read_text()) > 4
+    assert len((tmp_path / "reads").read_text()) > 2
     assert_equals_local(model, X, y)
     client.wait_for_workers(2)
 
@@ -154,19 +141,18 @@ def test_the_scheduler_is_told_what_is_costly_to_move():
 
 def test_tasks_use_one_thread(client):
     source = DaskSource(da.from_array(X, 1500), y, None)
-    assert (
-        source.total(lambda *_: __import__("kernridge")._loader.core.max_threads(), "shared") == 4
-    )
+    assert source.total(lambda *_: loader.core.max_threads(), "shared") == 4
 
 
-def test_only_persisted_data_is_read_many_times(client):
+def test_only_data_in_memory_is_read_many_times(client):
     lazy = da.from_array(X, 1500) + 1
     frame = dd.from_pandas(FRAME, npartitions=3) + 1
+    assert DaskSource(frame, y, None).cheap_to_reread
     for collection in lazy, frame:
-        assert not DaskSource(collection, y, None).cheap_to_reread
+        assert not DaskSource(collection, y, None, memory_limit=1e4).cheap_to_reread
         kept = collection.persist()
         wait(kept)
-        assert DaskSource(kept * 2, y, None).cheap_to_reread
+        assert DaskSource(kept * 2, y, None, memory_limit=1e4).cheap_to_reread
 
 
 @pytest.mark.parametrize(
@@ -174,7 +160,7 @@ def test_only_persisted_data_is_read_many_times(client):
     [KernelRidge(kernel="rbf"), KernelRidgeCV(kernel="rbf"), NystroemRidge(), RandomFeatureRidge()],
 )
 @pytest.mark.parametrize("targets", [None, 2])
-def test_prediction_is_lazy(client, model, targets):
+def test_prediction_is_lazy(model, targets):
     model = clone(model).fit(*problem(targets=targets)[:2])
     lazy = da.from_array(Z, ((10, 0, 15), 3))
     expected = model.predict(Z), *model.predict(Z, return_std=True), *model.predict_interval(Z, 0.8)
@@ -194,7 +180,7 @@ def test_support_vector_prediction_is_lazy(client):
     assert_allclose(model.predict(da.from_array(Z, 10)).compute(), model.predict(Z))
 
 
-def test_masks_survive_any_chunking(client):
+def test_masks_survive_any_chunking():
     masked = da.ma.masked_greater(da.from_array(X, (2000, 2)), 1.9)
     with pytest.raises(ValueError, match="X has masked values"):
         NystroemRidge().fit(masked, y)

@@ -1,0 +1,103 @@
+"""Tasks on whatever scheduler the user has.
+
+Graphs are plain dictionaries, since `dask.delayed` takes time quadratic in the partitions.
+"""
+
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import dask.array
+import dask.base
+from dask.optimization import cull
+from dask.task_spec import DataNode, Task, TaskRef
+
+from .._runtime.progress import Progress
+from .._runtime.threads import limit_core_threads
+
+T = TypeVar("T")
+
+# How many partial results one task combines.
+_FAN_IN = 4
+
+
+def on_one_thread(function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+    """Dask runs one task on each of its threads, so a task must not start more."""
+    with limit_core_threads(1), Progress(False):
+        return function(*arguments, **keywords)
+
+
+def _scheduler() -> Any:
+    return dask.base.get_scheduler(cls=dask.array.Array)
+
+
+def current_client() -> Any:
+    """The client of the user's cluster, or None if Dask runs on this machine alone."""
+    return getattr(_scheduler(), "__self__", None)
+
+
+def new_name(label: str) -> str:
+    return f"kernridge-{label}-{uuid.uuid4().hex}"
+
+
+class Graph:
+    def __init__(self, tasks: dict[Hashable, Any]) -> None:
+        self.tasks = tasks
+
+    def copy(self) -> "Graph":
+        return Graph(dict(self.tasks))
+
+    def constant(self, value: Any) -> TaskRef:
+        """One entry of the graph, however many tasks use it."""
+        key = new_name("constant")
+        self.tasks[key] = DataNode(key, value)
+        return TaskRef(key)
+
+    def map(
+        self, label: str, function: Callable[..., Any], calls: Iterable[Sequence[Any]]
+    ) -> list[TaskRef]:
+        """A task for each call, whose arguments are values or the results of other tasks."""
+        name, results = new_name(label), []
+        for index, arguments in enumerate(calls):
+            key = name, index
+            self.tasks[key] = Task(key, on_one_thread, function, *arguments)
+            results.append(TaskRef(key))
+        return results
+
+    def call(self, label: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        return self.map(label, function, [arguments])[0]
+
+    def sum(self, terms: list[TaskRef]) -> TaskRef:
+        """Adds in a tree of fixed shape, so that the bits do not depend on the schedule."""
+        while len(terms) > 1:
+            groups = (terms[i : i + _FAN_IN] for i in range(0, len(terms), _FAN_IN))
+            terms = self.map("add", add, groups)
+        return terms[0]
+
+    def behind(self, results: Iterable[TaskRef]) -> dict[Hashable, Any]:
+        """The tasks that these results need."""
+        return cull(self.tasks, [result.key for result in results])[0]  # type: ignore[no-any-return]
+
+    def compute(self, results: list[TaskRef]) -> list[Any]:
+        return self._run(results)
+
+    def persist(self, results: list[TaskRef]) -> None:
+        """Computes the results now, and keeps them for as long as this graph lives."""
+        keys = [result.key for result in results]
+        if current_client() is None:
+            kept = list(map(DataNode, keys, self._run(results)))
+        else:
+            kept = self._run(results, sync=False)
+        self.tasks.update(zip(keys, kept, strict=True))
+
+    def _run(self, results: list[TaskRef], **options: Any) -> list[Any]:
+        if not results:
+            return []
+        keys = [result.key for result in results]
+        # Dask advises scattering what is large, but scattered data is lost with its worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return list(_scheduler()(self.behind(results), keys, **options))
+
+
+def add(*terms: Any) -> Any:
+    return sum(terms[1:], terms[0])

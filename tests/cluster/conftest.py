@@ -1,0 +1,29 @@
+import logging
+
+import dask
+import pytest
+from distributed import Client, LocalCluster
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # Workers get two OpenMP threads, so that the limit under test is ours and not Dask's.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 2}):
+        started = LocalCluster(n_workers=2, threads_per_worker=1, **arguments)
+    with started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    """Two worker processes of one thread each."""
+    with Client(cluster) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def any_scheduler(request):
+    if request.param == "cluster":
+        request.getfixturevalue("client")
