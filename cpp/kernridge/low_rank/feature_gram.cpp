@@ -1,5 +1,6 @@
 #include "kernridge/low_rank/feature_gram.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
@@ -17,6 +18,9 @@ using Run = Eigen::Array<double, kPanelRows, 1>;
 
 // Each row goes into this many rows of the sketch, so that two rare rows never cancel each other.
 constexpr Index kCopies = 4;
+// A row's copies fall within one group of this many rows of the sketch, which is chosen at random.
+// Rows are mixed group by group, so that their destinations stay in the first cache level.
+constexpr Index kGroup = 128;
 
 struct Destination {
   Index column;
@@ -45,7 +49,7 @@ FeatureGram::FeatureGram(const Kernel& kernel, const Points& centres,
       centres_(own_centres_.points()),
       factor_(factor),
       gram_(scaled_identity(centres.count + extra, 0)),
-      sketch_(Panels<double>::in(sketch_storage_, centres.count, round_up(sketch_rows, kCopies))),
+      sketch_(Panels<double>::in(sketch_storage_, centres.count, round_up(sketch_rows, kGroup))),
       extra_sketch_(Panels<double>::in(extra_storage_, extra, sketch_.cols)) {
   require(!factor || factor->size() == centres.count, "the factor does not match the centres");
 }
@@ -111,18 +115,26 @@ void FeatureGram::add(const Points& rows, ConstView extra, const Vector& weights
   });
 }
 
-void FeatureGram::add_to_sketch(const Points& rows, ConstView extra, const Vector& roots) {
+void FeatureGram::add_to_sketch(const Points& given, ConstView extra, const Vector& roots) {
   if (std::exchange(sketch_is_empty_, false)) clear_sketch();
-  const Index band = sketch_.cols / kCopies;
+  std::vector<Index> groups(given.count), order = every(given.count);
+  for (Index& group : groups) group = Index(random_() % std::uint64_t(sketch_.cols / kGroup));
+  std::ranges::stable_sort(order, {}, [&](Index row) { return groups[row]; });
+  const PointSubset grouped(given, order);
+  const Points rows = grouped.points();
+  constexpr Index kBand = kGroup / kCopies;
   std::vector<Destination> destinations(rows.count * kCopies);
   for (Index i = 0; i < std::ssize(destinations); ++i) {
     const std::uint64_t bits = random_();
-    const double size = roots[i / kCopies] / std::sqrt(double(kCopies));
-    destinations[i] = {i % kCopies * band + Index((bits >> 1) % band), bits & 1 ? size : -size};
+    const Index row = order[i / kCopies];
+    const double size = roots[row] / std::sqrt(double(kCopies));
+    destinations[i] = {groups[row] * kGroup + i % kCopies * kBand + Index((bits >> 1) % kBand),
+                       bits & 1 ? size : -size};
   }
   // One task takes a strip of centres past every row, so its strip of the sketch stays in cache.
-  const BlockShape shape = block_shape(rows);
-  const Index height = shape.cols > 64 ? 2 * kBlockUnit : kPanelRows, width = 128;
+  // Rows that are costly to load are given a taller strip to pay for it.
+  const Index width = block_shape(rows).cols;
+  const Index height = width > kBlockUnit ? 2 * kBlockUnit : kPanelRows;
   const Index strips = ceil_div(centres_.count, height);
   const double flops = double(rows.count * centres_.count) * kernel_.flops_per_entry(rows);
   PerWorker<BlockBuilder> builders;
@@ -138,10 +150,10 @@ void FeatureGram::add_to_sketch(const Points& rows, ConstView extra, const Vecto
       if (strip < strips) {
         builder.fill(first, block);
       } else {
-        block.assign([&](Index i, Index j) { return extra(first + j, i); });
+        block.assign([&](Index i, Index j) { return extra(order[first + j], i); });
       }
       scatter(block, &destinations[first * kCopies], sums);
-      if (first % (16 * width) == 0) checkpoint();
+      if (first % (64 * width) == 0) checkpoint();
     }
   });
 }

@@ -9,6 +9,8 @@ from .passes import sketch_size
 # These mirror FeatureGram::add_rows, which transposes a chunk of rows and gives each thread a
 # block, and misfit_product, which keeps a sum for each of at most so many runs of rows.
 _THREAD_ROWS, _LEAST_CHUNK_BLOCKS, _MISFIT_SUMS, _LEAST_MISFIT_ROWS = 96, 10, 64, 24
+# FeatureGram rounds each sketch up to a multiple of this many rows.
+_SKETCH_GROUP = 128
 # A block is read, cut into folds, hashed, scaled and handed to the core.
 _COPIES_OF_A_BLOCK = 6
 # Conjugate gradients, and the maps around it, hold this many copies of the unknowns.
@@ -57,7 +59,8 @@ def iteration_bytes(
     """For so many distinct alphas, on so many columns of unknowns."""
     features, width = len(featurizer.basis), featurizer.width
     held, rows = _basis_and_block(featurizer)
-    sketching = 8 * width * sketch_size(features) + _summing(featurizer) + core.factor_bytes(width)
+    sketches = 8 * width * (sketch_size(features) + 2 * _SKETCH_GROUP)
+    sketching = sketches + _summing(featurizer) + core.factor_bytes(width)
     partial_sums = min(_MISFIT_SUMS, rows // _LEAST_MISFIT_ROWS + 1)
     unknowns = 8 * columns * (features * (_ITERATION_COPIES + partial_sums) + 2 * rows)
     iterating = _solving(featurizer, least_squares) + alphas * core.factor_bytes(features)

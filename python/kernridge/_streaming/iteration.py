@@ -15,7 +15,7 @@ from .._runtime.loader import core
 from .._runtime.types import Floats
 from .featurizer import Featurizer
 from .gram import Gram, best_rung
-from .passes import misfit_pass, sketch_size, sketched_pass
+from .passes import misfit_pass, sketched_pass
 from .plan import ALPHAS_AT_ONCE, RANKING_ACCURACY
 from .sums import Fit, Sums, anchor, choose_alpha
 
@@ -31,13 +31,13 @@ def iterate(
     featurizer: Featurizer,
     alphas: Floats | None,
     options: SolverOptions,
-    period: int,
+    sketched_share: float,
 ) -> Fit | None:
     """None if it does not converge."""
-    sums = source.total(sketched_pass, featurizer, period)
+    sums = source.total(sketched_pass, featurizer, sketched_share)
     iteration, features = _Iteration(source, featurizer, options), len(featurizer.basis)
     if alphas is None:
-        alphas = iteration.choose_alphas(sums, sketch_size(features) / period)
+        alphas = iteration.choose_alphas(sums, sketched_share)
         if alphas is None:
             return None
     whole = iteration.gram(sums.total())

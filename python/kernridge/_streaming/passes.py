@@ -1,5 +1,7 @@
 """The passes over the rows. All are sums, so blocks, batches and workers simply add up."""
 
+import math
+
 import numpy as np
 
 from .._data.points import for_core
@@ -9,16 +11,18 @@ from .._runtime.loader import core
 from .._runtime.types import Floats
 from .basis import Basis
 from .featurizer import Featurizer
+from .holdout import FOLDS
 from .sums import Sums
 
-# A sketched pass measures what the basis misses on this many rows of each block.
-_PROBED_ROWS = 96
+# A sketched pass measures what the basis misses on about this many rows.
+_PROBED_ROWS = 400
 # With this many rows for each feature, each step of the iteration at least halves the error. The
 # extra rows keep that so for the smallest bases, whose sketches vary most.
 _SKETCH_ROWS_PER_FEATURE, _EXTRA_SKETCH_ROWS = 4, 200
 
 
 def sketch_size(features: int) -> int:
+    """The most rows that one sketch has."""
     return _SKETCH_ROWS_PER_FEATURE * features + _EXTRA_SKETCH_ROWS
 
 
@@ -45,33 +49,31 @@ def exact_pass(source: LocalSource, featurizer: Featurizer, folds: int) -> Sums:
     return Sums(grams, rows, 0.0 if basis.triangle is None else float(missed))
 
 
-def sketched_pass(source: LocalSource, featurizer: Featurizer, period: int) -> Sums:
-    """An estimate of `exact_pass` for two folds, which mixes about `period` rows at a time into
-    one sketch."""
+def sketched_pass(source: LocalSource, featurizer: Featurizer, share: float) -> Sums:
+    """An estimate of `exact_pass` for two folds, from sketches with this share of the rows."""
     basis = featurizer.basis
-    size = sketch_size(len(basis))
-    if source.rows <= 2 * size:
+    largest = sketch_size(len(basis))
+    if source.rows <= 2 * largest:
         return exact_pass(source, featurizer, 2)
-    period = source.rows // max(1, round(source.rows / period))
-    grams, rows, missed = [], 0, 0.0
-    # Sketches are large, so the folds take turns.
-    for fold in range(2):
-        sums, waiting = _accumulator(featurizer, size), 0
-        for _, block in featurizer.blocks(source, 2, fold):
-            _add(sums, block)
-            rows, waiting = rows + len(block), waiting + len(block)
-            if waiting >= period:
-                sums.flush()
-                waiting %= period
-            if basis.triangle is not None:
-                missed += _probe_missed_variance(basis, block)
-        grams.append(sums.finish())
-        del sums
-    return Sums(grams, rows, missed)
+    mixed = max(largest, share * source.rows)
+    sketches = math.ceil(mixed / largest)
+    held_out = math.ceil(mixed / sketches / FOLDS)
+    sums = [_accumulator(featurizer, size) for size in (held_out, held_out * (FOLDS - 1))]
+    rows, missed, flushed = 0, 0.0, 0
+    for fold, block in featurizer.blocks(source, 2):
+        _add(sums[fold], block)
+        rows += len(block)
+        if basis.triangle is not None:
+            missed += _probe_missed_variance(basis, block, source.rows)
+        if fold and rows * sketches // source.rows > flushed:
+            flushed = rows * sketches // source.rows
+            for own in sums:
+                own.flush()
+    return Sums([sums.pop(0).finish() for _ in range(2)], rows, missed)
 
 
-def _probe_missed_variance(basis: Basis, block: Rows) -> float:
-    sample = block.take(np.arange(0, len(block), len(block) // _PROBED_ROWS + 1))
+def _probe_missed_variance(basis: Basis, block: Rows, rows: int) -> float:
+    sample = block.take(np.arange(0, len(block), rows // _PROBED_ROWS + 1))
     missed = basis.kernel.diagonal(sample.X) - (basis.features(sample.X) ** 2).sum(axis=0)
     return float(block.weights.sum() * np.average(missed, weights=sample.weights))
 

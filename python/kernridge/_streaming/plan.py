@@ -11,29 +11,35 @@ from .passes import sketch_size
 # Choosing alpha iterates on this many values at once, a decade apart, until each is within this
 # share of the noise at a typical row.
 ALPHAS_AT_ONCE, RANKING_ACCURACY = 7, 1e-2
-# Mixing a row into a sketch costs about as much as this many passes over it.
-_MIXING_PASSES = 2.5
+# Beside its steps, an iteration mixes the rows into sketches, which costs this many passes; takes
+# the first residual and checks the last; and anchors the held-out fold.
+_MIXING_PASSES, _OTHER_PASSES = 1.5, 2.2
+# A pass's flops for each entry and each column of unknowns.
+_FLOPS_PER_COLUMN = 8
+# Alpha hides a sketch's errors in weak features. About this share are strong enough to matter.
+_EFFECTIVE_SHARE = 0.5
+_SKETCH_SIZES_TRIED = 40
 
 
 @dataclass(frozen=True)
 class Plan:
-    period: int  # rows for each sketch
+    sketched_share: float  # the sketches' rows over the data's
     iteration_pays: bool
 
 
 def plan(featurizer: Featurizer, rows: int, tol: float, chooses_alpha: bool) -> Plan:
-    """Counts the flops for one row and one feature. More sketches cost more, and save steps."""
+    """Counts the flops for one row and one feature. Larger sketches cost more, and save steps."""
     basis, targets = featurizer.basis, featurizer.targets
     entry = basis.kernel.native.flops_per_entry(for_core(basis.points))
     summing = len(basis) * (1 if basis.triangle is None else 2)
-    size = sketch_size(len(basis))
-    sketches = np.arange(1, max(2, rows // (2 * size)))
-    # A step multiplies the error by about √(features / sketched rows).
-    gain = np.log(sketches * size / len(basis)) / 2
-    passes = 2 + _MIXING_PASSES + max(0, np.log(np.sqrt(len(basis)) / tol)) / gain
-    cost = sketches * size / rows * summing + passes * (entry + 10 * targets)
+    least = sketch_size(len(basis))
+    sketched = np.geomspace(least, max(least, rows / 2), _SKETCH_SIZES_TRIED)
+    # A step multiplies the error by about √(effective features / sketched rows).
+    gain = np.log(sketched / (_EFFECTIVE_SHARE * len(basis))) / 2
+    passes = _MIXING_PASSES + _OTHER_PASSES + max(0, np.log(np.sqrt(len(basis)) / tol)) / gain
+    cost = sketched / rows * summing + passes * (entry + _FLOPS_PER_COLUMN * targets)
     if chooses_alpha:
-        ranking = 3 - np.log(RANKING_ACCURACY) / gain
-        cost += size / rows * summing + ranking * (entry + 8 * targets * ALPHAS_AT_ONCE)
+        ranking = _OTHER_PASSES - np.log(RANKING_ACCURACY) / gain
+        cost += ranking * (entry + _FLOPS_PER_COLUMN * targets * ALPHAS_AT_ONCE)
     best = int(np.argmin(cost))
-    return Plan(rows // int(sketches[best]), bool(cost[best] < entry + summing + 2 * targets))
+    return Plan(float(sketched[best] / rows), bool(cost[best] < entry + summing + 2 * targets))

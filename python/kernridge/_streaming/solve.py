@@ -54,7 +54,7 @@ def solve(
     chosen = plan(featurizer, source.rows, options.tol, alphas is None)
     pays = source.cheap_to_reread and chosen.iteration_pays and fits_in_memory(needed, limit)
     if options.solver == "cg" or (options.solver == "auto" and pays):
-        found = iterate(source, featurizer, alphas, options, chosen.period)
+        found = iterate(source, featurizer, alphas, options, chosen.sketched_share)
         if found is not None:
             return found
     sums = exact_sums(source, featurizer, fold_count(features, source.rows), alphas, limit)
