@@ -1,0 +1,60 @@
+"""The quantiles of a new error, from a sample of errors that may be small or come in groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._runtime.types import Floats, Indices
+
+# With this many independent errors, a tail's own quantile and that of both tails pooled count
+# equally. Fewer leave only two or three beyond a 95% bound.
+_ERRORS_FOR_OWN_TAILS = 100
+# Until they show otherwise, the rows of a group are taken to move as one. That belief is worth
+# this many groups.
+_PRIOR_GROUPS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Tails:
+    errors: Floats  # ascending
+    freedom: float  # how many independent errors they are worth
+    correlation: float = 0.0  # between the errors of one group
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        """Never decreasing in the probability.
+
+        A new error is equally likely to fall in each gap between n independent ones, so the i-th
+        is the quantile i/(n + 1), as in conformal prediction. Between and beyond them, quantiles
+        are linear in Student's t.
+        """
+        wanted = stdtrit(self.freedom, probabilities)
+        sizes = np.sort(np.abs(self.errors))
+        both_signs = np.concatenate([-sizes[::-1], [0], sizes])
+        pooled = self._read(both_signs, 2 * self.freedom + 1, wanted)
+        if self.freedom < 2:
+            return pooled
+        own = 1 / (1 + (_ERRORS_FOR_OWN_TAILS / self.freedom) ** 2)
+        return own * self._read(self.errors, self.freedom, wanted) + (1 - own) * pooled
+
+    def _read(self, ordered: Floats, worth: float, wanted: Floats) -> Floats:
+        """As far as a group's rows move as one, the sample reaches no further into the tails than
+        `worth` independent errors would."""
+
+        def places(count: float, freedom: float) -> Floats:
+            ranks = np.linspace(1, count, len(ordered))
+            return stdtrit(freedom, ranks / (count + 1))  # type: ignore[no-any-return]
+
+        known = (1 - self.correlation) * places(len(ordered), len(self.errors))
+        known += self.correlation * places(worth, self.freedom)
+        centre = np.median(ordered)
+        stretch = np.maximum(np.abs(wanted) / known[-1], 1)
+        return centre + (np.interp(wanted, known, ordered) - centre) * stretch  # type: ignore[no-any-return]
+
+
+def correlation_in_groups(errors: Floats, groups: Indices) -> float:
+    sizes, squares = np.bincount(groups), np.bincount(groups, errors**2)
+    products, most = np.sum(np.bincount(groups, errors) ** 2 - squares), (sizes - 1) @ squares
+    seen = np.clip(products / most, 0, 1) if most > 0 else 1.0
+    shared = np.count_nonzero(sizes > 1)
+    return float((shared * seen + _PRIOR_GROUPS) / (shared + _PRIOR_GROUPS))
