@@ -12,7 +12,7 @@ from support import assert_close, problem, some_weights
 def features_of(model, X):
     """From the stored frequencies, with numpy's cosine."""
     waves = model._model.expansion.points
-    turns = (X - model._model.kernel.origin) @ waves[:, :-1].T + waves[:, -1]
+    turns = (X - model._model.kernel.expression.origin) @ waves[:, :-1].T + waves[:, -1]
     return np.sqrt(2 / len(waves)) * np.cos(2 * np.pi * turns)
 
 

@@ -10,6 +10,7 @@ import reference
 from kernridge import KernelRidgeCV
 from kernridge._tuning.rows import TuningRows
 from kernridge._tuning.scoring import Scorer
+from kernridge.kernels._arguments import RADIAL
 from kernridge.kernels._settled import Kernel
 from support import assert_close, problem, some_weights
 
@@ -84,7 +85,7 @@ def test_gradients_match_finite_differences(name, scheme, fit_intercept, feature
     )
 
     def at(logs):
-        return Kernel(name, scales=np.exp(logs[1:])), np.exp(logs[0])
+        return Kernel(RADIAL[name](np.exp(-logs[1:])), len(logs) - 1), np.exp(logs[0])
 
     def objective(logs):
         kernel, alpha = at(logs)

@@ -1,7 +1,6 @@
 """Fast, exact kernel ridge regression on a CPU."""
 
-from . import exceptions
-from ._estimators.kernel_matrix import kernel_matrix
+from . import exceptions, kernels
 from ._estimators.kernel_pca import KernelPCA
 from ._estimators.kernel_ridge import KernelRidge
 from ._estimators.kernel_ridge_cv import KernelRidgeCV
@@ -10,6 +9,7 @@ from ._estimators.random_features import RandomFeatureRidge
 from ._estimators.saving import load, save
 from ._estimators.svr import SVR
 from ._runtime.loader import show_config
+from .kernels._matrix import kernel_matrix
 
 __version__ = "0.1.0"
 
@@ -22,6 +22,7 @@ __all__ = [
     "RandomFeatureRidge",
     "exceptions",
     "kernel_matrix",
+    "kernels",
     "load",
     "save",
     "show_config",

@@ -7,13 +7,21 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._data import parameters as check
+from .._data.columns import Columns
 from .._data.points import dense
 from .._data.validation import as_points, as_table, is_float32, record_features
 from .._model.fitted import FittedModel
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Points
 from .._spectral.components import EigenOptions, find_components, without_row_offsets
-from ..kernels._arguments import WIDTHS, kernel_name, kernel_of, training_points
+from ..kernels._arguments import (
+    kernel_name,
+    kernel_of,
+    reads_raw_table,
+    refuse_noise,
+    training_points,
+)
+from ..kernels._stationary import Radial
 from .base import KernelEstimator
 from .kernel_ridge import KernelRidge
 
@@ -148,21 +156,27 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             if invertible and precomputed:
                 raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
             X = as_table("X", X)
-            points = as_points("X", X, copy=check.flag("copy_X", self.copy_X) and not precomputed)
-            if precomputed:
-                points = without_row_offsets(dense(points))
-            points = training_points(self.kernel, points)
+            copy = check.flag("copy_X", self.copy_X) and not precomputed
+            raw = reads_raw_table(self.kernel)
+            columns, rows = Columns.read(X) if raw else (None, as_points("X", X, copy=copy))
             record_features(self, X)
+            kernel = kernel_of(self, rows, None, self.gamma, columns)
+            refuse_noise(kernel, "KernelPCA")
+            points = training_points(
+                kernel, without_row_offsets(dense(rows)) if precomputed else rows
+            )
             count, drop_zeros = points.shape[0], check.flag("remove_zero_eig", self.remove_zero_eig)
             if self.n_components is not None:
                 count = min(count, check.whole("n_components", self.n_components, 1))
-            kernel = kernel_of(self, points, None, self.gamma)
             found = find_components(
                 kernel, points, count, drop_zeros or self.n_components is None, options
             )
             self.eigenvalues_, self.eigenvectors_ = found.values, found.vectors
-            self._fitted, self.gamma_ = FittedModel(kernel, found.projection), kernel.gamma
-            self._inverse = self._fit_inverse(points) if invertible else None
+            self._fitted = FittedModel(
+                kernel, found.projection, rows=kernel.rows_beside_points(rows)
+            )
+            self.gamma_ = kernel.gamma
+            self._inverse = self._fit_inverse(as_points("X", X)) if invertible else None
         return self
 
     def fit_transform(self, X: Data, y: Data = None) -> Any:
@@ -220,7 +234,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
 
     @property
     def X_fit_(self) -> Points:
-        return self._model.expansion.points
+        return self._model.training_rows
 
     @property
     def X_transformed_fit_(self) -> Points:
@@ -263,13 +277,22 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         require_memory(
             24 * np.prod(points.shape, dtype=float), "fit_inverse_transform", "Turn it off."
         )
-        gamma = kernel.gamma
-        if kernel.scales is not None:  # components are not features, so they share the mean scale
-            gamma = WIDTHS[kernel.name].gamma(float(np.exp(-np.log(kernel.scales).mean())))
+        expression, gamma, own = kernel.expression, kernel.gamma, self.kernel
+        # Components are not columns, so they share the mean length scale, or take one of their own.
+        if (
+            isinstance(own, str)
+            and isinstance(expression, Radial)
+            and self.length_scale is not None
+        ):
+            gamma = expression._gamma_for(float(np.exp(np.log(expression.length_scale).mean())))
+        by_column = not isinstance(own, str) and any(
+            k.columns or any(np.size(getattr(k, p.name)) > 1 for p in k._parameters)
+            for k in expression._walk()
+        )
         return KernelRidge(
             self.alpha,
-            kernel=self.kernel,
-            gamma=gamma,
+            kernel="rbf" if by_column else own,
+            gamma="median" if by_column else gamma if isinstance(own, str) else None,
             degree=self.degree,
             coef0=self.coef0,
             kernel_params=self.kernel_params,

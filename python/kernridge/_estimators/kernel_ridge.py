@@ -13,7 +13,7 @@ from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Points
-from ..kernels._arguments import kernel_name, kernel_of, training_points
+from ..kernels._arguments import kernel_name, kernel_of, reads_raw_table, training_points
 from .bayesian import BayesianRegressor
 from .lazy import in_memory
 
@@ -28,7 +28,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     alpha : float or array-like of shape (n_targets,), default=1
         The α above, never multiplied by the number of rows. Zero interpolates, or gives the
         minimum-norm least-squares fit where K is singular.
-    kernel : str or callable, default="linear"
+    kernel : Kernel, str or callable, default="linear"
+        An expression from `kernridge.kernels`, or one of the names
         "rbf", "laplacian", "matern12", "matern32", "matern52", "rational_quadratic", "linear",
         "poly", "sigmoid", "cosine", "chi2", "additive_chi2" or "precomputed"; a function of two
         rows; or a kernel object from `sklearn.gaussian_process`.
@@ -136,20 +137,29 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             alphas = check.numbers("alpha", self.alpha)
             precomputed = kernel_name(self.kernel) == "precomputed"
             X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-            data = training_data(self, X, y, sample_weight, copy=not precomputed)
+            data = training_data(
+                self, X, y, sample_weight, copy=not precomputed, raw=reads_raw_table(self.kernel)
+            )
             alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target")
-            points = training_points(self.kernel, data.X)
-            kernel = kernel_of(self, points, data.weights, self.gamma)
+            kernel = kernel_of(self, data.X, data.weights, self.gamma, data.columns)
+            points, alphas = training_points(kernel, data.X), alphas + kernel.noise
             found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
             if precomputed:
                 points = np.empty((len(points), 0))
             expansion = Expansion(points, found.dual, found.intercept, found.primal)
             amplitude = estimate_amplitude(data.y, data.weights, found, options.fit_intercept)
             posterior = ExactPosterior(alphas, amplitude, kernel, points, data.weights, options)
-            self._fitted = FittedModel(kernel, expansion, posterior, data.flat, data.float32)
+            self._fitted = FittedModel(
+                kernel,
+                expansion,
+                posterior,
+                data.flat,
+                data.float32,
+                kernel.rows_beside_points(data.X),
+            )
             self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
         return self
 
     @property
     def X_fit_(self) -> Points:
-        return self._model.expansion.points
+        return self._model.training_rows

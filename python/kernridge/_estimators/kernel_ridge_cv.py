@@ -17,8 +17,8 @@ from .._tuning.calibration import Calibration
 from .._tuning.rows import TuningRows, group_labels, merge_copies, user_splits
 from .._tuning.search import Outcome, search
 from .._tuning.space import Space
-from .._tuning.trials import length_scale, results_table
-from ..kernels._arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name
+from .._tuning.trials import has_lengths, length_scale, results_table
+from ..kernels._arguments import NAMES, RADIAL, SHAPE_KEYS, WITHOUT_GAMMA, kernel_name
 from ..kernels._settled import Kernel
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
@@ -242,16 +242,33 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             self.loo_predictions_ = predictions[:, 0] if data.flat else predictions
 
     def _refit(self, kernel: Kernel, alphas: Floats, X: Data, y: Data, sample_weight: Data) -> None:
-        self.kernel_ = kernel.function or kernel.name
+        self.kernel_ = (
+            kernel.name
+            if kernel.name in NAMES
+            and kernel_name(
+                self.kernel if self.kernel is not None and np.ndim(self.kernel) == 0 else "rbf"
+            )
+            != "expression"
+            else kernel.function.function
+            if kernel.function
+            else kernel.expression
+        )
         self.alpha_ = alphas if self.alpha_per_target and np.ndim(y) > 1 else float(alphas[0])
-        self.length_scale_, self.degree_ = length_scale(kernel), kernel.degree
-        by_gamma = kernel.scales is None and kernel.name not in (*WITHOUT_GAMMA, "callable")
+        self.length_scale_, self.degree_ = (
+            length_scale(kernel) if isinstance(self.kernel_, str) else None,
+            getattr(kernel.expression, "degree", 3.0),
+        )
+        by_gamma = (
+            not has_lengths(kernel)
+            and isinstance(self.kernel_, str)
+            and kernel.name not in WITHOUT_GAMMA
+        )
         self.gamma_ = kernel.gamma if by_gamma else None
         best = self.best_estimator_ = KernelRidge(
             self.alpha_,
             kernel=self.kernel_,
             gamma=self.gamma_,
-            length_scale=self.length_scale_ if kernel.name in WIDTHS and not by_gamma else None,
+            length_scale=self.length_scale_ if kernel.name in RADIAL and not by_gamma else None,
             degree=self.degree_,
             coef0=self.coef0,
             kernel_params=self.kernel_params if kernel.name in ("callable", *SHAPE_KEYS) else None,

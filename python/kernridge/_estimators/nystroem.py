@@ -14,7 +14,7 @@ from .._runtime.memory import require_memory
 from .._runtime.types import Points
 from .._streaming.basis import Basis, pack
 from .._streaming.linear import directions_spanning, linear_basis
-from ..kernels._arguments import MEDIAN_ROWS, kernel_of
+from ..kernels._arguments import MEDIAN_ROWS, kernel_name, kernel_of
 from ..kernels._settled import require_finite
 from .streaming import StreamingRegressor
 
@@ -135,7 +135,8 @@ class NystroemRidge(StreamingRegressor):
     def _basis(self, sample: Rows, seed: int) -> Basis:
         X = best_storage(sample.X)
         kernel = kernel_of(self, X, sample.weights, self._gamma())
-        if not kernel.is_definite:
+        kernel.check_domain("X", X)
+        if not kernel.is_definite or kernel_name(self.kernel) == "expression":
             raise ValueError(
                 f"kernel must be a named one that is positive definite, and this {kernel.name} "
                 "kernel is not. Use another, or KernelRidge."

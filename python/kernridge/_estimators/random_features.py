@@ -8,29 +8,12 @@ from .._data import parameters as check
 from .._data.points import best_storage, dense
 from .._data.rows import Rows
 from .._runtime.memory import require_memory
-from .._runtime.types import Floats
 from .._streaming.basis import Basis
-from ..kernels._arguments import MEDIAN_ROWS, WIDTHS, settle_kernel
+from ..kernels._arguments import MEDIAN_ROWS, RADIAL, settle_kernel
+from ..kernels._internal import Waves
 from ..kernels._settled import Kernel
+from ..kernels._stationary import Radial
 from .streaming import StreamingRegressor
-
-# Twice each Matérn kernel's smoothness: the degrees of freedom of its spectrum, a Student's t.
-_MATERN_FREEDOM = {"matern12": 1, "matern32": 3, "matern52": 5}
-_KERNELS = ("rbf", "laplacian", *_MATERN_FREEDOM, "rational_quadratic")
-
-
-def _frequencies(kernel: Kernel, count: int, features: int, rng: np.random.Generator) -> Floats:
-    """Draws from the kernel's Fourier transform, in radians for each unit of x."""
-    if kernel.name == "laplacian":
-        draws = rng.standard_cauchy((count, features))
-    else:
-        draws = rng.standard_normal((count, features))
-    if freedom := _MATERN_FREEDOM.get(kernel.name):
-        draws /= np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
-    if kernel.name == "rational_quadratic":
-        draws *= np.sqrt(rng.gamma(kernel.shape, 1 / kernel.shape, (count, 1)))
-    rate = 1 / WIDTHS[kernel.name].length_scale(kernel.gamma) if kernel.gamma else 0.0
-    return draws * rate * (1 if kernel.scales is None else kernel.scales)
 
 
 class RandomFeatureRidge(StreamingRegressor):
@@ -93,7 +76,7 @@ class RandomFeatureRidge(StreamingRegressor):
 
     def _sample_size(self) -> int:
         check.whole("n_components", self.n_components, 1)
-        check.choice("kernel", self.kernel, _KERNELS)
+        check.choice("kernel", self.kernel, RADIAL)
         return MEDIAN_ROWS
 
     def _basis(self, sample: Rows, seed: int) -> Basis:
@@ -110,9 +93,10 @@ class RandomFeatureRidge(StreamingRegressor):
             kernel_params=self.kernel_params,
         )
         rng, pairs = np.random.default_rng(seed), (count + 1) // 2
-        turns = _frequencies(kernel, pairs, features, rng) / (2 * np.pi)
+        assert isinstance(kernel.expression, Radial)
+        turns = kernel.expression._frequencies(pairs, features, rng) / (2 * np.pi)
         # A quarter turn apart, a pair spans the same functions wherever the origin is.
         phases = rng.random((pairs, 1)) + np.array([0, 0.25])
         waves = np.column_stack([turns.repeat(2, axis=0), phases.ravel()])[:count]
         origin = np.median(dense(X[:25]), axis=0)
-        return Basis(Kernel("fourier", gamma=np.sqrt(2 / count), origin=origin), waves, None)
+        return Basis(Kernel(Waves(float(np.sqrt(2 / count)), origin), features), waves, None)

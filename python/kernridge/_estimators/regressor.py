@@ -59,10 +59,26 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         Returns
         -------
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
-            In units of y for each unit of the feature.
+            In units of y for each unit of the feature: a day for dates. A category has zero.
         """
         with self._progress():
             return self._model.like_y(self._model.gradient(self._query_table(X)))
+
+    def predict_terms(self, X: Data) -> Floats:
+        """The prediction split into the kernel's additive terms. `intercept_` is the rest.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_terms) or (n_rows, n_terms, n_targets)
+            The terms are those of the kernel's `terms`, in order. Noise is not one of them.
+        """
+        with self._progress():
+            return self._model.like_y(self._model.terms(self._query_table(X)))
 
     def contributions(self, X: Data) -> Floats:
         """Each point's bump cᵢ k(xᵢ, x). With `intercept_`, they sum to the prediction.

@@ -34,7 +34,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if model._model.kernel.function is not None or getattr(model, "_objects", None):
         raise ValueError(
             "A model whose kernel is a Python callable cannot be saved, because loading it would "
-            "have to run code. Use a named kernel, or pickle."
+            "have to run code. Use kernridge.kernels, or pickle."
         )
     encoder = Encoder()
     header = {"format": _FORMAT, "version": VERSION, "model": Model().write(model, encoder)}
@@ -72,7 +72,11 @@ def load(path: str | os.PathLike[str]) -> Any:
                 )
             if header["version"] not in (1, VERSION):
                 raise ValueError(f"there is no format version {header['version']!r}")
-            stored = from_version_1(header["model"]) if header["version"] == 1 else header["model"]
+            stored = (
+                from_version_1(header["model"], archive)
+                if header["version"] == 1
+                else header["model"]
+            )
             return Model().read(stored, Reading(archive), "model")
         except (ModelFileError, core.MemoryLimitError):
             raise

@@ -27,7 +27,7 @@ from .._streaming.holdout import fold_count
 from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
-from ..kernels._arguments import WIDTHS, kernel_name
+from ..kernels._arguments import RADIAL, kernel_name
 from .bayesian import BayesianRegressor
 from .lazy import source_of
 
@@ -134,7 +134,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def _gamma(self) -> Any:
         """The default, "median", gives way to a length scale or to a kernel that has none."""
         is_default = isinstance(self.gamma, str) and self.gamma == "median"
-        has_no_use = self.length_scale is not None or kernel_name(self.kernel) not in WIDTHS
+        has_no_use = self.length_scale is not None or kernel_name(self.kernel) not in RADIAL
         return None if is_default and has_no_use else self.gamma
 
     def _solver_options(self) -> SolverOptions:

@@ -19,7 +19,13 @@ from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Floats, Indices, Points
-from ..kernels._arguments import kernel_name, kernel_of, training_points
+from ..kernels._arguments import (
+    kernel_name,
+    kernel_of,
+    reads_raw_table,
+    refuse_noise,
+    training_points,
+)
 from ..kernels._settled import PRECOMPUTED, Kernel
 from .lazy import in_memory
 from .regressor import KernelRegressor
@@ -41,11 +47,11 @@ def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Ind
 def _takes_blocks(kernel: Kernel, points: Points) -> bool:
     """scikit-learn's SVR calls a function on two blocks, and its other estimators on two rows.
     Both kinds are taken, and told apart by whether two blocks give their kernel matrix."""
-    if kernel.function is None:
+    if kernel.function is None or kernel.function.on_blocks:
         return False
     count = 4 if points.shape[1] == 3 else 3  # so that a @ b cannot pass by luck
     left, right = (dense(points[np.zeros(rows, int)]) for rows in (2, count))
-    function = partial(kernel.function, **(kernel.arguments or {}))
+    function = partial(kernel.function.function, **(kernel.function.arguments or {}))
     try:
         shape = np.shape(function(left, right))
         if shape == (2, count) or np.ndim(function(left[0], right[0])) == 0:
@@ -196,9 +202,16 @@ class SVR(KernelRegressor):
                 X = self._matrix_if_objects(X)
             precomputed = self._objects is not None or kernel_name(self.kernel) == "precomputed"
             X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-            data = training_data(self, X, y, sample_weight, copy=False)
+            data = training_data(
+                self, X, y, sample_weight, copy=False, raw=reads_raw_table(self.kernel)
+            )
             target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
-            points = training_points("precomputed" if precomputed else self.kernel, data.X)
+            # A width that comes from the data is settled on the distinct rows, below.
+            reader = (
+                PRECOMPUTED if precomputed else kernel_of(self, data.X, None, None, data.columns)
+            )
+            refuse_noise(reader, "SVR")
+            points = training_points(reader, data.X)
             counted, self._training_rows = np.flatnonzero(data.weights), len(target)
             if precomputed:
                 rows, groups = counted, np.arange(len(counted))
@@ -207,7 +220,8 @@ class SVR(KernelRegressor):
                 rows, groups = _distinct_rows(points, target, counted)
                 distinct = points[rows]
             totals = np.bincount(groups, data.weights[counted]).astype(np.float64)
-            kernel = self._settle_kernel(distinct, totals)
+            is_object = kernel_name(self.kernel) == "expression"
+            kernel = reader if is_object else self._settle_kernel(distinct, totals)
             merged, intercept, primal = self._solve(kernel, distinct, target[rows], totals)
 
             dual = np.zeros((len(target), 1))
@@ -218,7 +232,9 @@ class SVR(KernelRegressor):
             kept = slice(None) if precomputed else self.support_
             points = np.empty((len(dual), 0)) if precomputed else points[kept]
             expansion = Expansion(points, dual[kept], np.array([intercept]), primal)
-            self._fitted = FittedModel(kernel, expansion, flat=True)
+            self._fitted = FittedModel(
+                kernel, expansion, flat=True, rows=kernel.rows_beside_points(data.X[kept])
+            )
         return self
 
     def predict(self, X: Data) -> Any:
@@ -268,11 +284,13 @@ class SVR(KernelRegressor):
 
     def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
         if self._objects is not None:
-            return PRECOMPUTED
+            return replace(PRECOMPUTED, width=self.n_features_in_)
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
         kernel = kernel_of(self, points, weights, None if unused else self.gamma)
-        return replace(kernel, on_blocks=True) if _takes_blocks(kernel, points) else kernel
+        if kernel.function and _takes_blocks(kernel, points):
+            kernel.function.on_blocks = True
+        return kernel
 
     def _solve(
         self, kernel: Kernel, X: Points, y: Floats, weights: Floats
@@ -331,7 +349,7 @@ class SVR(KernelRegressor):
 
     @property
     def support_vectors_(self) -> Points:
-        return self._supported(self._model.expansion.points)
+        return self._supported(self._model.training_rows)
 
     @property
     def dual_coef_(self) -> Floats:

@@ -12,7 +12,8 @@ from .._runtime.lapack import qr_triangle
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Mask, Points
-from ..kernels._arguments import WIDTHS
+from ..kernels import Polynomial
+from ..kernels._arguments import RADIAL
 from ..kernels._settled import Kernel
 from .core_solver import solve_dual
 
@@ -86,7 +87,7 @@ def _least_squares(
 def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap: bool) -> None:
     """Speaks up where it is rounding, and not the kernel, that made the matrix singular."""
     known_rank = kernel.name in ("linear", "poly") and kernel.is_definite
-    if kernel.name in WIDTHS or kernel.name == "chi2" or not (known_rank or clear_gap):
+    if kernel.name in RADIAL or kernel.name == "chi2" or not (known_rank or clear_gap):
         warnings.warn(
             f"With alpha=0 the kernel matrix is singular to working precision (rank {rank} of "
             f"{X.shape[0]}), so this is the minimum-norm least-squares fit, with a relative "
@@ -97,11 +98,13 @@ def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap
     elif known_rank:
         # Rescaling columns, and shifting them where there is a constant term, keeps the true rank.
         columns = dense(X[:, np.unique(X.nonzero()[1])])
-        if kernel.name == "poly" and kernel.coef0 > 0:
+        tame, own = kernel, kernel.expression
+        if isinstance(own, Polynomial):
+            tame = Kernel(Polynomial(own.degree, 1.0, float(own.coef0 > 0)), columns.shape[1])
+        if isinstance(own, Polynomial) and own.coef0 > 0:
             columns = columns - np.median(columns, axis=0)
         spans = np.abs(columns).max(axis=0)
         columns = np.ascontiguousarray(columns / np.where(spans, spans, 1))
-        tame = replace(kernel, gamma=1.0, coef0=float(kernel.coef0 > 0))
         values, _ = core.eigendecompose_in_place(tame.matrix(columns, columns))
         if _significant(values, 100 * values.max()).sum() > rank:
             raise core.ConditioningError(

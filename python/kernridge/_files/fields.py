@@ -73,8 +73,10 @@ class Array(Field):
 class Points(Array):
     """Dense or sparse rows."""
 
-    def __init__(self, rows: str = "points", columns: str = "coordinates") -> None:
-        super().__init__(rows, columns)
+    def __init__(
+        self, rows: str = "points", columns: str = "coordinates", finite: bool = True
+    ) -> None:
+        super().__init__(rows, columns, finite=finite)
 
     def accepts(self, value: Any, reading: Reading, where: str) -> bool:
         if not sparse.issparse(value):

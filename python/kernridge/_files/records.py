@@ -15,6 +15,8 @@ from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._tuning.calibration import Calibration
 from .._tuning.rows import TuningRows
+from ..kernels import Kernel as Expression
+from ..kernels._internal import Waves
 from ..kernels._settled import Kernel
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
@@ -26,14 +28,16 @@ PER_TARGET = Array("targets")
 
 
 def _check_kernel(kernel: Kernel, reading: Reading) -> None:
-    features = reading.sizes["features"]
-    kernel.native  # noqa: B018 - refuses a name that the core does not know
-    if (kernel.name == "fourier") != (kernel.origin is not None):
-        raise ValueError("its kernel's origin does not go with its name")
-    coordinates = {"precomputed": 0, "fourier": features + 1}.get(kernel.name, features)
-    reading.agree("the kernel", "coordinates", coordinates)
+    reading.agree("the kernel", "features", kernel.width)
+    kernel.check_columns()
+    coordinates = len(kernel.features)
+    if isinstance(kernel.expression, Waves):
+        reading.agree("the kernel's origin", "features", len(kernel.expression.origin))
+        coordinates += 1
     if kernel.name == "precomputed":
-        reading.agree("the kernel", "points", features)
+        reading.agree("the kernel", "points", kernel.width)
+        coordinates = 0
+    reading.agree("the kernel", "coordinates", coordinates)
 
 
 def _are_levels(levels: tuple[Any, ...]) -> bool:
@@ -58,9 +62,7 @@ _COLUMN = Record(
 COLUMNS = Record(lambda items: Columns(tuple(items)), {"items": Each(_COLUMN)}, _check_columns)
 KERNEL = Record(
     Kernel,
-    {"name": TEXT}
-    | dict.fromkeys(("gamma", "degree", "coef0", "shape"), FINITE)
-    | dict.fromkeys(("scales", "origin"), Either(Array("features"))),
+    {"expression": Plain(Expression), "width": COUNT, "columns": Either(COLUMNS)},
     _check_kernel,
 )
 EXPANSION = Record(
@@ -69,7 +71,7 @@ EXPANSION = Record(
         "points": Points(),
         "dual": Array("points", "targets"),
         "intercept": PER_TARGET,
-        "primal": Either(Array("features", "targets")),
+        "primal": Either(Array("coordinates", "targets")),
     },
 )
 OPTIONS = Record(
@@ -123,6 +125,7 @@ def fitted_model(posterior: Field | None = None) -> Record:
             "posterior": posterior or Plain(NoneType),
             "flat": FLAG,
             "float32": FLAG,
+            "rows": Either(Points("points", "features", finite=False)),
         },
         _check_fitted,
     )

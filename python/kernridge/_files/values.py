@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import model_selection
 
+from ..kernels._record import from_record, to_record
 from .archive import Archive
 
 # The only classes that a file can name. Their constructors just store their arguments.
@@ -43,6 +44,12 @@ class Encoder:
             return {"tuple": self.encode(list(value))}
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": {key: self.encode(item) for key, item in value.items()}}
+        if record := to_record(value):
+            return {"kernel": [record[0], self.encode(record[1])]}
+        if hasattr(value, "to_dict") and np.ndim(value) == 1:  # a Series, whose labels matter
+            value = value.to_dict()
+        if isinstance(value, dict):
+            return {"pairs": self.encode(list(map(list, value.items())))}
         if sparse.issparse(value):
             rows = value.tocsr()
             return {"csr": self.encode([rows.data, rows.indices, rows.indptr, list(rows.shape)])}
@@ -96,6 +103,10 @@ def decode(stored: Any, archive: Archive) -> Any:
             legacy = np.random.RandomState(bits)
             legacy.set_state(content)
             return legacy
+        case "pairs":
+            return dict(content)
+        case "kernel":
+            return from_record(*content)
         case "splitter":
             return _SPLITTERS[content[0]](**content[1])
     raise ValueError(f"it has a value of the unknown kind {tag!r}")

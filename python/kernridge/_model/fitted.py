@@ -1,14 +1,15 @@
 """The one record that a fit produces, and all that can be read from it at new rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from .._data.points import dense, values_per_row
-from .._data.validation import as_points, is_float32, take_rows
+from .._data.validation import is_float32, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
@@ -36,6 +37,7 @@ class FittedModel:
     posterior: Posterior | None = None
     flat: bool = False  # y was one-dimensional
     float32: bool = False  # X and y were both float32
+    rows: Points | None = None  # the encoded rows of the expansion's points, if they differ
 
     @property
     def targets(self) -> int:
@@ -49,9 +51,13 @@ class FittedModel:
         return np.float32 if self.float32 and is_float32(table) else np.float64
 
     def points(self, table: Data) -> Points:
-        points = as_points("X", table)
-        self.kernel.check_domain("X", points)
-        return points
+        return self.kernel.points("X", self.kernel.encode("X", table))
+
+    @property
+    def training_rows(self) -> Data:
+        """The rows of the table at which the expansion has its points."""
+        rows = self.expansion.points if self.rows is None else self.rows
+        return rows if self.kernel.columns is None else self.kernel.columns.decode(rows)
 
     def map_rows(
         self,
@@ -62,18 +68,21 @@ class FittedModel:
         scratch: int = 0,
         least_rows: int = 1,
         dtype: type = np.float64,
+        encoded: bool = False,
     ) -> Any:
         """Applies `function`, which gives `width` values a row and holds `scratch` more, to blocks
-        of rows, so that memory does not grow with their number."""
+        of rows, so that memory does not grow with their number. It is given their points, or with
+        `encoded` the rows themselves."""
+        read = partial(self.kernel.encode, "X") if encoded else self.points
         rows, features = table.shape
         if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
-            return _narrowed(function(self.points(table)), dtype)
+            return _narrowed(function(read(table)), dtype)
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
         stored = values_per_row(table) if stays_sparse else features
         result: Any = np.empty((rows, width), dtype)
         least = max(least_rows, _LEAST_ROWS_WITH_SCRATCH if scratch else 1)
         for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
-            result[block] = _narrowed(function(self.points(take_rows(table, block))), dtype)
+            result[block] = _narrowed(function(read(take_rows(table, block))), dtype)
         return result
 
     def values(self, X: Points) -> Floats:
@@ -94,14 +103,32 @@ class FittedModel:
         require_memory(needed, "This gradient", "Pass fewer rows at a time.")
         points = dense(fitted.points) if fitted.primal is None else fitted.points
 
-        def gradient(block: Points) -> Floats:
+        def gradient(X: Points) -> Floats:
+            block = self.kernel.points("X", X)
             if fitted.primal is not None:
-                return np.tile(fitted.primal.ravel(), (block.shape[0], 1))
-            each = [self.kernel.gradient(block, points, column) for column in fitted.dual.T]
-            return np.stack(each, axis=-1).reshape(block.shape[0], -1)
+                each = [np.tile(column, (X.shape[0], 1)) for column in fitted.primal.T]
+            else:
+                each = [self.kernel.gradient(block, points, column) for column in fitted.dual.T]
+            by_column = [self.kernel.by_column(X, slopes) for slopes in each]
+            return np.stack(by_column, axis=-1).reshape(X.shape[0], -1)
 
-        flat: Floats = self.map_rows(table, gradient, features * self.targets)
+        flat: Floats = self.map_rows(table, gradient, features * self.targets, encoded=True)
         return flat.reshape(rows, features, self.targets)
+
+    def terms(self, table: Data) -> Floats:
+        """rows × the kernel's additive terms × targets."""
+        fitted, kernels = self.expansion, self.kernel.of_terms()
+        if len(kernels) < 2:
+            return (self.predict(table) - fitted.intercept)[:, None]  # type: ignore[no-any-return]
+        own = fitted.points if self.rows is None else self.rows
+        expansions = [replace(fitted, points=kernel.points("X", own)) for kernel in kernels]
+
+        def each(X: Points) -> Floats:
+            pairs = zip(kernels, expansions, strict=True)
+            return np.hstack([e.values(k, k.points("X", X)) - e.intercept for k, e in pairs])
+
+        flat: Floats = self.map_rows(table, each, len(kernels) * self.targets, encoded=True)
+        return flat.reshape(len(flat), len(kernels), self.targets)
 
     def contributions(self, table: Data) -> Floats:
         """rows × points × targets."""

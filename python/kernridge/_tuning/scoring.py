@@ -246,8 +246,6 @@ class Scorer:
     ) -> Floats:
         """For M = dense + left·rightᵀ."""
         diagonal = inner(left.T, right.T, False) + (dense.diagonal() if dense.size else 0)
-        if kernel.scales is None:
-            kernel = replace(kernel, scales=np.ones(self.rows.X.shape[1]))
-        found = core.contract_derivatives(kernel.native, self.rows.X, dense, left, right, False)
-        on_scales = found[1][0]
+        on_scales = -kernel.derivatives(self.rows.X, self.rows.X, dense, left, right)
+        on_scales = on_scales[: self.rows.X.shape[1]]
         return np.append(diagonal @ (alpha / self.rows.weights), on_scales)

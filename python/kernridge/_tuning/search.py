@@ -11,7 +11,7 @@ from .rows import TuningRows, patch_order
 from .scoring import Scorer
 from .space import Space, geometric
 from .stage import Stage
-from .trials import Trial
+from .trials import Trial, has_lengths
 
 # The most rows at each step. Up to TUNING_ROWS, every row is scored.
 EXPLORING_ROWS = 700
@@ -141,7 +141,7 @@ def _settle_alphas(stage: Stage, space: Space, start: Trial) -> Trial | None:
 def _refine(stage: Stage, space: Space, start: Trial) -> Trial | None:
     """Adjusts only alpha and the overall length scale, too few numbers to overfit held-out rows."""
     kernel, learnt = start.kernel, start.learnt_scales
-    free_lengths = kernel.scales is not None and space.varying.any()
+    free_lengths = has_lengths(kernel) and space.varying.any()
     if free_lengths and space.alphas is None and not space.alpha_per_target:
         return stage.descend(start, per_feature=False)
     grid = np.array(space.alpha_grid(kernel))

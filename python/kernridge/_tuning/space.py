@@ -1,7 +1,7 @@
 """What a search may try: the user's restrictions, and ranges taken from the data."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from .._data.points import column_spreads
 from .._runtime.types import Floats, Mask
-from ..kernels._arguments import SHAPE_KEYS, WIDTHS, WITHOUT_GAMMA, kernel_name, settle_kernel
+from ..kernels._arguments import RADIAL, SHAPE_KEYS, WITHOUT_GAMMA, kernel_name, settle_kernel
+from ..kernels._internal import Distance
 from ..kernels._settled import Kernel
+from .trials import with_lengths
 
 # The length scale of a constant column, which makes the model ignore it.
 IGNORED = 1e100
@@ -59,7 +61,7 @@ class Space:
         return self.kernel_params if name in takers or not takers else None
 
     def learns_lengths(self, kernel: Any) -> bool:
-        return self.gammas is None and kernel_name(kernel) in WIDTHS and bool(self.varying.any())
+        return self.gammas is None and kernel_name(kernel) in RADIAL and bool(self.varying.any())
 
     def scaled(self, name: str, lengths: Floats | float) -> Kernel:
         """The kernel whose length scales are these multiples of the columns' spreads."""
@@ -67,11 +69,11 @@ class Space:
         kernel = settle_kernel(
             self.X, None, name, length_scale=own, kernel_params=self._params(name)
         )
-        return replace(kernel, gamma=WIDTHS[name].factor, scales=1 / own)
+        return with_lengths(kernel, own)
 
     def length_grid(self, sample: Floats) -> list[float]:
         """From the distance between neighbours to well beyond the whole data, in spreads."""
-        distances = Kernel("euclidean", scales=1 / self.spreads).matrix(sample, sample)
+        distances = Kernel(Distance(), sample.shape[1]).matrix(*[sample / self.spreads] * 2)
         farthest = max(min(distances.max(), 10 * np.quantile(distances, 0.9)), 1.0)
         distances[distances == 0] = farthest
         nearest = float(np.median(distances.min(axis=1)))
@@ -86,10 +88,10 @@ class Space:
     def fixed_kernels(self, kernel: Any) -> list[Kernel]:
         """Every setting of a kernel whose length scales are not learnt."""
         name, gammas = kernel_name(kernel), self.gammas
-        if name in WIDTHS and gammas is None:
+        if name in RADIAL and gammas is None:
             return [self.scaled(name, 1.0)]
-        if name in (*WITHOUT_GAMMA, "callable"):
-            gammas = [1.0]
+        if name in (*WITHOUT_GAMMA, "callable", "expression"):
+            gammas = [None]  # type: ignore[list-item]
         elif gammas is None:
             terms = np.abs(self.X).sum(axis=1) if name == "chi2" else (self.X**2).sum(axis=1)
             gammas = [factor / (terms.mean() or 1) for factor in geometric(1e-3, 1e2, 4)]

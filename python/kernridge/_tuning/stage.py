@@ -11,7 +11,7 @@ from .._runtime.types import Floats
 from ..kernels._settled import Kernel
 from .scoring import Score, Scorer
 from .space import Space
-from .trials import Trial
+from .trials import Trial, length_scale, with_lengths
 
 # The standard deviation of a weak prior on each log length scale about their mean. It only matters
 # where the data say little, and there it keeps a handful of rows from inventing structure.
@@ -85,8 +85,7 @@ class Stage:
         """
         by_likelihood = self._descend_by_likelihood and not polish
         space, kernel = self._space, start.kernel
-        assert kernel.scales is not None
-        scales, varying = kernel.scales, space.varying
+        scales, varying = 1 / length_scale(kernel), space.varying
         # Each length scale as the logarithm of a multiple of its column's spread.
         logs = -np.log(scales * space.spreads)[varying]
         count = len(logs) if per_feature else 1
@@ -100,7 +99,7 @@ class Stage:
             report("tuning", 0)
             moved, offsets = scales.copy(), logs + point[1:]
             moved[varying] *= np.exp(-point[1:])
-            tried = replace(kernel, scales=moved)
+            tried = with_lengths(kernel, 1 / moved)
             ridge = float(start.alphas[0]) if fixed_alpha else alpha * float(np.exp(point[0]))
             score = self.scorer.with_gradient(tried, ridge, by_likelihood)
             if score is None or score.gradient is None:

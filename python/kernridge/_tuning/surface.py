@@ -1,6 +1,6 @@
 """The held-out error on a grid around a search's choice."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,11 @@ import numpy as np
 from .._runtime.progress import Progress, track
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats
-from ..kernels._arguments import WIDTHS
+from ..kernels._arguments import RADIAL, named
 from ..kernels._settled import Kernel
 from .scoring import Scorer
 from .space import IGNORED
+from .trials import length_scale, with_lengths
 
 _LENGTH_MULTIPLES = np.geomspace(1 / 8, 8, 9)
 _ALPHA_MULTIPLES = np.geomspace(1e-3, 1e3, 9)
@@ -31,15 +32,18 @@ def _across_widths(model: Any) -> tuple[list[Kernel], Floats, float, str]:
     if model.gamma_ is not None:
         results = model.cv_results_
         gammas = np.unique(results["gamma"][np.array(results["kernel"]) == kernel.name])
-        if kernel.name not in WIDTHS:
-            return [replace(kernel, gamma=g) for g in gammas], gammas, model.gamma_, "gamma"
-        lengths = np.array([WIDTHS[kernel.name].length_scale(gamma) for gamma in gammas[::-1]])
-        kernels = [replace(kernel, gamma=gamma) for gamma in gammas[::-1]]
+        arguments = getattr(kernel.expression, "degree", 3), model.coef0
+        shape = [kernel.expression.alpha] if hasattr(kernel.expression, "alpha") else []
+        kernels = [Kernel(named(kernel.name, g, *arguments, *shape), kernel.width) for g in gammas]
+        if kernel.name not in RADIAL:
+            return kernels, gammas, model.gamma_, "gamma"
+        kernels = kernels[::-1]
+        lengths = np.array([length_scale(own) for own in kernels])
         return kernels, lengths, model.length_scale_, "length scale"
     if model.length_scale_ is None:
         return [kernel], np.ones(1), 1.0, ""
-    lengths, gamma = model.length_scale_, WIDTHS[kernel.name].factor
-    kernels = [replace(kernel, gamma=gamma, scales=1 / (m * lengths)) for m in _LENGTH_MULTIPLES]
+    lengths = model.length_scale_
+    kernels = [with_lengths(kernel, m * lengths) for m in _LENGTH_MULTIPLES]
     varying = np.flatnonzero(lengths < IGNORED / 2)
     if len(varying) != 1:
         return kernels, _LENGTH_MULTIPLES, 1.0, "length scales, as a multiple of those chosen"

@@ -1,12 +1,12 @@
 """The record of what a search has scored."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._runtime.types import Floats
-from ..kernels._arguments import WIDTHS
 from ..kernels._settled import Kernel
 from .scoring import Score
 
@@ -24,12 +24,16 @@ class Trial:
         return self.score.objective(by_likelihood) + 2 * self.learnt_scales / self.rows
 
 
-def length_scale(kernel: Kernel) -> Floats | float | None:
-    if kernel.scales is not None:
-        return 1 / kernel.scales
-    if kernel.name not in WIDTHS:
-        return None
-    return WIDTHS[kernel.name].length_scale(kernel.gamma) if kernel.gamma else np.inf
+def length_scale(kernel: Kernel) -> Any:
+    return getattr(kernel.expression, "length_scale", None)
+
+
+def has_lengths(kernel: Kernel) -> bool:
+    return isinstance(length_scale(kernel), np.ndarray)
+
+
+def with_lengths(kernel: Kernel, lengths: Any) -> Kernel:
+    return Kernel(copy.copy(kernel.expression).set_params(length_scale=lengths), kernel.width)
 
 
 def results_table(trials: list[Trial], y_units: Floats) -> dict[str, Any]:
@@ -41,8 +45,8 @@ def results_table(trials: list[Trial], y_units: Floats) -> dict[str, Any]:
         "kernel": [kernel.name for kernel in kernels],
         "alpha": np.array([trial.alphas[0] for trial in trials]),
         "length_scale": [length_scale(kernel) for kernel in kernels],
-        "gamma": np.array([k.gamma if k.scales is None else np.nan for k in kernels]),
-        "degree": np.array([k.degree if k.name == "poly" else np.nan for k in kernels]),
+        "gamma": np.array([np.nan if has_lengths(k) else k.gamma for k in kernels]),
+        "degree": np.array([getattr(k.expression, "degree", np.nan) for k in kernels]),
         "n_rows": np.array([trial.rows for trial in trials]),
         "mean_squared_error": np.array(errors),
         "log_likelihood": -(np.array(deviances) + np.log(2 * np.pi) + 1) / 2,

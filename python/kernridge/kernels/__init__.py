@@ -1,1 +1,42 @@
-"""Kernels."""
+"""Kernels as objects, which `+` and `*` combine and which every estimator takes.
+
+>>> from kernridge.kernels import RBF, Linear, Periodic
+>>> Linear(columns=["year"]) + 0.1 * Periodic(period=1.0, columns=["year"]) * RBF(50.0)
+Linear(columns=['year']) + 0.1 * Periodic(1, columns=['year']) * RBF(50)
+"""
+
+from ._algebra import Constant, Product, Sum, WhiteNoise
+from ._base import Kernel
+from ._categorical import Categorical
+from ._derived import Days, Filled, Missing, Scaled, Warped
+from ._histogram import AdditiveChi2, Chi2
+from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
+from ._mapped import Mapped
+from ._stationary import RBF, Laplacian, Matern, Periodic, RationalQuadratic
+
+__all__ = [
+    "RBF",
+    "AdditiveChi2",
+    "Categorical",
+    "Chi2",
+    "Constant",
+    "Cosine",
+    "Days",
+    "Filled",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Mapped",
+    "Matern",
+    "Missing",
+    "Periodic",
+    "Polynomial",
+    "Product",
+    "RationalQuadratic",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+    "Tanimoto",
+    "Warped",
+    "WhiteNoise",
+]

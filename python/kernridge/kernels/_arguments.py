@@ -1,45 +1,52 @@
 """Settles `kernel`, `gamma`, `length_scale`, `degree`, `coef0` and `kernel_params` on the data."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._data import parameters as check
+from .._data.columns import Columns
 from .._data.points import best_storage, dense
 from .._runtime.types import Floats, Points
+from ._base import Kernel as Expression
+from ._categorical import Categorical
+from ._derived import by_column
+from ._histogram import AdditiveChi2, Chi2
+from ._inner_product import Cosine, Linear, Polynomial, Sigmoid
+from ._internal import Distance, Function, Precomputed
+from ._mapped import with_origins
 from ._settled import Kernel, symmetric
+from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic
+from ._translation import as_function, is_foreign, translate
 
-
-@dataclass(frozen=True)
-class Width:
-    """How a length scale ℓ sets a kernel's gamma: γ = factor / ℓ^power."""
-
-    factor: float
-    power: int
-    metric: str = "euclidean"
-
-    def gamma(self, length_scale: float) -> float:
-        return self.factor / length_scale**self.power
-
-    def length_scale(self, gamma: float) -> float:
-        return float((self.factor / gamma) ** (1 / self.power))
-
-
-WIDTHS = {
-    "rbf": Width(0.5, 2),
-    "laplacian": Width(1.0, 1, "manhattan"),
-    "matern12": Width(1.0, 1),
-    "matern32": Width(1.0, 1),
-    "matern52": Width(1.0, 1),
-    "rational_quadratic": Width(0.5, 2),
+# Each name is shorthand for a kernel object. These take a length scale, and then a shape.
+RADIAL: dict[str, Callable[..., Radial]] = {
+    "rbf": RBF,
+    "laplacian": Laplacian,
+    "matern12": partial(Matern, nu=0.5),
+    "matern32": partial(Matern, nu=1.5),
+    "matern52": partial(Matern, nu=2.5),
+    "rational_quadratic": RationalQuadratic,
 }
-# The key in kernel_params of a kernel's shape parameter, which is 1 by default.
+# These take gamma, degree and coef0.
+WITH_GAMMA: dict[str, Callable[[float, float, float], Expression]] = {
+    "poly": lambda gamma, degree, coef0: Polynomial(degree, gamma, coef0),
+    "sigmoid": lambda gamma, _, coef0: Sigmoid(gamma, coef0),
+    "chi2": lambda gamma, *_: Chi2(gamma),
+}
+WITHOUT_GAMMA: dict[str, Callable[[], Expression]] = {
+    "linear": Linear,
+    "cosine": Cosine,
+    "additive_chi2": AdditiveChi2,
+    "precomputed": Precomputed,
+}
+NAMES = (*RADIAL, *WITH_GAMMA, "polynomial", *WITHOUT_GAMMA)
+# The key in kernel_params of a kernel's shape parameter.
 SHAPE_KEYS = {"rational_quadratic": "alpha"}
-WITHOUT_GAMMA = ("linear", "cosine", "additive_chi2", "precomputed")
-NAMES = (*WIDTHS, "poly", "polynomial", "sigmoid", "chi2", *WITHOUT_GAMMA)
 
 # The median rule looks at the pairs among at most this many rows.
 MEDIAN_ROWS = 1000
@@ -48,22 +55,33 @@ _HEAVIEST_WEIGHT = 20
 
 
 def kernel_name(kernel: Any) -> str:
+    """For the argument `kernel`: a name, "expression" for a kernel object, or "callable"."""
+    if isinstance(kernel, Expression) or is_foreign(kernel):
+        return "expression"
     if callable(kernel):
         return "callable"
-    name = check.choice("kernel, unless it is a callable,", kernel, NAMES)
+    name = check.choice("kernel, unless it is an object or a callable,", kernel, NAMES)
     return "poly" if name == "polynomial" else name
 
 
-def training_points(kernel: Any, points: Points) -> Points:
-    """Checked points in the storage that this kernel is best evaluated on."""
-    name = kernel_name(kernel)
-    if name != "precomputed":
-        return points if name == "callable" else best_storage(points)
-    return symmetric(dense(points), "With kernel='precomputed', X")
+def reads_raw_table(kernel: Any) -> bool:
+    """Whether this argument could give a meaning to text, dates or missing values, or leave them
+    unread."""
+    return isinstance(kernel, Expression) and any(
+        own.columns is not None or isinstance(own, Categorical) for own in kernel._walk()
+    )
+
+
+def training_points(kernel: Kernel, X: Points) -> Points:
+    """The kernel's points for encoded rows, in the storage that it is best evaluated on."""
+    if kernel.name == "precomputed":
+        return symmetric(dense(X), "With kernel='precomputed', X")
+    points = kernel.points("X", X)
+    return points if kernel.function else best_storage(points)
 
 
 def settle_kernel(
-    points: Points,
+    X: Points,
     weights: Floats | None,
     kernel: Any,
     gamma: Any = None,
@@ -71,8 +89,12 @@ def settle_kernel(
     degree: Any = 3,
     coef0: Any = 1,
     kernel_params: Any = None,
+    *,
+    columns: Columns | None = None,
+    names: Any = None,
 ) -> Kernel:
-    name = kernel_name(kernel)
+    """X is encoded by `columns`, if there are any. `names` are those of its columns."""
+    name, width = kernel_name(kernel), X.shape[1]
     degree, coef0 = check.number("degree", degree, 0), check.number("coef0", coef0)
     if isinstance(gamma, str):
         check.choice("gamma, unless it is a number or None,", gamma, ("scale", "median"))
@@ -80,55 +102,61 @@ def settle_kernel(
         gamma = check.number("gamma", gamma, 0)
     if not isinstance(kernel_params, dict | None):
         raise TypeError(f"kernel_params must be a dict or None, but it is {kernel_params!r}.")
-    if length_scale is not None and name not in WIDTHS:
-        raise ValueError(f"length_scale is only for the kernels {list(WIDTHS)}, not for {name}.")
+    if length_scale is not None and name not in RADIAL:
+        raise ValueError(
+            f"length_scale is only for the kernels {list(RADIAL)}, not for {kernel!r}. A kernel "
+            "object takes its own."
+        )
     if length_scale is not None and gamma is not None:
         raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
     if name == "callable":
-        from sklearn.gaussian_process.kernels import Kernel as KernelObject
+        return Kernel(Function(kernel, copy.deepcopy(kernel_params)), width)
+    if is_foreign(kernel):
+        ours = None if kernel_params else translate(kernel, width)
+        return Kernel(ours or as_function(kernel, X, kernel_params), width)
 
-        # Unlike a function, a kernel object has parameters that set_params could change later.
-        is_object = isinstance(kernel, KernelObject)
-        function = copy.deepcopy(kernel) if is_object else kernel
-        return Kernel(
-            name, function=function, arguments=copy.deepcopy(kernel_params), on_blocks=is_object
-        )
     others = dict(kernel_params or {})
     key = SHAPE_KEYS.get(name)
-    shape = check.positive(f"kernel_params[{key!r}]", others.pop(key, 1))
+    shape = [check.positive(f"kernel_params[{key!r}]", others.pop(key))] if key in others else []
     if others:
         only = f", which takes only {key!r} there" if key else ""
         raise ValueError(
             f"kernel_params={others!r} is not used by the {name} kernel{only}. Pass gamma, "
             "length_scale, degree and coef0 as arguments of their own."
         )
-
-    scales = None
-    if length_scale is not None:
-        gamma, scales = _from_length_scale(WIDTHS[name], length_scale, points.shape[1])
-    elif name in WITHOUT_GAMMA:
-        gamma = 1.0
-    elif gamma is None:
-        gamma = 1 / points.shape[1]
-    elif isinstance(gamma, str):
-        weights = np.ones(points.shape[0]) if weights is None else weights
-        # One very heavy row would otherwise shrink the data to a point.
-        weights = np.minimum(weights, _HEAVIEST_WEIGHT * np.median(weights[weights > 0]))
-        rule = (
-            _scale_rule(points, weights)
-            if gamma == "scale"
-            else _median_rule(name, points, weights)
+    if name == "expression":
+        if isinstance(gamma, float):
+            raise ValueError(
+                "gamma is only for named kernels. A kernel object takes its own width."
+            )
+        settled = Kernel(copy.deepcopy(kernel), width, columns)
+        settled.check_columns()
+        return (
+            Kernel(with_origins(settled, X), width, columns) if settled.features.maps else settled
         )
-        gamma = check.positive(f"The value of gamma={gamma!r} on X", rule)
-    settled = Kernel(name, float(gamma), degree, coef0, shape, scales)
-    settled.check_domain("X", points)
-    return settled
+    if length_scale is not None:
+        lengths = _lengths_in_order(length_scale, width, names)
+        radial = RADIAL[name](lengths, *shape)
+        return Kernel(radial, width, gamma=radial._gamma)
+    if name in WITHOUT_GAMMA:
+        return Kernel(WITHOUT_GAMMA[name](), width)
+    gamma = _gamma(name, gamma, X, weights)
+    return Kernel(named(name, gamma, degree, coef0, *shape), width, gamma=gamma)
 
 
-def kernel_of(estimator: Any, points: Points, weights: Floats | None, gamma: Any) -> Kernel:
+def named(name: str, gamma: float, degree: float, coef0: float, *shape: float) -> Expression:
+    """The object that a name with a gamma stands for."""
+    if name in WITH_GAMMA:
+        return WITH_GAMMA[name](gamma, degree, coef0)
+    return RADIAL[name](RADIAL[name]()._length_for(gamma), *shape)
+
+
+def kernel_of(
+    estimator: Any, X: Points, weights: Floats | None, gamma: Any, columns: Columns | None = None
+) -> Kernel:
     """Settles an estimator's kernel arguments."""
     return settle_kernel(
-        points,
+        X,
         weights,
         estimator.kernel,
         gamma,
@@ -136,17 +164,38 @@ def kernel_of(estimator: Any, points: Points, weights: Floats | None, gamma: Any
         estimator.degree,
         estimator.coef0,
         estimator.kernel_params,
+        columns=columns,
+        names=vars(estimator).get("feature_names_in_"),
     )
 
 
-def _from_length_scale(
-    width: Width, length_scale: Any, features: int
-) -> tuple[float, Floats | None]:
-    lengths = check.numbers("length_scale", length_scale, strict=True)
-    # Beyond this range the squares of distances or of ℓ itself would leave float64.
-    if len(lengths) == 1 and 1e-100 < lengths[0] < 1e100:
-        return width.gamma(float(lengths[0])), None
-    return width.factor, 1 / check.one_or_each("length_scale", lengths, features, "feature")
+def refuse_noise(kernel: Kernel, estimator: str) -> None:
+    if kernel.noise:
+        raise ValueError(
+            f"{estimator} has no model of noise for a WhiteNoise or WhiteKernel term to set. Leave "
+            "that term out of the kernel."
+        )
+
+
+def _lengths_in_order(length_scale: Any, width: int, names: Any) -> float | Floats:
+    labels = list(range(width)) if hasattr(length_scale, "keys") else None
+    if labels and names is not None and set(length_scale.keys()) != set(labels):
+        labels = list(names)
+    lengths = by_column("length_scale", length_scale, labels)[0]
+    lengths = check.numbers("length_scale", lengths, strict=True)
+    if len(lengths) == 1:
+        return float(lengths[0])
+    return check.one_or_each("length_scale", lengths, width, "feature")
+
+
+def _gamma(name: str, gamma: float | str | None, X: Points, weights: Floats | None) -> float:
+    if not isinstance(gamma, str):
+        return 1 / X.shape[1] if gamma is None else gamma
+    X, weights = best_storage(X), np.ones(X.shape[0]) if weights is None else weights
+    # One very heavy row would otherwise shrink the data to a point.
+    weights = np.minimum(weights, _HEAVIEST_WEIGHT * np.median(weights[weights > 0]))
+    rule = _scale_rule(X, weights) if gamma == "scale" else _median_rule(name, X, weights)
+    return check.positive(f"The value of gamma={gamma!r} on X", rule)
 
 
 def _variance(points: Points, weights: Floats) -> float:
@@ -174,14 +223,15 @@ def _scale_rule(points: Points, weights: Floats) -> float:
 
 def _median_rule(name: str, points: Points, weights: Floats) -> float:
     """The gamma whose length scale is the median distance between distinct points."""
-    if name not in WIDTHS:
-        raise ValueError(f"gamma='median' is only for the kernels {list(WIDTHS)}, not for {name}.")
+    if name not in RADIAL:
+        raise ValueError(f"gamma='median' is only for the kernels {list(RADIAL)}, not for {name}.")
     rows = np.flatnonzero(weights)
     if len(rows) > MEDIAN_ROWS:
         rows = np.random.default_rng(0).choice(rows, MEDIAN_ROWS, replace=False)
     sample, share = points[rows], weights[rows] / weights[rows].max()
     pairs = np.triu_indices(len(rows), 1)
-    distances = Kernel(WIDTHS[name].metric).matrix(sample, sample)[pairs]
+    radial = RADIAL[name]()
+    distances = Kernel(Distance(radial._metric), points.shape[1]).matrix(sample, sample)[pairs]
     counts = np.outer(share, share)[pairs][distances > 0]
     distances = distances[distances > 0]
     if len(distances) == 0:
@@ -190,4 +240,4 @@ def _median_rule(name: str, points: Points, weights: Floats) -> float:
     below = np.cumsum(counts[order])
     # Where the halfway point falls between two pairs, take their mean as numpy does.
     middle = np.searchsorted(below, below[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-    return WIDTHS[name].gamma(float(distances[order[middle]].mean()))
+    return radial._gamma_for(float(distances[order[middle]].mean()))

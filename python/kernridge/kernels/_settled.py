@@ -1,91 +1,174 @@
-"""A kernel with every parameter settled, and the two primitives on it."""
+"""A kernel settled on a table: how it reads rows, and the two primitives on its points."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.metrics.pairwise import pairwise_kernels
 
+from .._data.columns import Columns
 from .._data.points import dense, for_core, stored_like
+from .._data.validation import as_points
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Floats, Points
+from .._runtime.types import Data, Floats, Mask, Points
+from ._algebra import Constant, WhiteNoise
+from ._base import Kernel as Expression
+from ._categorical import Categorical
+from ._derived import SECONDS_PER_DAY
+from ._features import Features
+from ._internal import Function, Precomputed, Waves
+from ._mapped import Mapped
+from ._program import Derivatives, Program
 
-_METRIC_AND_PROFILE = {
-    "linear": ("dot", "identity"),
-    "poly": ("dot", "polynomial"),
-    "sigmoid": ("dot", "sigmoid"),
-    "cosine": ("cosine", "identity"),
-    "chi2": ("chi2", "exponential"),
-    "additive_chi2": ("chi2", "negation"),
-    "rbf": ("squared_distance", "exponential"),
-    "laplacian": ("manhattan", "exponential"),
-    "matern12": ("squared_distance", "matern12"),
-    "matern32": ("squared_distance", "matern32"),
-    "matern52": ("squared_distance", "matern52"),
-    "rational_quadratic": ("squared_distance", "rational_quadratic"),
-    "precomputed": ("precomputed", "identity"),
-    # A random Fourier feature: one point is a frequency, in turns, and the other is data.
-    "fourier": ("dot", "wave"),
-    # Plain distances, for the rules that choose a length scale.
-    "euclidean": ("squared_distance", "square_root"),
-    "manhattan": ("manhattan", "identity"),
+_CURES = {
+    "category": "holds text or categories. Read it with Categorical, or leave it out of columns",
+    "date": "holds dates. List it in columns as Days({0})",
+    "duration": "holds durations. List it in columns as Days({0})",
+    "number": "holds plain numbers, so Days has no meaning for it. List it in columns as {0}",
 }
+
+
+def _keeps_table(expression: Expression) -> bool:
+    """Whether some kernel in it reads all of the table's columns as they are."""
+    if isinstance(expression, Mapped | Categorical):
+        return False
+    if expression._children:
+        return any(map(_keeps_table, expression._children))
+    return expression.columns is None and not isinstance(expression, Constant | WhiteNoise)
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    name: str  # the core's name for it, or "callable"
-    gamma: float = 1.0
-    degree: float = 3.0
-    coef0: float = 1.0
-    shape: float = 1.0
-    scales: Floats | None = None  # multiplies each feature's difference
-    origin: Floats | None = None  # of the phases of random Fourier features
-    function: Callable[..., Any] | None = None
-    arguments: dict[str, Any] | None = None  # for the function
-    on_blocks: bool = False  # the function takes two blocks of rows, and not two rows
+    """A table is encoded as floats, X, whose features are the points that the primitives take."""
+
+    expression: Expression
+    width: int  # the table's number of columns
+    columns: Columns | None = None  # their meaning, if they may hold more than finite numbers
+    gamma: float = field(default=1.0, kw_only=True)  # as a named kernel was given it
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    def _compiled(self, share: bool) -> Program:
+        names: Any = self.columns and [column.name for column in self.columns.items]
+        features = Features(self.width, _keeps_table(self.expression))
+        program = Program(features, names if names and names[0] is not None else None, share)
+        program.add(self.expression)
+        features.keeps_table |= not features.listed  # a constant still needs points
+        return program
+
+    @cached_property
+    def _program(self) -> Program:
+        return self._compiled(share=True)
+
+    @cached_property
+    def features(self) -> Features:
+        return Features(self.width, True) if self.function else self._program.features
+
+    @cached_property
+    def native(self) -> "core.Kernel":
+        return self._program.native()
 
     @property
-    def native(self) -> "core.Kernel":
-        if self.name not in _METRIC_AND_PROFILE:
-            raise ValueError(f"unknown kernel {self.name!r}")
-        metric, profile = _METRIC_AND_PROFILE[self.name]
-        leaf = (profile, 0, self.gamma, self.degree, self.coef0, self.shape)
-        return core.Kernel([(metric, 0, -1, self.scales, None)], [leaf])
+    def name(self) -> str:
+        """Its shorthand if it has one, "callable", or else "expression"."""
+        return self.expression._shorthand
+
+    @property
+    def function(self) -> Function | None:
+        return self.expression if isinstance(self.expression, Function) else None
+
+    @property
+    def noise(self) -> float:
+        """What its `WhiteNoise` adds to alpha."""
+        return self.expression._noise
 
     @property
     def is_definite(self) -> bool:
         return self.function is None and self.native.is_definite
 
+    @cached_property
+    def _readers(self) -> list[tuple[int, Any]]:
+        return [pair for feature in self.features.every for pair in self.features.readers(feature)]
+
+    @cached_property
+    def used(self) -> Mask:
+        """Which of the table's columns it reads."""
+        return np.isin(np.arange(self.width), [column for column, _ in self._readers])
+
+    def _label(self, column: int) -> str:
+        name = self.columns and self.columns.items[column].name
+        return repr(column if name is None else name)
+
+    def check_columns(self) -> None:
+        """Refuses to read a column as what it is not."""
+        self.features  # noqa: B018 - refuses columns that the table lacks
+        for column, reader in self._readers if self.columns else []:
+            assert self.columns
+            kind, label = self.columns.items[column].kind, self._label(column)
+            if kind not in (reader.reads if reader else ("number",)):
+                raise ValueError(f"X's column {label} {_CURES[kind].format(label)}.")
+
+    def encode(self, name: str, table: Data) -> Points:
+        if self.columns is None:
+            return as_points(name, table)
+        return self.columns.encode(table, self.used)
+
+    def points(self, name: str, X: Points) -> Points:
+        """From the rows of an encoded table."""
+        points = self.features.of(X)
+        if not isinstance(points, np.ndarray) and not self.takes_sparse:
+            points = dense(points)
+        if self.columns and isinstance(points, np.ndarray) and not core.all_finite(points):
+            raise self._not_finite(name, X, points)
+        self.check_domain(name, points)
+        return points
+
+    @property
+    def takes_sparse(self) -> bool:
+        return self.function is not None or all(
+            count == self.width and kind not in ("mismatch", "periodic")
+            for kind, _, count, _, _ in self._program.metrics
+        )
+
+    def _not_finite(self, name: str, X: Points, points: Floats) -> Exception:
+        every, spoilt = self.features.every, np.flatnonzero(~np.isfinite(points).all(axis=0))
+        beneath = sorted({j for place in spoilt for j, _ in self.features.readers(every[place])})
+        gaps = [self._label(j) for j in beneath if np.isnan(dense(X[:, [j]])).any()]
+        if not gaps:
+            return core.KernelOverflowError(f"The kernel's derived columns overflow on {name}.")
+        return ValueError(
+            f"Input {name} contains NaN: its column {', '.join(gaps)} has missing values, which "
+            f"this kernel has no meaning for. List it in columns as Filled({gaps[0]}, value), fill "
+            "it with SimpleImputer, or drop those rows."
+        )
+
     def check_domain(self, name: str, points: Points) -> None:
-        if self.name in ("chi2", "additive_chi2") and points.min() < 0:
-            raise ValueError(
-                f"Negative values in data passed as {name}: the {self.name} kernel is for counts "
-                "and histograms. Rescale with MinMaxScaler, or use another kernel."
-            )
+        for kind, first, count, _, _ in [] if self.function else self._program.metrics:
+            if kind == "chi2" and points[:, first : first + count].min() < 0:
+                raise ValueError(
+                    f"Negative values in data passed as {name}: the chi2 kernels are for counts "
+                    "and histograms. Rescale with MinMaxScaler, or use another kernel."
+                )
 
     def prepare(self, rows: Points, cols: Points) -> Points:
         """The rows in the form that the core pairs with these columns."""
-        if self.origin is None:
-            return stored_like(rows, cols)
-        # Subtracting first keeps the digits of large offsets. The last column meets the phase.
-        lifted = np.ones((rows.shape[0], len(self.origin) + 1))
-        np.subtract(dense(rows), self.origin, out=lifted[:, :-1])
-        return lifted
+        if isinstance(self.expression, Waves):
+            return self.expression.lifted(rows)
+        return stored_like(rows, cols)
 
     def matrix(self, rows: Points, cols: Points) -> Floats:
         if self.function is None:
             rows = self.prepare(rows, cols)
             return core.kernel_matrix(self.native, for_core(rows), for_core(cols))
         matrix = np.empty((rows.shape[0], cols.shape[0]))
-        if rows is cols and not self.on_blocks:
-            matrix[:] = self._call(rows, rows)  # which evaluates only one triangle
+        if rows is cols and not self.function.on_blocks:
+            matrix[:] = self.function.block(rows, rows)  # which evaluates only one triangle
         else:
             for block in track(row_slices(len(matrix), 4 * cols.shape[0]), "calling the kernel"):
-                matrix[block] = self._call(rows[block], cols)
+                matrix[block] = self.function.block(rows[block], cols)
         return matrix
 
     def product(self, rows: Points, cols: Points, vectors: Floats) -> Floats:
@@ -94,13 +177,15 @@ class Kernel:
             rows = self.prepare(rows, cols)
             return core.kernel_product(self.native, for_core(rows), for_core(cols), vectors)
         blocks = row_slices(rows.shape[0], 4 * cols.shape[0])
-        return np.concatenate([self._call(rows[block], cols) @ vectors for block in blocks])
+        return np.concatenate(
+            [self.function.block(rows[block], cols) @ vectors for block in blocks]
+        )
 
     def diagonal(self, points: Points) -> Floats:
         if self.function is None:
             return core.kernel_diagonal(self.native, for_core(points))
         rows = (points[i : i + 1] for i in range(points.shape[0]))
-        return np.array([self._call(row, row)[0, 0] for row in rows])
+        return np.array([self.function.block(row, row)[0, 0] for row in rows])
 
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
@@ -122,21 +207,67 @@ class Kernel:
         """The training points at these rows."""
         return points[np.ix_(rows, rows)] if self.name == "precomputed" else points[rows]
 
-    def _call(self, rows: Points, cols: Points) -> Floats:
-        assert self.function is not None
-        arguments = self.arguments or {}
-        if cols.shape[0] == 0:
-            return np.empty((rows.shape[0], 0))
-        if self.on_blocks:
-            block = dense(self.function(dense(rows), dense(cols), **arguments))
-        else:
-            block = pairwise_kernels(stored_like(rows, cols), cols, self.function, **arguments)
-        if not np.isfinite(block).all():
-            raise ValueError("The callable kernel returned NaN or infinity. It must be finite.")
-        return np.asarray(block, np.float64)
+    def derivatives(
+        self, X: Points, points: Points, dense: Floats, left: Floats, right: Floats
+    ) -> Floats:
+        """The gradient in theta of Σ M ∘ K on these rows, for M = dense + left·rightᵀ."""
+        program = self._program
+        if program.shares_scales:
+            program = self._compiled(share=False)
+        native = self.native if program is self._program else program.native()
+        free = self.expression._free_parameters() if self.features.maps else ()
+        moves_maps = any(isinstance(kernel, Mapped) for kernel, _ in free)
+        by_node, by_scale, by_period, by_point = core.contract_derivatives(
+            native, for_core(points), dense, left, right, moves_maps
+        )
+        by_map = [] if by_point is None else self.features.pull_back(X, by_point)[1]
+        found = Derivatives(
+            by_node[:, 0], by_node[:, 2], by_node[:, 3], by_scale, by_period, by_map
+        )
+        return np.hstack([[], *(slope(found) for slope in program.slopes)])
+
+    def by_column(self, X: Points, by_feature: Floats) -> Floats:
+        """Derivatives in each row's features, as those in its columns: by the day for times."""
+        slopes = self.features.pull_back(X, by_feature)[0]
+        if self.columns is None or self.columns.all_numbers:
+            return slopes
+        is_time = [column.kind in ("date", "duration") for column in self.columns.items]
+        return slopes * np.where(is_time, SECONDS_PER_DAY, 1)
+
+    def rows_beside_points(self, X: Points) -> Points | None:
+        """The encoded rows, unless their points are the same thing."""
+        return None if self.features.is_table else X
+
+    def noise_derivatives(self) -> Floats | float:
+        """The gradient of `noise` in theta. It is linear in each factor and noise level."""
+        if not (noise := self.noise):
+            return 0.0
+        trial, slopes = self.expression.with_theta(self.expression.theta), []
+        for kernel, parameter in trial._free_parameters():
+            value = getattr(kernel, parameter.name)
+            if isinstance(kernel, Constant | WhiteNoise):
+                setattr(kernel, parameter.name, 0.0)
+            slopes += [
+                noise - trial._noise if getattr(kernel, parameter.name) is not value else 0.0
+            ] * np.size(value)
+            setattr(kernel, parameter.name, value)
+        return np.array(slopes)
+
+    @property
+    def parameter_runs(self) -> list[slice]:
+        """For each free parameter, the features that its kernel reads."""
+        return self._program.runs
+
+    @property
+    def size(self) -> int:
+        return len(self._program.nodes)
+
+    def of_terms(self) -> list["Kernel"]:
+        """A kernel for each additive term, on the same table."""
+        return [Kernel(term, self.width, self.columns) for term in self.expression.terms]
 
 
-PRECOMPUTED = Kernel("precomputed")
+PRECOMPUTED = Kernel(Precomputed(), 0)
 
 
 def symmetric(matrix: Floats, what: str) -> Floats:

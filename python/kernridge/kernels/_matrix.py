@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from .._data.frames import column_labels, is_frame
-from .._data.points import best_storage, dense
+import numpy as np
+
+from .._data.columns import Columns
+from .._data.frames import column_labels, column_names, is_frame
+from .._data.points import dense
 from .._data.validation import as_points
 from .._runtime.memory import require_memory
 from .._runtime.progress import Progress
 from .._runtime.types import Data, Floats
-from ..kernels._arguments import kernel_name, settle_kernel
+from ._arguments import kernel_name, reads_raw_table, settle_kernel, training_points
 
 
 def kernel_matrix(
@@ -29,7 +32,7 @@ def kernel_matrix(
     X : array-like or sparse matrix of shape (n, n_features)
         The points of the rows.
     Z : array-like or sparse matrix of shape (m, n_features), default=None
-        The points of the columns. None means X.
+        The points of the columns. None means X, with any `WhiteNoise` on the diagonal.
     kernel, gamma, length_scale, degree, coef0, kernel_params
         As in `KernelRidge`. `"scale"` and `"median"` are taken from Z, so that
         `kernel_matrix(X_test, X_train)` matches `kernel_matrix(X_train)`.
@@ -39,12 +42,7 @@ def kernel_matrix(
     ndarray of shape (n, m)
         The kernel values, in float64.
     """
-    name = kernel_name(kernel)
-    rows = as_points("X", X, copy=name == "precomputed")
-    cols = rows if Z is None else as_points("Z", Z)
-    expected = cols.shape[0 if name == "precomputed" else 1]
-    if rows.shape[1] != expected:
-        raise ValueError(f"X has {rows.shape[1]} columns, but Z calls for {expected}.")
+    name, other = kernel_name(kernel), X if Z is None else Z
     if (
         name != "precomputed"
         and is_frame(X)
@@ -54,12 +52,25 @@ def kernel_matrix(
         raise ValueError(
             "X and Z must have the same columns in the same order. Select X's columns from Z."
         )
+    if reads_raw_table(kernel):
+        columns, cols = Columns.read(other)
+        rows = cols if Z is None else columns.encode(X)
+    else:
+        columns, rows = None, as_points("X", X, copy=name == "precomputed")
+        cols = rows if Z is None else as_points("Z", Z)
+    expected = cols.shape[0 if name == "precomputed" else 1]
+    if rows.shape[1] != expected:
+        raise ValueError(f"X has {rows.shape[1]} columns, but Z calls for {expected}.")
     cure = "Ask for a block of rows at a time."
     require_memory(8 * rows.shape[0] * cols.shape[0], "This kernel matrix", cure)
-    cols = cols if name == "callable" else best_storage(cols)
-    settled = settle_kernel(cols, None, kernel, gamma, length_scale, degree, coef0, kernel_params)
+    arguments = kernel, gamma, length_scale, degree, coef0, kernel_params
+    names = column_names(other) if is_frame(other) else None
+    settled = settle_kernel(cols, None, *arguments, columns=columns, names=names)
     if name == "precomputed":
         return dense(rows)
-    settled.check_domain("X", rows)
+    cols = training_points(settled, cols)
     with Progress():
-        return settled.matrix(cols if Z is None else rows, cols)
+        matrix = settled.matrix(cols if Z is None else settled.points("X", rows), cols)
+    if Z is None and settled.noise:
+        matrix[np.diag_indices_from(matrix)] += settled.noise
+    return matrix

@@ -1,0 +1,244 @@
+"""Columns derived from a table's own, which a kernel's `columns` may list."""
+
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from .._data import parameters as check
+from .._runtime.types import Floats
+
+SECONDS_PER_DAY = 86400.0
+
+
+@dataclass(frozen=True, repr=False)
+class Derived:
+    """A function of one column, which is a position, a name or another derived column."""
+
+    column: Any
+    # The kinds of column that it gives a meaning to.
+    reads: ClassVar[tuple[str, ...]] = ("number",)
+
+    def __post_init__(self) -> None:
+        column_list([self.column])
+
+    def values(self, x: Floats) -> Floats:
+        raise NotImplementedError
+
+    def slopes(self, x: Floats) -> Floats | float:
+        return 0.0
+
+    def of(self, column: Any) -> "Derived":
+        """The same function of another column."""
+        fresh = object.__new__(type(self))
+        vars(fresh).update(vars(self), column=column)
+        return fresh
+
+    def __repr__(self) -> str:
+        from ._base import printed
+
+        shown = ", ".join(printed(getattr(self, field.name)) for field in fields(self))
+        return f"{type(self).__name__}({shown})"
+
+
+_EVERY_KIND = ("number", "category", "date", "duration")
+
+
+@dataclass(frozen=True, repr=False)
+class Days(Derived):
+    """A column of dates as days since 1970 in UTC, or one of durations as days.
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Days, Periodic
+    >>> Periodic(period=7.0, columns=[Days("sold")])
+    Periodic(1, period=7, columns=[Days('sold')])
+    """
+
+    reads = ("date", "duration")
+
+    def values(self, x: Floats) -> Floats:
+        return x / SECONDS_PER_DAY
+
+    def slopes(self, x: Floats) -> float:
+        return 1 / SECONDS_PER_DAY
+
+
+@dataclass(frozen=True, repr=False)
+class Missing(Derived):
+    """1 where the column has no value, and 0 elsewhere.
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Linear, Missing
+    >>> Linear(columns=[Missing(0)])([[float("nan")], [5.0]])
+    array([[1., 0.],
+           [0., 0.]])
+    """
+
+    reads = _EVERY_KIND
+
+    def values(self, x: Floats) -> Floats:
+        return np.isnan(x).astype(np.float64)
+
+
+@dataclass(frozen=True, repr=False)
+class Filled(Derived):
+    """The column with `value` wherever it has none.
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Filled, Linear
+    >>> Linear(columns=[Filled(0, 3.0)])([[float("nan")]])
+    array([[9.]])
+    """
+
+    value: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.number("value", self.value)
+
+    def values(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self.value, x)
+
+    def slopes(self, x: Floats) -> Floats:
+        return 1.0 - np.isnan(x)
+
+
+@dataclass(frozen=True, repr=False)
+class Scaled(Derived):
+    """(x − `origin`) / `spread`, for kernels such as `Linear` that have no length scale.
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Linear, Scaled
+    >>> Linear(columns=[Scaled(0, 2000.0, 10.0)])([[2020.0]])
+    array([[4.]])
+    """
+
+    origin: float
+    spread: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check.number("origin", self.origin)
+        check.positive("spread", self.spread)
+
+    def values(self, x: Floats) -> Floats:
+        return (x - self.origin) / self.spread
+
+    def slopes(self, x: Floats) -> float:
+        return 1 / self.spread
+
+
+@lru_cache(maxsize=1024)
+def _curve(knots: tuple[float, ...], heights: tuple[float, ...]) -> Any:
+    return PchipInterpolator(knots, heights)
+
+
+@dataclass(frozen=True, repr=False)
+class Warped(Derived):
+    """A monotone curve of the column, through the points (`knots`, `heights`).
+
+    It is a shape-preserving cubic between the knots. Beyond them it goes on along the line through
+    the last two.
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Linear, Warped
+    >>> Linear(columns=[Warped(0, [1, 10, 100], [0, 1, 2])])([[100.0]])
+    array([[4.]])
+    """
+
+    knots: Any
+    heights: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        knots, heights = np.asarray(self.knots, float), np.asarray(self.heights, float)
+        paired = knots.ndim == 1 and knots.shape == heights.shape and len(knots) > 1
+        if not (
+            paired
+            and np.isfinite([knots, heights]).all()
+            and (np.diff(knots) > 0).all()
+            and (np.diff(heights) >= 0).all()
+        ):
+            raise ValueError(
+                "knots and heights must be two or more finite numbers each, equally many. The "
+                "knots must rise, and the heights must not fall."
+            )
+        vars(self).update(knots=tuple(knots.tolist()), heights=tuple(heights.tolist()))
+
+    def _beyond(self, x: Floats) -> tuple[Floats, Floats]:
+        """The nearest point within the knots, and the slope of the line beyond that end."""
+        ends = (np.diff(self.heights) / np.diff(self.knots))[[0, -1]]
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        return inside, np.where(x < inside, *ends)
+
+    def values(self, x: Floats) -> Floats:
+        inside, slope = self._beyond(x)
+        return np.asarray(_curve(self.knots, self.heights)(inside) + slope * (x - inside))
+
+    def slopes(self, x: Floats) -> Floats:
+        inside, slope = self._beyond(x)
+        return np.where(x == inside, _curve(self.knots, self.heights)(inside, 1), slope)
+
+
+@dataclass(frozen=True, repr=False)
+class Level(Derived):
+    """What `Categorical` compares: the column, with a level of its own for missing values."""
+
+    reads = _EVERY_KIND
+    # No code of a category, and no number that would be used as one.
+    _MISSING: ClassVar = -(2.0**52) - 0.5
+
+    def values(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), self._MISSING, x)
+
+
+def source_of(column: Any) -> Any:
+    """The position or name beneath any derivations."""
+    return source_of(column.column) if isinstance(column, Derived) else column
+
+
+def renamed(column: Any, source: Any) -> Any:
+    """The same derivations of another column."""
+    if not isinstance(column, Derived):
+        return source
+    return replace(column, column=renamed(column.column, source))
+
+
+def column_list(columns: Any) -> list[Any] | None:
+    if columns is None:
+        return None
+    listed = [columns] if isinstance(columns, str | Integral | Derived) else columns
+    try:
+        listed = [item.item() if isinstance(item, np.generic) else item for item in listed]
+    except TypeError:
+        listed = []
+    if not listed or not all(isinstance(c, str | Derived) or type(c) is int for c in listed):
+        raise ValueError(
+            f"columns must list one or more positions or names, but it is {columns!r}. For a mask, "
+            "use numpy.flatnonzero."
+        )
+    return listed
+
+
+def by_column(name: str, values: Any, columns: Any) -> tuple[Any, Any]:
+    """Values that come as a dict or Series, in the order of the columns; and those columns, which
+    are its keys if none were given."""
+    if not hasattr(values, "keys"):
+        return values, columns
+    named = dict(values.items())
+    columns = column_list(list(named) if columns is None else columns) or []
+    wanted = [source_of(column) for column in columns]
+    if set(wanted) != set(named) or len(named) != len(values):
+        raise ValueError(
+            f"{name} is matched to the columns by name, but it has {list(values.keys())} and they "
+            f"are {wanted}. Give one value for each, or a plain list in their order."
+        )
+    return [named[key] for key in wanted], columns

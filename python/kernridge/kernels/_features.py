@@ -1,0 +1,138 @@
+"""Gathers and transforms a table's columns into the points that the core reads.
+
+Each distance in the core reads a run of neighbouring coordinates, so the columns of each kernel in
+an expression are laid side by side. This costs n·d once, against n²·d for the kernel itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._data.points import dense
+from .._runtime.loader import core
+from .._runtime.types import Floats, Points
+from ._derived import Derived
+
+
+@dataclass(frozen=True)
+class Output:
+    """One output of a linear map."""
+
+    map: int
+    row: int
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    inputs: Sequence[Any]
+    matrix: Floats
+    origin: Floats
+
+
+@dataclass(eq=False)
+class Features:
+    """A feature is a column's position, a linear map's `Output`, or `Derived` from another."""
+
+    columns: int
+    # With `keeps_table` the table's own columns come first, and are not listed.
+    keeps_table: bool
+    listed: list[Any] = field(default_factory=list)
+    maps: list[LinearMap] = field(default_factory=list)
+    _first_place: dict[Any, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self._start + len(self.listed)
+
+    @property
+    def _start(self) -> int:
+        return self.columns * self.keeps_table
+
+    @property
+    def every(self) -> list[Any]:
+        return [*range(self._start), *self.listed]
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the points are the table's rows, as they are."""
+        return len(self) == self.columns and (
+            self.keeps_table or self.listed == [*range(len(self))]
+        )
+
+    def place(self, group: Sequence[Any]) -> int:
+        """Where these features stand side by side. They are added if they do not yet."""
+        if self.keeps_table and isinstance(group, range):
+            return group.start
+        group = list(group)
+        if self.keeps_table and type(first := group[0]) is int:
+            run = range(first, first + len(group))
+            if group == list(run):
+                return first
+        start = self._first_place.get(group[0], 0)
+        if self.listed[start : start + len(group)] != group:
+            start = len(self.listed)
+            for offset, feature in enumerate(group):
+                self._first_place.setdefault(feature, start + offset)
+            self.listed += group
+        return self._start + start
+
+    def of(self, X: Points) -> Points:
+        """The points of these rows of an encoded table."""
+        return X if self.is_table else self.gather(self.every, X)
+
+    def gather(self, features: Sequence[Any], X: Points) -> Floats:
+        result = np.empty((X.shape[0], len(features)))
+        plain = [place for place, feature in enumerate(features) if type(feature) is int]
+        result[:, plain] = dense(X[:, [features[place] for place in plain]])
+        outputs: dict[int, Floats] = {}
+        for place, feature in enumerate(features):
+            if type(feature) is not int:
+                result[:, place] = self._values(feature, X, outputs)
+        return result
+
+    def _values(self, feature: Any, X: Points, outputs: dict[int, Floats]) -> Floats:
+        if isinstance(feature, Derived):
+            return feature.values(self._values(feature.column, X, outputs))
+        if not isinstance(feature, Output):
+            return dense(X[:, feature : feature + 1])[:, 0]
+        if feature.map not in outputs:
+            linear = self.maps[feature.map]
+            outputs[feature.map] = core.matmul(self._centred(linear, X), linear.matrix.T)
+        return outputs[feature.map][:, feature.row]
+
+    def _centred(self, linear: LinearMap, X: Points) -> Floats:
+        return self.gather(linear.inputs, X) - linear.origin
+
+    def pull_back(self, X: Points, slopes: Floats) -> tuple[Floats, list[Floats]]:
+        """The chain rule. From derivatives in each row's features, to those in its columns and,
+        summed over the rows, in each map's matrix."""
+        if self.is_table:
+            return slopes, []
+        by_column, outputs = np.zeros(X.shape), dict[int, Floats]()
+        by_output = [np.zeros((len(slopes), len(linear.matrix))) for linear in self.maps]
+
+        def send(features: Sequence[Any], derivatives: Floats) -> None:
+            for feature, slope in zip(features, derivatives.T, strict=True):
+                while isinstance(feature, Derived):
+                    slope = slope * feature.slopes(self._values(feature.column, X, outputs))
+                    feature = feature.column
+                if isinstance(feature, Output):
+                    by_output[feature.map][:, feature.row] += slope
+                else:
+                    by_column[:, feature] += np.nan_to_num(slope)
+
+        send(self.every, slopes)
+        by_matrix: list[Floats] = []
+        for linear, pulled in reversed(list(zip(self.maps, by_output, strict=True))):
+            by_matrix.insert(0, core.matmul(pulled.T, self._centred(linear, X)))
+            send(linear.inputs, core.matmul(pulled, linear.matrix))
+        return by_column, by_matrix
+
+    def readers(self, feature: Any, reader: Derived | None = None) -> list[tuple[int, Any]]:
+        """The table's columns beneath a feature, each with what reads it first, or None."""
+        if isinstance(feature, Derived):
+            return self.readers(feature.column, feature)
+        if isinstance(feature, Output):
+            return [pair for own in self.maps[feature.map].inputs for pair in self.readers(own)]
+        return [(feature, reader)]
