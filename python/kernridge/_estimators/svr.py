@@ -283,7 +283,7 @@ class SVR(KernelRegressor):
         return super()._query_table(self._matrix_if_objects(X))
 
     def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
-        if self._objects is not None:
+        if self._objects is not None or kernel_name(self.kernel) == "precomputed":
             return replace(PRECOMPUTED, width=self.n_features_in_)
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
