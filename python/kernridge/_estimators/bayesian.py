@@ -3,12 +3,17 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._data import parameters as check
-from .._data.validation import is_lazy
+from .._data.frames import is_frame, is_lazy, take_rows
+from .._data.points import dense
+from .._data.validation import as_points, as_weights, weight_table
+from .._intervals.gaussian import GaussianErrors
+from .._intervals.held_out import ErrorModel, Predicted
+from .._intervals.symmetric import SymmetricCalibration
 from .._model.posterior import Posterior
-from .._runtime.types import Data, Floats
+from .._runtime.memory import row_slices
+from .._runtime.types import Data, Floats, Mask
 from .regressor import KernelRegressor
 
 
@@ -54,8 +59,13 @@ class BayesianRegressor(KernelRegressor):
         spread = spread if return_cov else np.sqrt(spread)
         return mean, self._model.like_y(spread).astype(mean.dtype, copy=False)
 
-    def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Floats, Floats]:
+    def predict_interval(
+        self, X: Data, level: float = 0.95, sample_weight: Data = None
+    ) -> tuple[Floats, Floats]:
         """An interval for a new observation at each row, noise included.
+
+        As many observations should fall below it as above. It is calibrated on held-out rows if
+        the estimator tunes itself, and is the Gaussian process's for `KernelRidge`.
 
         Parameters
         ----------
@@ -63,6 +73,9 @@ class BayesianRegressor(KernelRegressor):
             The rows.
         level : float, default=0.95
             The share of new observations that should fall inside.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            The precision of each new observation, in the units of the weights given to `fit`.
+            None is a row like those given, or for a Gaussian interval a weight of 1.
 
         Returns
         -------
@@ -72,20 +85,102 @@ class BayesianRegressor(KernelRegressor):
         if check.positive("level", level) >= 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
         if is_lazy(X):
-            return self._lazily(X, "predict_interval", 2, level=level)
-        table = self._query_table(X)
-        reach = self._model.like_y(self._half_width(self._unit_covariance(table, False), level))
-        mean = self._predict(table)
-        return (mean - reach).astype(mean.dtype), (mean + reach).astype(mean.dtype)
+            self._prepare_partitions(sample_weight)
+            return self._lazily(X, "predict_interval", 2, level=level, sample_weight=sample_weight)
+        ends = self._quantiles(X, np.array([1 - level, 1 + level]) / 2, sample_weight)
+        return ends[:, 0].copy(), ends[:, 1].copy()
+
+    def predict_quantiles(self, X: Data, quantiles: Any, sample_weight: Data = None) -> Any:
+        """Quantiles of a new observation at each row, noise included. They never cross.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Each is the share of new observations that should fall below, between 0 and 1.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            As in `predict_interval`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles) or (n_rows, n_quantiles, n_targets)
+            Without the second axis if `quantiles` is a number. A Dask frame gives a frame whose
+            columns are the targets of the first quantile, then those of the second, and so on.
+        """
+        shares = check.numbers("quantiles", quantiles, strict=True)
+        if shares.max() >= 1:
+            raise ValueError(
+                f"quantiles must be between 0 and 1, such as [0.1, 0.9], not {quantiles!r}."
+            )
+        if not is_lazy(X):
+            found = self._quantiles(X, shares, sample_weight)
+            return found if np.ndim(quantiles) else found[:, 0]
+        self._prepare_partitions(sample_weight)
+        arguments = {"quantiles": quantiles, "sample_weight": sample_weight}
+        if not np.ndim(quantiles):
+            return self._lazily(X, "predict_quantiles", 1, **arguments)[0]
+        from .._dask.prediction import map_lazily
+
+        model = self._model
+        arguments |= {"quantiles": shares}
+        trailing, dtype = (len(shares) * model.targets,), model.output_dtype(X)
+        (found,) = map_lazily(self, X, "_quantiles_side_by_side", arguments, 1, trailing, dtype)
+        if model.flat or is_frame(found):
+            return found
+        return np.stack([found[:, t :: model.targets] for t in range(model.targets)], axis=-1)
 
     @property
     def amplitude_(self) -> Any:
         """The prior variance that multiplies the kernel, for each target."""
         return self._model.like_y(self._posterior.amplitude)[()]
 
-    def _half_width(self, unit_variance: Floats, level: float) -> Floats:
-        variance = self._posterior.amplitude * (unit_variance + self._posterior.alphas)
-        return -ndtri((1 - level) / 2) * np.sqrt(variance)  # type: ignore[no-any-return]
+    def _errors(self) -> ErrorModel:
+        """How new observations scatter about the predictions."""
+        if held := getattr(self, "_calibration", None):
+            amplitude = self._posterior.amplitude
+            return SymmetricCalibration(held.ratios, held.weights, held.noise, amplitude)
+        return GaussianErrors(self._posterior.amplitude * self._posterior.alphas)
+
+    def _quantiles(self, X: Data, shares: Floats, sample_weight: Data) -> Any:
+        table, model = self._query_table(X), self._model
+        count, features = table.shape
+        weights = None if sample_weight is None else as_weights(weight_table(sample_weight, count))
+        if weights is not None and not weights.all():
+            raise ValueError(
+                "sample_weight must be above zero: a row of no precision could lie anywhere."
+            )
+        variance = self._unit_covariance(table, False) * self._posterior.amplitude
+        found = np.empty((count, len(shares), model.targets), model.output_dtype(table))
+        with self._progress():
+            errors, predictions = self._errors(), model.predict(table)
+            used = errors.columns(features)
+            # Curves hold some twenty values for each row.
+            for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
+                encoded = self._encoded(take_rows(table, block), used)
+                known = None if weights is None else weights[block]
+                rows = Predicted(encoded, predictions[block], variance[block], known)
+                found[block] = predictions[block, None] + errors.offsets(rows, shares)
+        return model.like_y(found)
+
+    def _encoded(self, table: Data, used: Mask) -> Floats:
+        if not used.any():
+            return np.empty((table.shape[0], 0))
+        columns = self._model.kernel.columns
+        return dense(as_points("X", table) if columns is None else columns.encode(table, used))
+
+    def _quantiles_side_by_side(self, X: Data, quantiles: Floats, sample_weight: Data) -> Any:
+        found = self._quantiles(X, quantiles, sample_weight)
+        return found.reshape(len(found), -1)
+
+    def _prepare_partitions(self, sample_weight: Data) -> None:
+        if is_lazy(sample_weight) or np.ndim(sample_weight):
+            raise ValueError(
+                "With a Dask collection, sample_weight must be one number. For a weight in each "
+                "row, call this method inside map_partitions."
+            )
+        with self._progress():
+            self._errors()  # calibrates here, once, and not on each worker
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
         with self._progress():

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from .._data.validation import is_lazy
+from .._data.frames import is_lazy
+from .._data.validation import as_weights, require_some_weight, weight_table
 from .._runtime.types import Data, Floats
 from .base import KernelEstimator
 from .lazy import in_memory
@@ -44,6 +45,9 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         predictions, y, weights = in_memory(
             X=X, y=y, sample_weight=sample_weight, on_X=self._predict
         )
+        if weights is not None:
+            weights = as_weights(weight_table(weights, len(predictions)))
+            require_some_weight(weights.max())
         return float(r2_score(y, predictions, sample_weight=weights))
 
     def predict_gradient(self, X: Data) -> Floats:

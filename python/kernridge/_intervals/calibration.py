@@ -131,13 +131,11 @@ class Calibration:
             return cls(each_target(False), weighted, float(held.weights.max()), held.clock)
 
     def columns(self, count: int) -> Mask:
-        """Which of the table's columns `offsets` reads."""
         read = [j for e in self.typical + (self.weighted or []) for j in e.spread.inputs]
         read += [] if self.clock is None else [FIRST_COLUMN + self.clock.column]
         return np.isin(FIRST_COLUMN + np.arange(count), read)
 
     def offsets(self, rows: Predicted, probabilities: Floats) -> Floats:
-        """Quantiles less the prediction: rows × probabilities × targets."""
         errors = self.typical
         if rows.weights is not None and self.weighted is not None:
             errors = self.weighted

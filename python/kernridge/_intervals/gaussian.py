@@ -17,6 +17,5 @@ class GaussianErrors:
         return np.zeros(count, bool)
 
     def offsets(self, rows: Predicted, probabilities: Floats) -> Floats:
-        """Quantiles less the prediction: rows × probabilities × targets."""
         noise = self.noise if rows.weights is None else self.noise / rows.weights[:, None]
         return ndtri(probabilities)[:, None] * np.sqrt(rows.variance + noise)[:, None]  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """What a calibration learns from, and what it is asked about."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -26,6 +27,14 @@ class Predicted:
     predictions: Floats  # rows × targets
     variance: Floats  # likewise: the function's, in units of y²
     weights: Floats | None  # None for rows of unknown precision
+
+
+class ErrorModel(Protocol):
+    def columns(self, count: int) -> Mask:
+        """Which of the table's columns `offsets` reads."""
+
+    def offsets(self, rows: Predicted, probabilities: Floats) -> Floats:
+        """Quantiles less the prediction: rows × probabilities × targets."""
 
 
 @dataclass(frozen=True, eq=False)

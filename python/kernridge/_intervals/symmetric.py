@@ -22,7 +22,6 @@ class SymmetricCalibration:
         return np.zeros(count, bool)
 
     def offsets(self, rows: Predicted, probabilities: Floats) -> Floats:
-        """Quantiles less the prediction: rows × probabilities × targets."""
         noise = self.noise
         if rows.weights is not None:
             noise = noise * np.median(self.weights) / rows.weights[:, None]
