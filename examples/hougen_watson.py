@@ -24,30 +24,47 @@ def simulate(rows: int = 13) -> np.ndarray:
 
 
 def read(path: str) -> np.ndarray:
-    with open(path, newline="", encoding="utf-8-sig") as file:
-        rows = [row for row in csv.reader(file) if any(cell.strip() for cell in row)]
-    header = [name.strip().lower() for name in rows[0]] if rows else []
+    import pandas as pd  # only a file needs it
+
+    # Read as text and without a header, so that pandas guesses nothing but the separator.
+    cells = pd.read_csv(
+        path,
+        sep=None,
+        engine="python",
+        header=None,
+        dtype=str,
+        na_filter=False,
+        encoding="utf-8-sig",
+    )
+    cells = cells.fillna("").map(str.strip)
+    header, rows = list(cells.iloc[0].str.lower()), cells.iloc[1:]
     if any(header.count(name) != 1 for name in COLUMNS):
         raise ValueError(
-            f"its first line must name the columns {','.join(COLUMNS)}, between commas"
+            f"its first line must name the columns {', '.join(COLUMNS)} once each, between commas, "
+            f"semicolons or tabs, but it holds {list(cells.iloc[0])}"
         )
-    for row in rows[1:]:
-        if len(row) != len(header):
-            raise ValueError(f"the row {','.join(row)} does not have {len(header)} cells")
-    table = np.array([[float(row[header.index(name)]) for name in COLUMNS] for row in rows[1:]])
-    if len(table) < 2 or not np.isfinite(table).all():
-        raise ValueError("it must have two or more rows of finite numbers")
+    text = rows[(rows != "").any(axis=1)].set_axis(header, axis=1)[COLUMNS]
+    table = text.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    for row, column in np.argwhere(~np.isfinite(table))[:1]:
+        raise ValueError(
+            f"{COLUMNS[column]} is {text.iat[row, column]!r} in row {text.index[row]} below the "
+            "header. Write a plain number with a decimal point, such as 1234.5, or delete the row"
+        )
+    if len(table) < 2:
+        raise ValueError("it must have two or more rows of numbers")
     return table
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", help="a UTF-8 CSV file with the columns x1,x2,x3,rate")
+    parser.add_argument(
+        "data", nargs="?", help="a UTF-8 CSV file with x1, x2, x3 and rate; needs pandas"
+    )
     parser.add_argument("--output", default="hougen_watson.png")
     arguments = parser.parse_args()
     try:
         table = read(arguments.data) if arguments.data else simulate()
-    except (OSError, ValueError, csv.Error) as error:
+    except (OSError, ValueError, ImportError, csv.Error) as error:
         parser.error(f"cannot read {arguments.data}: {error}")
     X, y = table[:, :3], table[:, 3]
 

@@ -1,6 +1,7 @@
 """The examples run, and so does the code in the README and the docs."""
 
 import re
+import runpy
 
 import pytest
 
@@ -35,12 +36,35 @@ def test_hougen_watson_on_the_measured_rates(tmp_path):
     assert float(left_out[3]) < min(map(float, left_out[:3])) / 2
 
 
-def test_hougen_watson_refuses_a_file_without_its_header(tmp_path):
-    (tmp_path / "rates.csv").write_text("1,2,3,4\n5,6,7,8\n9,9,9,9\n")
-    assert (
-        "x1,x2,x3,rate"
-        in run(EXAMPLES / "hougen_watson.py", "rates.csv", cwd=tmp_path, check=False).stderr
-    )
+@pytest.fixture
+def read_rates(tmp_path):
+    read = runpy.run_path(EXAMPLES / "hougen_watson.py")["read"]
+
+    def from_text(text):
+        (tmp_path / "rates.csv").write_text(text, "utf-8")
+        return read(tmp_path / "rates.csv").tolist()
+
+    return from_text
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_hougen_watson_takes_each_separator(read_rates, separator):
+    text = "\ufeffRate,x1,x2, x3,note\n4.5,1,2,3,a\n,,,,\n8,5,6,7,\n".replace(",", separator)
+    assert read_rates(text) == [[1, 2, 3, 4.5], [5, 6, 7, 8]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2,3,4\n5,6,7,8\n9,9,9,9\n", "must name the columns x1, x2, x3, rate"),
+        ("x1;x2;x3;rate\n1;2;3;4\n5;6,5;7;8\n", "x2 is '6,5' in row 2"),
+        ("x1,x2,x3,rate\n1,2,3\n5,6,7,8\n", "rate is '' in row 1"),
+        ("x1,x2,x3,rate\n0,1,2,3,4\n0,5,6,7,8\n", "Expected 4 fields in line 2"),
+    ],
+)
+def test_hougen_watson_names_what_it_cannot_read(read_rates, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_rates(text)
 
 
 def test_the_dask_example_learns(tmp_path):
