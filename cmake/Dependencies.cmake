@@ -14,8 +14,12 @@ endif()
 
 find_package(Threads REQUIRED)
 if(KERNRIDGE_OPENMP)
+  if(APPLE)
+    # Apple's compiler comes without OpenMP, and Homebrew keeps its libomp off the search path.
+    list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+  endif()
   find_package(OpenMP COMPONENTS CXX)
   if(NOT OpenMP_CXX_FOUND)
-    message(WARNING "OpenMP was not found, so kernridge will use one thread.")
+    message(WARNING "OpenMP was not found, so kernridge will start its own threads.")
   endif()
 endif()

@@ -30,7 +30,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: pipx run "cibuildwheel>=3,<4"
+      - run: pipx run "cibuildwheel>=4,<5"
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}
