@@ -6,6 +6,7 @@
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
+#include "kernridge/base/threads.hpp"
 #include "kernridge/kernels/points.hpp"
 
 namespace kernridge::bindings {
@@ -27,10 +28,19 @@ py::array to_numpy(const Vector& vector);
 // Runs Python's signal handlers and progress hook, and rethrows what they raise.
 void listen(const Stage* stage);
 
+// Like py::gil_scoped_release, but safe in a daemon thread while the interpreter shuts down.
+class WithoutGil {
+ public:
+  WithoutGil();
+  ~WithoutGil();
+  WithoutGil(const WithoutGil&) = delete;
+};
+
 // Runs `work` without the GIL, and lets Ctrl-C stop it.
 template <class Work>
 auto interruptible(const Work& work) {
-  const py::gil_scoped_release release;
+  const WithoutGil without_gil;
+  const FixedThreadCount fixed_threads;
   const Monitor monitor(listen);
   return work();
 }

@@ -1,3 +1,6 @@
+#include <thread>
+#include <utility>
+
 #include "conversions.hpp"
 #include "kernridge/base/finite.hpp"
 #include "kernridge/base/parallel.hpp"
@@ -8,12 +11,56 @@ namespace {
 // Never released: the interpreter may be gone by the time statics are destroyed.
 py::handle progress_hook;
 
+// Once the interpreter is shutting down, Python before 3.14 ends a daemon thread that asks for the
+// GIL by unwinding its stack, which aborts the process if C++ is on it. This stops the unwinding
+// and leaves the thread asleep until the process ends, as later Pythons do.
+class SleepIfEnded {
+ public:
+  void survived() { ended_ = false; }
+  ~SleepIfEnded() {
+    while (ended_) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+
+ private:
+  bool ended_ = true;
+};
+
+// Not inlined, because a compiler may skip destructors inside a function that must not throw.
+PYBIND11_NOINLINE void take_gil(PyThreadState* state) {
+  SleepIfEnded guard;
+  PyEval_RestoreThread(state);
+  guard.survived();
+}
+
+thread_local PyThreadState* released_state = nullptr;  // null while this thread holds the GIL
+
+// Returns false if Python raised. Only the C API is used, so that nothing else is unwound.
+PYBIND11_NOINLINE bool run_hooks(const Stage* stage) {
+  SleepIfEnded guard;
+  bool fine = PyErr_CheckSignals() == 0;
+  if (fine && stage && progress_hook) {
+    PyObject* result =
+        PyObject_CallFunction(progress_hook.ptr(), "sd", stage->label(), stage->fraction());
+    fine = result != nullptr;
+    Py_XDECREF(result);
+  }
+  guard.survived();
+  return fine;
+}
+
 }  // namespace
 
+WithoutGil::WithoutGil() { released_state = PyEval_SaveThread(); }
+
+WithoutGil::~WithoutGil() { take_gil(std::exchange(released_state, nullptr)); }
+
 void listen(const Stage* stage) {
-  const py::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  if (stage && progress_hook) progress_hook(stage->label(), stage->fraction());
+  if (!released_state) return;  // a hook has called back into the core
+  take_gil(std::exchange(released_state, nullptr));
+  std::exception_ptr failure;
+  if (!run_hooks(stage)) failure = std::make_exception_ptr(py::error_already_set());
+  released_state = PyEval_SaveThread();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void bind_runtime(py::module_& module) {
@@ -27,6 +74,9 @@ void bind_runtime(py::module_& module) {
 
   module.def("set_progress_hook", [](py::function hook) { progress_hook = hook.release(); });
   module.def("max_threads", max_threads);
+  module.def("limit_threads", limit_threads);
+  module.def("set_processor_quota", set_processor_quota);
+  module.def("thread_address_bytes", thread_address_bytes);
   module.def("all_finite", [](const py::array& matrix) {
     const Points points = as_points(matrix);
     return all_finite(points.values, points.count * points.dimension);

@@ -6,13 +6,6 @@
 
 #include "kernridge/base/monitor.hpp"
 
-#ifdef _OPENMP
-#include <omp.h>
-#ifndef _WIN32
-#include <pthread.h>
-#endif
-#endif
-
 namespace kernridge {
 namespace {
 
@@ -31,14 +24,6 @@ struct Abandoned {};
 
 thread_local Team* current_team = nullptr;
 thread_local int current_worker = 0;
-
-#ifdef _OPENMP
-// OpenMP's threads do not survive a fork, and a child that waits for them hangs.
-bool forked = false;
-#ifndef _WIN32
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
-#endif
-#endif
 
 // The far tail of a narrow kernel is subnormal, which x86 handles a hundred times more slowly.
 class FlushSubnormals {
@@ -77,20 +62,7 @@ void work(Team& team, int worker, Index count, const std::function<void(Index)>&
 
 }  // namespace
 
-int max_threads() {
-#ifdef _OPENMP
-  if (!forked && !current_team) return omp_get_max_threads();
-#endif
-  return 1;
-}
-
-bool has_openmp() {
-#ifdef _OPENMP
-  return true;
-#else
-  return false;
-#endif
-}
+int max_threads() { return current_team ? 1 : allowed_threads(); }
 
 int worker_index() { return current_worker; }
 
@@ -105,10 +77,7 @@ void parallel_for(Index count, double flops, const std::function<void(Index)>& t
   if (threads <= 1) {
     work(team, 0, count, task);
   } else {
-#ifdef _OPENMP
-#pragma omp parallel num_threads(threads)
-    work(team, omp_get_thread_num(), count, task);
-#endif
+    run_on_threads(threads, [&](int worker) { work(team, worker, count, task); });
   }
   if (team.failure) std::rethrow_exception(team.failure);
 }

@@ -7,13 +7,13 @@
 #include <memory>
 #include <vector>
 
+#include "kernridge/base/threads.hpp"
 #include "kernridge/base/types.hpp"
 
 namespace kernridge {
 
-// What OpenMP allows at this moment; 1 inside a task or a forked child.
+// allowed_threads(), or 1 inside a task.
 int max_threads();
-bool has_openmp();
 
 // Runs task(0) ... task(count - 1). Tasks start in order, so one may wait for an earlier one.
 // `flops` is the rough total, and small work stays on the calling thread. The first exception stops
@@ -30,7 +30,7 @@ void wait_until(const Milestone& milestone, Index value);
 // The position of this thread in the running parallel_for.
 int worker_index();
 
-// One T for each thread of a parallel_for, made on first use.
+// One T for each thread of a parallel_for, made on first use. It must be a local variable.
 template <class T>
 class PerWorker {
  public:
@@ -42,6 +42,7 @@ class PerWorker {
   }
 
  private:
+  FixedThreadCount fixed_;  // so that no later parallel_for has more threads than there are slots
   std::vector<std::unique_ptr<T>> slots_ = std::vector<std::unique_ptr<T>>(max_threads());
 };
 

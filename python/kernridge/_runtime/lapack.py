@@ -32,7 +32,7 @@ def decompose(method: Callable[[Floats], T], matrix: Floats) -> T:
             outcome.set_exception(error)
 
     # Not a daemon: OpenBLAS hangs if the interpreter exits while it is working.
-    worker = threading.Thread(target=work)
+    worker = threading.Thread(target=work, daemon=False)
     worker.start()
     while not outcome.done():
         report("decomposing", 0.0)

@@ -1,11 +1,13 @@
 """Imports the build of the core that suits this processor."""
 
+import math
 import os
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._processor import supported_variants
+from .control_groups import processor_quotas
 
 _VARIANTS = ("avx512", "avx2", "neon", "baseline")
 
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from .. import _core as core
 else:
     core = import_module(f"kernridge._core_{VARIANT}")
+
+core.set_processor_quota(math.ceil(min(processor_quotas(), default=0)))
 
 __all__ = ["VARIANT", "core", "show_config", "usable_variants"]
 

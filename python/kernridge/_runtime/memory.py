@@ -1,67 +1,61 @@
 """How much memory a computation may use, and the refusal when that is too little."""
 
-import contextlib
 import math
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
+import numpy as np
 import psutil
+from scipy.linalg.lapack import dpotrf
 
+from .control_groups import memory_headroom
 from .loader import core
 
 # The rest is left for the caller's data, the interpreter and other programs.
 _SAFE_SHARE = 0.85
 # Asking the system would take longer than a computation this small.
 _NEGLIGIBLE_BYTES = 16e6
+# numpy and SciPy each bring an OpenBLAS, which maps 32 MiB when it is first called.
+_BLAS_BUFFER_BYTES = 2 * 32 * 2**20
 # Large inputs are worked through in blocks of about this size.
 BLOCK_BYTES = 8e6
 
 
-def _container_headroom(root: Path = Path("/")) -> Iterator[int]:
-    """Bytes left under each control group, of either version, that holds this process."""
-    membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, group = line.split(":", 2)
-        if not controllers:
-            mount, limit, usage, prefix = "", "memory.max", "memory.current", ""
-        elif "memory" in controllers.split(","):
-            mount, prefix = "memory", "total_"
-            limit, usage = "memory.limit_in_bytes", "memory.usage_in_bytes"
-        else:
-            continue
-        own = Path(group.lstrip("/"))
-        for level in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / mount / level
-            # A level may be hidden from the container, or have the limit "max".
-            with contextlib.suppress(OSError, ValueError):
-                free = int((folder / limit).read_text()) - int((folder / usage).read_text())
-                stat = dict(
-                    row.split() for row in (folder / "memory.stat").read_text().splitlines()
-                )
-                cache = sum(
-                    int(stat.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive")
-                )
-                yield free + cache
-
-
-def _address_space_headroom() -> Iterator[int]:
+def _address_space_headroom() -> Iterator[float]:
+    """What `ulimit -v` leaves, less the room for threads. The core starts fewer of those where they
+    would take more than these shares."""
     if sys.platform == "linux":
         process = psutil.Process()
         limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if limit != psutil.RLIM_INFINITY:
-            yield limit - process.memory_info().vms
+            free = limit - process.memory_info().vms
+            yield free - min(
+                (core.max_threads() - 1) * core.thread_address_bytes(), limit / 4, free / 2
+            )
+
+
+def _map_blas_buffers() -> float:
+    """OpenBLAS maps a buffer on its first call, and ends the process if it cannot. Making that call
+    now puts the buffers in every later count. Returns the bytes for which there was no room."""
+    if min(_address_space_headroom(), default=math.inf) < _BLAS_BUFFER_BYTES:
+        return _BLAS_BUFFER_BYTES
+    np.linalg.cholesky(np.eye(2))
+    dpotrf(np.eye(2))
+    return 0
+
+
+_UNMAPPED_BYTES = _map_blas_buffers()
 
 
 def available_bytes() -> float:
     free = psutil.virtual_memory().available
-    return max(0, min([free, *_container_headroom(), *_address_space_headroom()]))
+    return max(0, min([free, *memory_headroom(), *_address_space_headroom()]) - _UNMAPPED_BYTES)
 
 
 def working_limit(memory_limit: float | None, most_needed: float = math.inf) -> float:
     """The bytes that a computation may use, given that it could never want more than so many."""
     limit = math.inf if memory_limit is None else memory_limit
-    if most_needed <= _NEGLIGIBLE_BYTES:
+    if most_needed <= _NEGLIGIBLE_BYTES and not _UNMAPPED_BYTES:
         return limit
     return min(limit, _SAFE_SHARE * available_bytes())
 

@@ -17,7 +17,10 @@ _current: ContextVar["Progress | None"] = ContextVar("kernridge_progress", defau
 
 
 def _has_audience() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    try:
+        return "ipykernel" in sys.modules or sys.stderr.isatty()
+    except (AttributeError, OSError, ValueError):  # it is a logger, or has been closed
+        return False
 
 
 class Progress:
@@ -48,6 +51,8 @@ class Progress:
 
     def show(self, label: str, fraction: float) -> None:
         if self._bar is None:
+            if sys.stderr is None:  # as in a program with no console
+                return
             waited = time.monotonic() - self._start > _QUIET_SECONDS
             if not (self._verbose or (self._verbose is None and waited and _has_audience())):
                 return
