@@ -43,9 +43,10 @@ KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
                                         0.009618129106919537,   0.0555041086566393,
                                         0.24022650695910075,    0.6931471805599457};
   // Adding this rounds to sixteenths and leaves the table index in the lowest bits.
-  const Packet shift = splat(0x1.8p48);
-  t = pmax(t, splat(-1100.0));
-  const Packet shifted = padd(t, shift), rounded = psub(shifted, shift), r = psub(t, rounded);
+  const Packet shifted = padd(t, splat(0x1.8p48));
+  // What is left after rounding to four binary places. It is zero for infinity, so t needs no
+  // limit.
+  const Packet r = _mm512_reduce_pd(t, 4 << 4 | _MM_FROUND_NO_EXC), rounded = psub(t, r);
   const Packet base = _mm512_permutex2var_pd(load(kSixteenths), _mm512_castpd_si512(shifted),
                                              load(kSixteenths + 8));
   return _mm512_scalef_pd(pmadd(pmul(base, r), polynomial(r, kSlope), base), rounded);
@@ -90,6 +91,28 @@ KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
 #else
 
 KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) { return Eigen::internal::pexp2(t); }
+
+#endif
+
+#if defined(EIGEN_VECTORIZE_AVX512)
+
+inline constexpr bool kComputesRoots = true;
+
+// Faster than the instruction. With y ≈ 1/√x to 14 bits and e = 1 - xy², the root is
+// xy/√(1 - e) = xy(1 + e/2 + 3e²/8 + 5e³/16 + ...).
+KERNRIDGE_INLINE Packet square_root(Packet x) {
+  const Packet y = _mm512_rsqrt14_pd(x), rough = pmul(x, y), e = pnmadd(rough, y, splat(1.0));
+  const Packet correction = pmul(e, polynomial(e, std::array{5.0 / 16, 3.0 / 8, 0.5}));
+  // The table of classes that hands back x itself where it is zero or infinity.
+  const __m512i keep_ends = _mm512_set1_epi64(1 << 8 | 1 << 20);
+  return _mm512_fixupimm_pd(pmadd(rough, correction, rough), x, keep_ends, 0);
+}
+
+#else
+
+inline constexpr bool kComputesRoots = false;
+
+KERNRIDGE_INLINE Packet square_root(Packet x) { return psqrt(x); }
 
 #endif
 

@@ -52,30 +52,53 @@ class ExpandedBlock final : public MetricBlock {
       multiply(out, k == 0 ? Update::assign : Update::add, loaded_.col_range(k, depth),
                Operand<double>(centred, 1, kFeatureBlock));
     }
-    for (Index p = 0; p < out.count(); ++p) {
-      for (Index j = 0; j < out.cols; ++j)
-        to_distances(p, col_sizes_[j], first_col + j, out.at(p, j));
-      checkpoint();
-    }
+    for (Index p = 0; p < out.count(); ++p) to_distances(p, first_col, out);
+    checkpoint();
   }
 
  private:
-  // Turns one column of a panel from dot products into distances.
-  void to_distances(Index panel, double col_size, Index col, double* values) const {
-    // Even where cancellation is harmless, equal points must be exactly zero apart.
-    constexpr double kEqualShare = 0x1p-30;
+  // Even where cancellation is harmless, equal points must be exactly zero apart.
+  static constexpr double kEqualShare = 0x1p-30;
+  // Above this size a dot product may have overflowed.
+  static constexpr double kLargestSize = 1e300;
+
+  // Turns one panel from dot products into distances.
+  void to_distances(Index panel, Index first_col, Panels<double> out) const {
+    const auto own_sizes = row_sizes_.segment<kPanelRows>(panel * kPanelRows);
+    const double largest = own_sizes.maxCoeff(), harmless = harmless_size_;
+    Packet sizes[kTilePackets];
+    for (int i = 0; i < kTilePackets; ++i) sizes[i] = load(own_sizes.data() + i * kLanes);
+    const double* col_sizes = col_sizes_.data();
+    for (Index j = 0; j < out.cols; ++j) {
+      double* values = out.at(panel, j);
+      const double col_size = col_sizes[j], bound = largest + col_size;
+      const Packet share = splat(bound < harmless ? kEqualShare : kTrustedShare);
+      Packet margin = splat(1.0);
+      KERNRIDGE_UNROLL
+      for (int i = 0; i < kTilePackets; ++i) {
+        const Packet size = padd(sizes[i], splat(col_size));
+        const Packet distance = pnmadd(splat(2.0), load(values + i * kLanes), size);
+        pstoreu(values + i * kLanes, distance);
+        margin = pmin(margin, pnmadd(share, size, distance));
+      }
+      if (!(bound < kLargestSize) || predux_any(pcmp_lt(margin, splat(0.0)))) {
+        mend(panel * kPanelRows, first_col + j, col_size, values);
+      }
+    }
+  }
+
+  // Computes again those distances in one column of a panel that cannot be trusted.
+  EIGEN_DONT_INLINE void mend(Index first_row, Index col, double col_size, double* values) const {
     for (Index i = 0; i < kPanelRows; i += kLanes) {
-      const Index row = panel * kPanelRows + i;
-      const Packet size = padd(load(&row_sizes_[row]), splat(col_size));
-      const Packet distance = pnmadd(splat(2.0), load(values + i), size);
+      const Packet size = padd(load(&row_sizes_[first_row + i]), splat(col_size));
       const Packet share =
           pselect(pcmp_lt(size, splat(harmless_size_)), splat(kEqualShare), splat(kTrustedShare));
-      const Packet doubtful = pcmp_lt_or_nan(distance, pmul(share, size));
-      pstoreu(values + i, distance);
+      const Packet distance = load(values + i),
+                   doubtful = pcmp_lt_or_nan(distance, pmul(share, size));
       if (!predux_any(doubtful)) continue;
       pstoreu(values + i, pselect(doubtful, splat(-1.0), distance));
-      for (Index lane = 0; lane < kLanes; ++lane) {
-        if (values[i + lane] < 0) values[i + lane] = recompute(row + lane, col);
+      for (Index lane = i; lane < i + kLanes; ++lane) {
+        if (values[lane] < 0) values[lane] = recompute(first_row + lane, col);
       }
     }
   }

@@ -14,12 +14,30 @@ Shape with_parameters(const KernelParameters& parameters) {
   return profile;
 }
 
-template <int Chains, class Shape>
-KERNRIDGE_INLINE void apply_to_packets(const Shape& profile, const Blend& blend, bool is_plain,
-                                       const double* from, double* to) {
+// Calls work(first, length, inputs, argument) on runs, where argument(input) is the profile's.
+template <class Shape, class Work>
+KERNRIDGE_INLINE void with_arguments(const Shape& profile, const double* metric, Index count,
+                                     const Work& work) {
+  if constexpr (Shape::kTwoLoops) {
+    constexpr Index kRun = 48 * kLanes;
+    alignas(64) double arguments[kRun];
+    for (Index first = 0; first < count; first += kRun) {
+      const Index length = std::min(kRun, count - first);
+      for (Index i = 0; i < length; i += kLanes)
+        pstoreu(arguments + i, profile.argument(load(metric + first + i)));
+      work(first, length, arguments, [](Packet argument) { return argument; });
+    }
+  } else {
+    work(0, count, metric, [&](Packet m) { return profile.argument(m); });
+  }
+}
+
+template <int Chains, class Map>
+KERNRIDGE_INLINE void blend_packets(const Map& map, const Blend& blend, bool is_plain,
+                                    const double* from, double* to) {
   Packet x[Chains];
   KERNRIDGE_UNROLL
-  for (int k = 0; k < Chains; ++k) x[k] = profile.value(load(from + k * kLanes));
+  for (int k = 0; k < Chains; ++k) x[k] = map(load(from + k * kLanes));
   if (!is_plain) {
     KERNRIDGE_UNROLL
     for (int k = 0; k < Chains; ++k) x[k] = pmadd(x[k], splat(blend.factor), splat(blend.offset));
@@ -36,29 +54,41 @@ KERNRIDGE_INLINE void apply_to_packets(const Shape& profile, const Blend& blend,
 }
 
 template <class Shape>
-void apply(const KernelParameters& parameters, const Blend& given, const double* from, double* to,
+void apply(const KernelParameters& parameters, const Blend& given, const double* metric, double* to,
            Index count) {
-  const Shape profile = with_parameters<Shape>(parameters);
-  const Blend blend = given;
-  const bool is_plain = blend.is_plain();
-  // Four independent chains hide the latency of the polynomials.
-  constexpr int kChains = 4;
-  Index i = 0;
-  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
-    apply_to_packets<kChains>(profile, blend, is_plain, from + i, to + i);
-  }
-  for (; i < count; i += kLanes) apply_to_packets<1>(profile, blend, is_plain, from + i, to + i);
+  with_arguments(with_parameters<Shape>(parameters), metric, count,
+                 [&](Index first, Index length, const double* from, auto argument) {
+                   // Copies, which no store can be suspected of changing.
+                   const Shape profile = with_parameters<Shape>(parameters);
+                   const Blend blend = given;
+                   double* const out = to + first;
+                   const bool is_plain = blend.is_plain();
+                   const auto map = [&](Packet input) { return profile.value(argument(input)); };
+                   // Independent chains hide the latency of the polynomials.
+                   constexpr int kChains = kLanes == 8 ? 6 : 4;
+                   Index i = 0;
+                   for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
+                     blend_packets<kChains>(map, blend, is_plain, from + i, out + i);
+                   }
+                   for (; i < length; i += kLanes)
+                     blend_packets<1>(map, blend, is_plain, from + i, out + i);
+                 });
 }
 
 template <class Shape>
 void linearise(const KernelParameters& parameters, const double* metric, double* value,
                double* slope, Index count) {
-  const Shape profile = with_parameters<Shape>(parameters);
-  for (Index i = 0; i < count; i += kLanes) {
-    const Packet m = load(metric + i), k = profile.value(m), derivative = profile.slope(m);
-    pstoreu(value + i, k);
-    pstoreu(slope + i, derivative);
-  }
+  with_arguments(with_parameters<Shape>(parameters), metric, count,
+                 [=](Index first, Index length, const double* from, auto argument) {
+                   const Shape profile = with_parameters<Shape>(parameters);
+                   double *const values = value + first, *const slopes = slope + first;
+                   for (Index i = 0; i < length; i += kLanes) {
+                     const Packet u = argument(load(from + i)), k = profile.value(u),
+                                  derivative = profile.slope(u);
+                     pstoreu(values + i, k);
+                     pstoreu(slopes + i, derivative);
+                   }
+                 });
 }
 
 template <class Shape>
@@ -67,7 +97,7 @@ double contract_extra(const KernelParameters& parameters, const double* metric,
   const Shape profile = with_parameters<Shape>(parameters);
   Packet sum = splat(0.0);
   for (Index i = 0; i < count; i += kLanes) {
-    sum = pmadd(load(weight + i), profile.extra_slope(load(metric + i)), sum);
+    sum = pmadd(load(weight + i), profile.extra_slope(profile.argument(load(metric + i))), sum);
   }
   return predux(sum);
 }

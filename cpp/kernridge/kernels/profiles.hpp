@@ -15,13 +15,23 @@ using namespace simd;
 template <int GammaPower>
 struct Profile : KernelParameters {
   static constexpr int kGammaPower = GammaPower;
+  static constexpr bool kTwoLoops = false;
 
+  Packet argument(Packet metric) const { return metric; }
   KERNRIDGE_INLINE Packet affine(Packet dot) const {
     return pmadd(dot, splat(gamma), splat(coef0));
   }
+};
+
+// A profile can take a costly function of the metric as its `argument`. Its value and slope are
+// then functions of that argument, but the slope is still the derivative in the metric. A loop of
+// its own for the argument pays where the whole is a longer chain than the processor can overlap.
+struct Radial : Profile<2> {
+  static constexpr bool kTwoLoops = kComputesRoots;
+  Packet argument(Packet squared) const { return square_root(squared); }
   // Capped where the kernel is zero anyway, so that an infinite distance cannot give ∞·0.
-  KERNRIDGE_INLINE Packet radius(Packet squared, double factor) const {
-    return pmin(pmul(psqrt(squared), splat(factor * gamma)), splat(1000.0));
+  KERNRIDGE_INLINE Packet radius(Packet distance, double factor) const {
+    return pmin(pmul(distance, splat(factor * gamma)), splat(1000.0));
   }
 };
 
@@ -47,49 +57,46 @@ struct Exponential : Profile<1> {
   Packet slope(Packet x) const { return pmul(value(x), splat(-gamma)); }
 };
 
-struct Matern12 : Profile<2> {
-  Packet value(Packet squared) const { return decay(gamma, psqrt(squared)); }
+struct Matern12 : Radial {
+  Packet value(Packet distance) const { return decay(gamma, distance); }
   // At the cusp this is zero, the mean of the one-sided derivatives.
-  Packet slope(Packet squared) const {
-    const Packet away = pdiv(pmul(value(squared), splat(-gamma / 2)), psqrt(squared));
-    return pselect(pcmp_lt(splat(0.0), squared), away, splat(0.0));
+  Packet slope(Packet distance) const {
+    const Packet away = pdiv(pmul(value(distance), splat(-gamma / 2)), distance);
+    return pselect(pcmp_lt(splat(0.0), distance), away, splat(0.0));
   }
 };
 
-struct Matern32 : Profile<2> {
-  Packet value(Packet squared) const {
-    const Packet r = radius(squared, std::numbers::sqrt3);
+struct Matern32 : Radial {
+  Packet value(Packet distance) const {
+    const Packet r = radius(distance, std::numbers::sqrt3);
     return pmul(padd(r, splat(1.0)), decay(1, r));
   }
-  Packet slope(Packet squared) const {
-    return pmul(decay(1, radius(squared, std::numbers::sqrt3)), splat(-1.5 * gamma * gamma));
+  Packet slope(Packet distance) const {
+    return pmul(decay(1, radius(distance, std::numbers::sqrt3)), splat(-1.5 * gamma * gamma));
   }
 };
 
-struct Matern52 : Profile<2> {
+struct Matern52 : Radial {
   static constexpr double kSqrt5 = 2.23606797749979;
-  Packet value(Packet squared) const {
-    const Packet r = radius(squared, kSqrt5);
+  Packet value(Packet distance) const {
+    const Packet r = radius(distance, kSqrt5);
     return pmul(polynomial(r, std::array{1.0 / 3, 1.0, 1.0}), decay(1, r));
   }
-  Packet slope(Packet squared) const {
-    const Packet r = radius(squared, kSqrt5);
+  Packet slope(Packet distance) const {
+    const Packet r = radius(distance, kSqrt5);
     return pmul(pmul(padd(r, splat(1.0)), decay(1, r)), splat(-5.0 / 6 * gamma * gamma));
   }
 };
 
 struct RationalQuadratic : Profile<1> {
-  Packet ratio(Packet squared) const {
-    return pmin(pmul(squared, splat(gamma / shape)), splat(1e308));
+  static constexpr bool kTwoLoops = true;
+  Packet argument(Packet squared) const {
+    return Eigen::internal::generic_log1p(pmin(pmul(squared, splat(gamma / shape)), splat(1e308)));
   }
-  Packet logarithm(Packet squared) const { return Eigen::internal::generic_log1p(ratio(squared)); }
-  Packet value(Packet squared) const { return decay(shape, logarithm(squared)); }
-  Packet slope(Packet squared) const {
-    return pdiv(pmul(value(squared), splat(-gamma)), padd(ratio(squared), splat(1.0)));
-  }
-  Packet extra_slope(Packet squared) const {
-    const Packet u = ratio(squared), log = logarithm(squared);
-    return pmul(pmul(decay(shape, log), splat(shape)), psub(pdiv(u, padd(u, splat(1.0))), log));
+  Packet value(Packet log) const { return decay(shape, log); }
+  Packet slope(Packet log) const { return pmul(decay(shape + 1, log), splat(-gamma)); }
+  Packet extra_slope(Packet log) const {
+    return pmul(pmul(value(log), splat(shape)), psub(psub(splat(1.0), decay(1, log)), log));
   }
 };
 

@@ -23,6 +23,33 @@ EIGEN_DONT_INLINE void product_tile(Index depth, const T* a, const T* b, Index d
   }
 }
 
+// A single column has too few sums in one panel to hide the latency of adding to them.
+constexpr int kColumnPanels = kTileColumns / 2;
+
+// The same sums as product_tile<1>, in the same order, for several panels at once.
+template <int Count, class T>
+EIGEN_DONT_INLINE void column_tile(Index depth, const T* a, Index a_stride, const T* b,
+                                   Index depth_step, T* c, Index c_stride, Update update) {
+  PacketOf<T> sum[Count][kTilePackets];
+  const auto each = [&](const auto& work) {
+    KERNRIDGE_UNROLL
+    for (int p = 0; p < Count; ++p) {
+      KERNRIDGE_UNROLL
+      for (int i = 0; i < kTilePackets; ++i) work(sum[p][i], p, i * kLanesOf<T>);
+    }
+  };
+  each([](PacketOf<T>& s, int, int) { s = splat(T(0)); });
+  for (Index k = 0; k < depth; ++k, a += kPanelRowsOf<T>, b += depth_step) {
+    const PacketOf<T> right = splat(*b);
+    each([&](PacketOf<T>& s, int p, int i) { s = pmadd(load(a + p * a_stride + i), right, s); });
+  }
+  const PacketOf<T> sign = splat(T(update == Update::subtract ? -1 : 1));
+  each([&](PacketOf<T>& s, int p, int i) {
+    T* to = c + p * c_stride + i;
+    pstoreu(to, update == Update::assign ? s : pmadd(sign, s, load(to)));
+  });
+}
+
 }  // namespace
 
 template <class T>
@@ -39,9 +66,19 @@ void multiply(Panels<T> c, Update update, Panels<T> a, Operand<T> b) {
       const Index last = std::min(c.count(), first + panel_block);
       for_column_tiles<kTileColumns>(c.cols, [&](Index col, auto width) {
         const T* strip = b.at(k, col);
-        for (Index p = first; p < last; ++p) {
-          product_tile<width()>(depth, a.at(p, k), strip, b.depth_step, b.col_step, c.at(p, col),
-                                update);
+        if constexpr (width() == 1) {
+          for_column_tiles<kColumnPanels>(
+              last,
+              [&](Index p, auto panels) {
+                column_tile<panels()>(depth, a.at(p, k), a.stride, strip, b.depth_step,
+                                      c.at(p, col), c.stride, update);
+              },
+              first);
+        } else {
+          for (Index p = first; p < last; ++p) {
+            product_tile<width()>(depth, a.at(p, k), strip, b.depth_step, b.col_step, c.at(p, col),
+                                  update);
+          }
         }
       });
     }
