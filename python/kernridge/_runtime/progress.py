@@ -62,7 +62,9 @@ class Progress:
                 total=1.0, desc=label, bar_format=_FORMAT, miniters=0, leave=bool(self._verbose)
             )
         self._bar.set_description_str(label, refresh=False)
-        self._bar.update(min(max(fraction, 0.0), 1.0) - self._bar.n)
+        # Within a step, each call into the core counts from zero again.
+        least = self._bar.n if self.loop else 0.0
+        self._bar.update(min(max(fraction, least), 1.0) - self._bar.n)
 
 
 def report(label: str, fraction: float) -> None:
@@ -71,6 +73,14 @@ def report(label: str, fraction: float) -> None:
     if progress is not None:
         label, start, step = progress.loop or (label, 0.0, 1.0)
         progress.show(label, start + step * fraction)
+
+
+def report_step(label: str, start: float, size: float = 0.0) -> None:
+    """Names the next step of a call, and gives it this part of the bar. The bar never goes back."""
+    if progress := _current.get():
+        start = max(start, progress.loop[1] if progress.loop else 0.0)
+        progress.loop = label, start, min(size, 1 - start)
+        report(label, 0.0)
 
 
 def track(items: Sequence[T], label: str) -> Iterator[T]:
