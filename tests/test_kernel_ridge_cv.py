@@ -19,6 +19,11 @@ def rmse(model, X, y):
     return np.sqrt(np.mean((model.predict(X) - y) ** 2))
 
 
+def lengths(model):
+    found = model.length_scale_by_column_
+    return np.array([found.get(column, np.inf) for column in range(model.n_features_in_)])
+
+
 def wave(rows, features=1, noise=0.1, seed=0):
     """Only the first column matters."""
     rng = np.random.default_rng(seed)
@@ -40,19 +45,19 @@ def test_units_and_offsets_do_not_matter(criterion):
     units, offsets = np.array([1e-9, 1, 3600]), np.array([0, -500, 1.7e9])
     moved = KernelRidgeCV(criterion=criterion).fit(X * units + offsets, 1e6 * y + 3e8)
     assert_close((moved.predict(Z * units + offsets) - 3e8) / 1e6, plain.predict(Z), y, 1e-5)
-    assert_allclose(moved.length_scale_, plain.length_scale_ * units, rtol=1e-3)
+    assert_allclose(lengths(moved), lengths(plain) * units, rtol=1e-3)
 
 
 def test_the_order_of_rows_does_not_matter():
     X, y, _ = problem(80)
     forwards, backwards = KernelRidgeCV().fit(X, y), KernelRidgeCV().fit(X[::-1], y[::-1])
-    assert_array_equal(forwards.length_scale_, backwards.length_scale_)
+    assert_array_equal(lengths(forwards), lengths(backwards))
 
 
 @pytest.mark.parametrize("criterion", ["auto", "loo", "likelihood"])
 def test_irrelevant_features_get_long_scales(criterion):
     model = KernelRidgeCV(criterion=criterion).fit(*wave(200, 5))
-    assert model.length_scale_[1:].min() > 10 * model.length_scale_[0]
+    assert lengths(model)[1:].min() > 10 * lengths(model)[0]
     assert rmse(model, *wave(500, 5, noise=0, seed=1)) < 0.06
 
 
@@ -63,7 +68,7 @@ def test_equally_relevant_features_share_one_scale():
     assert_allclose(model.length_scale_ / X.std(axis=0), model.length_scale_[0] / X[:, 0].std())
 
 
-@pytest.mark.parametrize(("hours", "other_columns"), [(1500, 0), (1500, 2), (9000, 0)])
+@pytest.mark.parametrize(("hours", "other_columns"), [(1500, 0), (1500, 2), (4000, 0)])
 def test_an_hourly_series(hours, other_columns, small_stages, monkeypatch):
     monkeypatch.setattr(search, "EXPLORING_ROWS", 500)
     monkeypatch.setattr(search, "TUNING_ROWS", 700)
@@ -72,8 +77,8 @@ def test_an_hourly_series(hours, other_columns, small_stages, monkeypatch):
     truth = np.sin(2 * np.pi * hour / 24) + hour / hours
     X = np.column_stack([1.7e9 + 3600 * hour, rng.normal(size=(hours, other_columns))])
     model = KernelRidgeCV().fit(X, truth + 0.1 * rng.normal(size=hours))
-    assert model.length_scale_[0] < X[:, 0].std() / 20
-    assert rmse(model, X, truth) < 0.07
+    assert "repeats every 8.64e+04" in model.summary()
+    assert rmse(model, X, truth) < 0.03
 
 
 def test_copies_do_not_leak():
@@ -244,7 +249,7 @@ def test_a_small_group_among_many_rows(small_stages):
     [
         ({"alphas": [0, 1]}, {}, "alphas"),
         ({"gammas": []}, {}, "gammas"),
-        ({"kernel": "precomputed"}, {}, "GridSearchCV"),
+        ({"kernel": "precomputed"}, {}, "square matrix"),
         ({"kernel": ["rbf", "nope"]}, {}, "kernel"),
         ({"criterion": "aic"}, {}, "criterion"),
         ({"criterion": "likelihood", "cv": 3}, {}, "ignore groups and cv"),
@@ -252,8 +257,8 @@ def test_a_small_group_among_many_rows(small_stages):
         ({}, {"groups": np.ones(60)}, "only 1 sample or group"),
         ({}, {"groups": [1, 2]}, "groups must be 1D"),
         ({}, {"groups": [None, "a"] * 30}, "groups has missing"),
-        ({}, {"X": pd.DataFrame({"town": ["a"] * 60})}, "'town' holds text.*OneHotEncoder"),
-        ({}, {"X": pd.DataFrame({"age": [np.nan] * 60})}, "'age' has missing.*SimpleImputer"),
+        ({"kernel": "linear"}, {"X": pd.DataFrame({"town": ["a"] * 60})}, "'town' holds text"),
+        ({"gammas": 1}, {"X": pd.DataFrame({"age": [np.nan] * 60})}, "'age' has missing"),
     ],
 )
 def test_bad_requests(arguments, fit_arguments, message):

@@ -50,7 +50,7 @@ def test_column_names_stay_text(ax):
     assert ax.get_ylabel() == AWKWARD + "!"
     render(ax)
     ax.clear()
-    plot_validation(KernelRidgeCV().fit(X[[AWKWARD]], y), ax=ax)
+    plot_validation(KernelRidgeCV(kernel="rbf").fit(X[[AWKWARD]], y), ax=ax)
     assert ax.get_xlabel() == f"length scale of {AWKWARD}"
     render(ax)
 

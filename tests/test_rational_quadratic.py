@@ -22,7 +22,7 @@ from support import assert_close, problem
 
 X, y, Z = problem()
 NAMED = {"kernel": "rational_quadratic", "kernel_params": {"alpha": 0.3}}
-PEER = RationalQuadratic(0.5, 0.3)
+PEER = RationalQuadratic(0.5, 0.3, "fixed", "fixed")
 
 
 @pytest.mark.parametrize("shape", [0.01, 2.5, 100])

@@ -11,7 +11,6 @@ from kernridge import KernelRidgeCV
 from kernridge._tuning.rows import TuningRows
 from kernridge._tuning.scoring import Scorer
 from kernridge.kernels._arguments import RADIAL
-from kernridge.kernels._settled import Kernel
 from support import assert_close, problem, some_weights
 
 GROUPS = np.random.default_rng(0).integers(0, 12, 40)
@@ -85,12 +84,14 @@ def test_gradients_match_finite_differences(name, scheme, fit_intercept, feature
     )
 
     def at(logs):
-        return Kernel(RADIAL[name](np.exp(-logs[1:])), len(logs) - 1), np.exp(logs[0])
+        return RADIAL[name]().set_params(length_scale=np.ones(features)).with_theta(
+            logs[1:]
+        ), np.exp(logs[0])
 
     def objective(logs):
         kernel, alpha = at(logs)
         return scorer.sweep(kernel, [alpha])[0].objective(scheme == "likelihood")
 
-    logs = np.linspace(-2, -1, 1 + features)
+    logs = np.append(-2, np.linspace(1, 2, features + (name == "rational_quadratic")))
     gradient = scorer.with_gradient(*at(logs), scheme == "likelihood").gradient
     assert_allclose(gradient, reference.finite_differences(objective, logs), atol=1e-8)

@@ -1,44 +1,44 @@
 """The estimator that tunes itself."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
-from .._data.points import column_spreads, dense
-from .._data.validation import TrainingData, training_data
-from .._runtime.memory import require_memory, working_limit
+from .._data.validation import TrainingData, as_points, training_data
 from .._runtime.threads import serial_blas
-from .._runtime.types import Data, Floats, Indices
+from .._runtime.types import Data, Floats
+from .._tuning.budget import EFFORTS
 from .._tuning.calibration import Calibration
-from .._tuning.rows import TuningRows, group_labels, merge_copies, user_splits
-from .._tuning.search import Outcome, search
-from .._tuning.space import Space
-from .._tuning.trials import has_lengths, length_scale, results_table
-from ..kernels._arguments import NAMES, RADIAL, SHAPE_KEYS, WITHOUT_GAMMA, kernel_name
-from ..kernels._settled import Kernel
+from .._tuning.given import learns_lengths
+from .._tuning.request import Request
+from .._tuning.results import length_scale
+from .._tuning.summary import lengths_by_column, summary
+from .._tuning.trials import Trial
+from .._tuning.tune import Tuned, tune
+from ..kernels._arguments import kernel_name, reads_raw_table
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
 from .lazy import in_memory
 
-_DEFAULT_KERNELS = ["rbf", "matern52", "matern32", "matern12"]
+# A warm start lasts until the rows have grown or shrunk by this factor.
+_GROWTH = 1.5
 
 
 class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     """Exact kernel ridge regression that tunes itself and calibrates its intervals.
 
-    Give it raw columns: where it learns length scales, as it does by default, the result does not
-    depend on their units or offsets, or on y's.
+    Give it a table as you hold it: numbers, text, categories, dates and missing values. The result
+    does not depend on the columns' offsets, nor on the units of y.
 
     Parameters
     ----------
     alphas : float or array-like, default=None
-        The values of alpha to choose from. None searches freely.
-    kernel : str, callable or list of them, default=None
-        The kernels to choose from. None is rbf and the three Matérn kernels.
+        The values of alpha to choose from. None searches freely, and 0 asks for interpolation.
+    kernel : Kernel, str, callable or list of them, default=None
+        The kernels to choose from. An expression has all its free parameters tuned. None considers
+        radial kernels, warped columns, a learnt metric, additive structure, trends and cycles.
     gammas : float or array-like, default=None
         The values of gamma to choose from, on the columns as given. None learns the length
         scale, and one for each feature where the data support that.
@@ -59,6 +59,14 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         copies, or each group, in closed form.
     alpha_per_target : bool, default=False
         Whether each target gets its own alpha. They always share the kernel.
+    effort : {"quick", "default", "thorough"}, default="default"
+        How much work the search may do. It is counted and not timed, so results repeat.
+    twins : bool, default=True
+        Whether to find rows that are copies or repeated readings of one another, and hold them out
+        together. False holds out each row by itself.
+    warm_start : bool, default=False
+        Whether to go on from the last fit's kernel, which is much quicker. The whole search is run
+        again whenever the rows have grown by half since it last ran.
     memory_limit : float, default=None
         The most working memory, in bytes, as in `KernelRidge`.
     verbose : bool, default=None
@@ -68,19 +76,23 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     ----------
     best_estimator_ : KernelRidge
         The chosen model, fitted on the raw columns.
-    kernel_ : str or callable
-        The chosen kernel.
+    kernel_ : str, Kernel or callable
+        The chosen kernel: its name if it is a plain one, and otherwise the expression.
     alpha_ : float or ndarray of shape (n_targets,)
         The chosen alpha.
     length_scale_ : ndarray of shape (n_features,), float or None
-        In the units of each column, and 1e100 for a constant one. It is a number when `gammas`
-        was given, and None for a kernel that has no length scale.
+        For a named kernel, in the units of each column, and 1e100 for a constant one. It is a
+        number when `gammas` was given, and None for an expression, which holds its own.
+    length_scale_by_column_ : dict
+        For any kernel, each column's length scale by name, in its own units, or in days.
     gamma_ : float or None
         The chosen gamma, where length scales were not learnt.
     degree_ : float
         The chosen degree, which only "poly" uses.
     best_score_ : float
-        Minus the held-out mean squared error of the choice.
+        Minus the mean squared error that a new row can expect.
+    target_scores_ : ndarray of shape (n_targets,)
+        The same for each target.
     cv_results_ : dict
         What was scored, as columns for a data frame: kernel, alpha, length_scale, gamma, degree,
         n_rows, mean_squared_error and log_likelihood (for each row). Scores are NaN where a fit
@@ -89,6 +101,14 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Each row's prediction when it is left out. None with `cv`, or above 3,000 distinct rows.
     dual_coef_, intercept_, amplitude_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernridge import KernelRidgeCV
+    >>> X = np.linspace(0, 6, 50)[:, None]
+    >>> KernelRidgeCV().fit(X, np.sin(X[:, 0])).predict([[np.pi / 2]]).round(2)
+    array([1.])
     """
 
     def __init__(
@@ -104,6 +124,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         criterion: str = "auto",
         cv: Any = None,
         alpha_per_target: bool = False,
+        effort: str = "default",
+        twins: bool = True,
+        warm_start: bool = False,
         memory_limit: float | None = None,
         verbose: bool | None = None,
     ) -> None:
@@ -117,6 +140,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.criterion = criterion
         self.cv = cv
         self.alpha_per_target = alpha_per_target
+        self.effort = effort
+        self.twins = twins
+        self.warm_start = warm_start
         self.memory_limit = memory_limit
         self.verbose = verbose
 
@@ -126,7 +152,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The training rows. A sparse matrix is made dense for the search.
+            The training rows, or their kernel matrix if it is precomputed. A sparse matrix is made
+            dense for the search.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
             The targets.
         sample_weight : float or array-like of shape (n_samples,), default=None
@@ -139,61 +166,62 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         KernelRidgeCV
             This estimator.
         """
+        earlier = self._earlier_search()
         with self._fitting():
-            fit_intercept = check.flag("fit_intercept", self.fit_intercept)
+            request = self._request(groups is not None)
             X, y, sample_weight, groups = in_memory(
                 X=X, y=y, sample_weight=sample_weight, groups=groups
             )
-            data = training_data(self, X, y, sample_weight, copy=False)
-            rows, merged_row = self._rows(data, groups)
-            level, units = column_spreads(rows.y, rows.weights)
-            if not fit_intercept:
-                level, units = np.zeros_like(level), np.hypot(level, units)
-            rows = replace(rows, y=(rows.y - level) / np.where(units > 0, units, np.inf))
-            units = np.where(units > 0, units, 1)
-            limit = working_limit(check.memory_limit(self.memory_limit), 48 * len(rows) ** 2)
-            space = self._space(rows, groups is not None)
+            data = self._read(request, X, y, sample_weight)
+            start, self._searched_rows = None, len(data)
+            if earlier and earlier[1] / _GROWTH <= len(data) <= earlier[1] * _GROWTH:
+                start, self._searched_rows = earlier
             with serial_blas():
-                found = search(rows, space, fit_intercept, limit)
-                self._calibrate(found, data, merged_row, level, units)
-            self._refit(found.best.kernel, found.best.alphas, X, y, sample_weight)
-            with np.errstate(over="ignore"):
-                self.cv_results_ = results_table(found.trials, units)
-                self.best_score_ = -float(np.mean(found.best.score.error * units**2))
-            if self.loo_predictions_ is not None and (unweighted := merged_row < 0).any():
-                self.loo_predictions_[unweighted] = self._model.like_y(
-                    self._model.values(data.X[unweighted])
-                )
+                found = tune(data, data.columns, request, groups, self.cv, start=start)
+            self._refit(found, X, y, sample_weight)
+            self._calibrate(found, data)
+            self.cv_results_, self._label = found.results, found.best.label
             # What plot_validation scores on.
-            self._tuning_rows, self._y_units = found.tuning_rows, units
+            self._tuning_rows, self._y_units = found.tuning_rows, found.y_units
         return self
 
-    def _rows(self, data: TrainingData, groups: Data) -> tuple[TuningRows, Indices]:
-        count, features = data.X.shape
-        if sparse.issparse(data.X):
-            cure = "Reduce it with TruncatedSVD, or tune KernelRidge with GridSearchCV."
-            require_memory(5 * 8 * count * features, "Tuning on this sparse X", cure)
-        X = dense(data.X)
-        labels = None if groups is None else group_labels(groups, count)
-        splits = None if self.cv is None else user_splits(self.cv, X, data.y, groups)
-        rows, merged_row = merge_copies(
-            X, data.y, data.weights, labels if splits is None else None, splits
-        )
-        if not rows.can_be_scored():
-            raise ValueError(
-                "Tuning needs something to hold out, but there is only 1 sample or group with any "
-                "weight, or cv gives no split with rows on both sides. Use KernelRidge."
-            )
-        return rows, merged_row
+    def summary(self) -> str:
+        """What was chosen, how well it does, and which columns matter.
 
-    def _space(self, rows: TuningRows, grouped: bool) -> Space:
-        kernels = _DEFAULT_KERNELS if self.kernel is None else self.kernel
-        kernels = list(kernels) if isinstance(kernels, list | tuple | np.ndarray) else [kernels]
-        if not kernels or "precomputed" in map(kernel_name, kernels):
-            raise ValueError(
-                f"kernel must name one or more that can be tuned, but it is {self.kernel!r}. "
-                "Tune a precomputed one with GridSearchCV over KernelRidge."
-            )
+        Returns
+        -------
+        str
+            A few lines to print. A column's effect is the root mean square by which predictions
+            vary with that column alone.
+        """
+        self._require_fitted()
+        return summary(self, self._label)
+
+    @property
+    def length_scale_by_column_(self) -> dict[Any, float]:
+        return lengths_by_column(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.kernel is None and self.gammas is None
+        return tags
+
+    def _earlier_search(self) -> tuple[Trial, int] | None:
+        """The last result, and how many rows there were when the whole search last ran."""
+        if not (check.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
+            return None
+        kernel = self._fitted.kernel.expression
+        return Trial.unscored(kernel, np.atleast_1d(self.alpha_), self._label), self._searched_rows
+
+    def _request(self, grouped: bool) -> Request:
+        kernels = self.kernel
+        if kernels is not None:
+            kernels = list(kernels) if isinstance(kernels, list | tuple | np.ndarray) else [kernels]
+            if not kernels or (len(kernels) > 1 and "precomputed" in map(kernel_name, kernels)):
+                raise ValueError(
+                    f"kernel must be one or more kernels, or 'precomputed' alone, but it is "
+                    f"{self.kernel!r}."
+                )
         criterion = check.choice("criterion", self.criterion, ("auto", "loo", "likelihood"))
         if grouped or self.cv is not None:
             if criterion == "likelihood":
@@ -202,81 +230,65 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                     "Use criterion='loo'."
                 )
             criterion = "loo"
-        return Space(
-            rows.X,
-            rows.weights,
+        alphas = None if self.alphas is None else np.unique(check.numbers("alphas", self.alphas))
+        if alphas is not None and len(alphas) > 1 and alphas[0] == 0:
+            raise ValueError("alphas may be 0, which asks for interpolation, or all above 0.")
+        gammas = None if self.gammas is None else check.numbers("gammas", self.gammas, strict=True)
+        return Request(
             kernels,
-            None
-            if self.alphas is None
-            else np.unique(check.numbers("alphas", self.alphas, strict=True)).tolist(),
-            None
-            if self.gammas is None
-            else check.numbers("gammas", self.gammas, strict=True).tolist(),
+            None if alphas is None else alphas.tolist(),
+            None if gammas is None else gammas.tolist(),
             check.numbers("degree", self.degree).tolist(),
             self.coef0,
             self.kernel_params,
+            check.flag("fit_intercept", self.fit_intercept),
             check.flag("alpha_per_target", self.alpha_per_target),
-            descend_by_likelihood=criterion != "loo",
-            choose_by_likelihood=criterion == "likelihood",
+            criterion,
+            check.choice("effort", self.effort, EFFORTS),
+            check.flag("twins", self.twins),
+            check.memory_limit(self.memory_limit),
         )
 
-    def _calibrate(
-        self, found: Outcome, data: TrainingData, merged_row: Indices, level: Floats, units: Floats
-    ) -> None:
-        scorer, alphas = found.last_scorer, found.best.alphas
-        held = scorer.held_out(found.best.kernel, alphas)
-        # Every original row takes the held-out prediction of its merged row.
-        place = np.full(merged_row.max() + 2, -1)
-        place[scorer.rows.ids[held.rows]] = np.arange(len(held.rows))
-        place = place[merged_row]
-        predictions, seen = level + units * held.predictions[place], place >= 0
-        weights = data.weights[seen]
+    def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
+        kernels = request.kernels or ["rbf"]
+        raw = [learns_lengths(request, kernel) or reads_raw_table(kernel) for kernel in kernels]
+        if any(raw) and not all(raw):
+            as_points("X", X)  # some kernel takes only numbers
+        return training_data(self, X, y, sample_weight, copy=False, raw=any(raw))
+
+    def _calibrate(self, found: Tuned, data: TrainingData) -> None:
+        held, alphas = data.take(found.held_rows), self._posterior.alphas
+        residuals = held.y - found.predictions
+        with np.errstate(over="ignore"):
+            self.target_scores_ = -np.average(residuals**2, axis=0, weights=held.weights)
+        self.best_score_ = float(self.target_scores_.mean())
+        variance = found.variance * (self._fitted.kernel.name != "precomputed")
         self._calibration = Calibration.of(
-            (data.y - predictions)[seen],
-            held.variance[place[seen]],
-            weights,
-            alphas / np.median(weights),
+            residuals, variance, held.weights, (alphas + 1e-300) / np.median(held.weights)
         )
         self.loo_predictions_ = None
-        if scorer.rows.splits is None:
-            self.loo_predictions_ = predictions[:, 0] if data.flat else predictions
+        if found.leaves_out_each:
+            predictions = np.empty_like(data.y)
+            predictions[found.held_rows] = found.predictions
+            if (unweighted := found.merged_row < 0).any():
+                model = self._fitted
+                predictions[unweighted] = model.values(model.kernel.points("X", data.X[unweighted]))
+            self.loo_predictions_ = self._fitted.like_y(predictions)
 
-    def _refit(self, kernel: Kernel, alphas: Floats, X: Data, y: Data, sample_weight: Data) -> None:
-        self.kernel_ = (
-            kernel.name
-            if kernel.name in NAMES
-            and kernel_name(
-                self.kernel if self.kernel is not None and np.ndim(self.kernel) == 0 else "rbf"
-            )
-            != "expression"
-            else kernel.function.function
-            if kernel.function
-            else kernel.expression
-        )
+    def _refit(self, found: Tuned, X: Data, y: Data, sample_weight: Data) -> None:
+        alphas, arguments = found.best.alphas, found.arguments
+        self.kernel_, self.gamma_ = arguments["kernel"], arguments.get("gamma")
         self.alpha_ = alphas if self.alpha_per_target and np.ndim(y) > 1 else float(alphas[0])
-        self.length_scale_, self.degree_ = (
-            length_scale(kernel) if isinstance(self.kernel_, str) else None,
-            getattr(kernel.expression, "degree", 3.0),
-        )
-        by_gamma = (
-            not has_lengths(kernel)
-            and isinstance(self.kernel_, str)
-            and kernel.name not in WITHOUT_GAMMA
-        )
-        self.gamma_ = kernel.gamma if by_gamma else None
-        best = self.best_estimator_ = KernelRidge(
+        self.length_scale_ = length_scale(found.best, arguments)
+        self.degree_ = float(arguments.get("degree", np.ravel(self.degree)[0]))
+        self.best_estimator_ = KernelRidge(
             self.alpha_,
-            kernel=self.kernel_,
-            gamma=self.gamma_,
-            length_scale=self.length_scale_ if kernel.name in RADIAL and not by_gamma else None,
-            degree=self.degree_,
-            coef0=self.coef0,
-            kernel_params=self.kernel_params if kernel.name in ("callable", *SHAPE_KEYS) else None,
             fit_intercept=self.fit_intercept,
             memory_limit=self.memory_limit,
             verbose=self.verbose,
+            **arguments,
         ).fit(X, y, sample_weight)
-        self._fitted = best._fitted
+        self._fitted = self.best_estimator_._fitted
 
     def _half_width(self, unit_variance: Floats, level: float) -> Floats:
         return self._calibration.half_width(unit_variance, level)

@@ -20,6 +20,7 @@ from .._files.records import (
 )
 from .._files.streaming_records import STREAMING, STREAMING_ATTRIBUTES
 from .._files.values import Encoder, decode
+from ..kernels import Kernel
 from .kernel_pca import KernelPCA
 from .kernel_ridge import KernelRidge
 from .kernel_ridge_cv import KernelRidgeCV
@@ -109,12 +110,15 @@ STATES: dict[type, dict[str, Field]] = {
         "tuning_rows": TUNING_ROWS,
         "y_units": PER_TARGET,
         "best_estimator_": Model(KernelRidge),
-        "kernel_": TEXT,
+        "label": TEXT,
+        "searched_rows": COUNT,
+        "kernel_": Plain(str | Kernel),
         "alpha_": Either(PER_TARGET, float),
         "length_scale_": Either(Array("features"), float | None),
         "gamma_": Plain(float | None),
         "degree_": FINITE,
         "best_score_": NUMBER,
+        "target_scores_": Array("targets", finite=False),
         "cv_results_": Plain(dict),
         "loo_predictions_": Plain(np.ndarray | None),
     },
@@ -141,6 +145,8 @@ _ATTRIBUTES = STREAMING_ATTRIBUTES | {
     "calibration": "_calibration",
     "fitted": "_fitted",
     "inverse": "_inverse",
+    "label": "_label",
+    "searched_rows": "_searched_rows",
     "training_rows": "_training_rows",
     "tuning_rows": "_tuning_rows",
     "y_units": "_y_units",

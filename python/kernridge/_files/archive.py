@@ -48,6 +48,12 @@ class Archive:
     def header(self) -> Any:
         return json.loads(self.array(HEADER).tobytes())
 
+    def add(self, array: Any) -> dict[str, str]:
+        """Takes in an array that a migration has made, and returns how a header refers to it."""
+        name = f"made {len(self._read)}"
+        self._read[name] = array
+        return {"array": name}
+
     def array(self, name: str) -> Any:
         if name not in self._read:
             member = self._zip.getinfo(f"{name}.npy")

@@ -67,6 +67,12 @@ def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
     for nested in "best_estimator_", "inverse":
         if state.get(nested) is not None:
             state[nested] = from_version_1(state[nested], archive)
+    if model["estimator"] == "KernelRidgeCV":
+        # The scores of single targets were not kept. A count of 0 rules out a warm start.
+        units = decode(state["y_units"], archive)
+        score = decode(state["best_score_"], archive) if len(units) == 1 else np.nan
+        scores = archive.add(np.full(len(units), score))
+        state |= {"label": state["kernel_"], "searched_rows": 0, "target_scores_": scores}
     if model["estimator"] == "SVR":
         state["training_rows"] = None
     return model | {"state": state, "requests": {}}

@@ -101,7 +101,7 @@ CALIBRATION = Record(
 TUNING_ROWS = Record(
     TuningRows,
     {
-        "X": Array("tuning rows", "features"),
+        "X": Array("tuning rows", "tuning columns", finite=False),
         "y": Array("tuning rows", "targets"),
         "weights": Array("tuning rows"),
         "groups": Either(Array("tuning rows", kind="i")),

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._data.points import group_means
-from .._data.repeats import are_replicates, near_copy_leaders
+from .._data.points import copy_groups, group_means
 from .._data.rows import Rows
 from .._data.unusable import is_frame
 from .._runtime.types import Data, Floats, Indices
 
 Split = tuple[Indices, Indices]
 
-# A subsample is made of patches of at most this many neighbouring rows.
-_PATCH_ROWS = 32
 _HELD_OUT_SHARE = 0.2
+# Beyond this many spreads a value has no more say in the direction of a cut.
+_FAR = 30.0
+# More columns than this are sorted as one key of bytes, which is quicker.
+_SORTED_COLUMNS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,24 +65,28 @@ class TuningRows(Rows):
         return replace(self, splits=[(np.flatnonzero(~held), np.flatnonzero(held))])
 
 
-def patch_order(X: Floats, spreads: Floats) -> Indices:
-    """All rows, as shuffled patches of neighbours.
+def patches(points: Floats, most: int) -> list[Indices]:
+    """All rows, as shuffled patches of at most so many neighbours.
 
-    Its beginning is a subsample that has the full data's spacing. A uniform one would be too sparse
+    The first few are a sample that has the full data's spacing. A uniform one would be too sparse
     to show a short length scale, such as the days in years of hourly readings.
     """
     rng = np.random.default_rng(0)
-    patches, pending = [], [np.arange(len(X))]
+    found, pending = [], [np.arange(len(points))]
     while pending:
         rows = pending.pop()
-        if len(rows) <= _PATCH_ROWS:
-            patches.append(rows)
+        if len(rows) <= most:
+            found.append(rows)
             continue
-        probe = X[rows[:: len(rows) // 256 + 1]]
-        # The jitter decides between equally wide columns, which rounding would otherwise do.
-        widths = (probe - probe[0]).std(axis=0) / spreads * rng.uniform(1, 1.01, X.shape[1])
-        pending += np.array_split(rows[np.argsort(X[rows, np.argmax(widths)], kind="stable")], 2)
-    return np.concatenate([patches[i] for i in rng.permutation(len(patches))])
+        # Each cut is across the longest axis of a few rows, as two steps of the power method find
+        # it, so that correlated columns are cut along their common direction.
+        probe = points[rows[:: len(rows) // 64 + 1]]
+        probe = np.clip(probe - np.median(probe, axis=0), -_FAR, _FAR)
+        axis = rng.standard_normal(len(probe)) @ probe
+        axis = (probe @ axis) @ probe
+        ordered, count = rows[np.argsort(points[rows] @ axis, kind="stable")], -(-len(rows) // most)
+        pending += np.split(ordered, [len(rows) * (count // 2) // count])
+    return [found[i] for i in rng.permutation(len(found))]
 
 
 def group_labels(groups: Data, rows: int) -> Indices:
@@ -103,31 +108,31 @@ def user_splits(cv: Any, X: Floats, y: Floats, groups: Data) -> list[Split]:
     return [(every[train], every[test]) for train, test in check_cv(cv).split(X, y, groups)]
 
 
-def merge_copies(
-    X: Floats, y: Floats, weights: Floats, groups: Indices | None, splits: list[Split] | None
+def merge_twins(
+    rows: Rows, twins: Indices, groups: Indices | None, splits: list[Split] | None
 ) -> tuple[TuningRows, Indices]:
-    """Turns copies of a row into one heavier row, which is the same model and is left out whole.
+    """Turns twins into one heavier row, which is all but the same model and is left out whole.
 
-    Copies that the user's groups or splits tell apart stay apart. The result is sorted, so the
-    order of the input cannot matter. Also returns each row's merged row, or -1 if it has no weight.
+    Twins that the user's groups or splits tell apart stay apart. The result is sorted, so the order
+    of the input cannot matter. Also returns each row's merged row, or -1 if it has no weight.
     """
-    kinds = np.zeros(len(X), np.intp) if groups is None else groups
+    kinds = np.zeros(len(rows), np.intp) if groups is None else groups
     for split in splits or []:
         for side in split:
             kinds = 2 * kinds
             kinds[side] += 1
         kinds = np.unique(kinds, return_inverse=True)[1]
-    counted = np.flatnonzero(weights)
-    replicated = are_replicates(X[counted], y[counted])
-    X = X + 0.0  # a copy, in which -0.0 equals 0.0
-    X[counted] = X[counted[near_copy_leaders(X[counted], y[counted])]]
-    counted = counted[np.lexsort([*y[counted].T, kinds[counted], *X[counted].T[::-1]])]
-    keys = np.column_stack([X[counted], kinds[counted]])
-    starts = np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
-    # Replicates stay apart, and with only one point, rows are all there is to leave out.
-    starts |= replicated or starts.sum() == 1
-    merged_row = np.full(len(X), -1)
-    merged_row[counted] = np.cumsum(starts) - 1
-    means, totals = group_means(y[counted], weights[counted], merged_row[counted])
-    rows = TuningRows(X, y, weights, groups, splits, np.arange(len(X))).take(counted[starts])
-    return replace(rows, y=means, weights=totals, ids=np.arange(len(totals))), merged_row
+    counted = np.flatnonzero(rows.weights)
+    X, y = rows.X[counted], rows.y[counted]
+    keys = X.T[::-1] if X.shape[1] <= _SORTED_COLUMNS else [copy_groups(X)[1]]
+    counted = counted[np.lexsort([rows.weights[counted], *y.T, kinds[counted], *keys])]
+    pairs = twins[counted] * (kinds.max() + 1) + kinds[counted]
+    # With only one cluster, rows are all there is to leave out.
+    pairs = pairs if np.ptp(pairs) else np.arange(len(counted))
+    _, firsts, labels = np.unique(pairs, return_index=True, return_inverse=True)
+    merged_row = np.full(len(rows), -1)
+    merged_row[counted] = np.argsort(np.argsort(firsts))[labels]
+    means, totals = group_means(rows.y[counted], rows.weights[counted], merged_row[counted])
+    every = TuningRows(rows.X, rows.y, rows.weights, groups, splits, np.arange(len(rows)))
+    merged = every.take(counted[np.sort(firsts)])
+    return replace(merged, y=means, weights=totals, ids=np.arange(len(totals))), merged_row

@@ -1,27 +1,38 @@
 """Held-out error and marginal likelihood in closed form, with their gradients.
 
 With G = A⁻¹, u = G·1 and P = G - u·uᵀ/Σu (or P = G without an intercept), the coefficients are
-c = P·y, and a group that is left out has the residuals (P_gg)⁻¹·c_g. The gradient of any score is
-Σ M ∘ dA for some matrix M, which the core sums against the kernel's derivative a block at a time.
+c = P·y, and a group that is left out has the residuals (P_gg)⁻¹·c_g (Rasmussen and Williams, 2006,
+section 5.4). The gradient of any score is Σ M ∘ dA for some matrix M, which the core sums against
+the kernel's derivatives a block at a time.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from .._data.columns import Columns
+from .._exact.system import FactoredSystem, LeftOut, group_members
 from .._model.posterior import inner
-from .._runtime.lapack import decompose
 from .._runtime.loader import core
 from .._runtime.memory import row_slices
-from .._runtime.types import Floats, Indices
+from .._runtime.types import Floats, Indices, Points
+from ..kernels import Kernel as Expression
 from ..kernels._settled import Kernel
-from .inverses import Inverse, Inverses
-from .rows import Split, TuningRows
+from .inverses import Spectrum, TiledInverse, spectrum_pays
+from .rows import TuningRows
 
 _TINY = 1e-300
+_EPS = float(np.finfo(float).eps)
 _NO_MATRIX = np.empty((0, 0))
+# On fewer rows float32 saves nothing worth its rounding.
+_SINGLE_PRECISION_ROWS = 400
+# Interpolation is chosen only where every pivot is this many roundings of the trace clear of zero.
+_INTERPOLATION_MARGIN = 100
+# What Python costs for one evaluation, and for each kernel in its expression, in the core's flops.
+_CALL_WORK, _NODE_WORK = 4e7, 2.5e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +41,7 @@ class Score:
 
     error: Floats  # the weighted mean of the squared held-out residuals
     deviance: Floats  # minus twice the log likelihood for each row, less a constant
-    # Of the objective, in log alpha and then in the logarithm of each feature's scale.
-    gradient: Floats | None = None
+    gradient: Floats | None = None  # of the objective, in log alpha and then in theta
 
     def objective(self, by_likelihood: bool) -> float:
         """On either scale, a change of 2/n is worth one parameter."""
@@ -47,205 +57,317 @@ class HeldOut:
     variance: Floats  # likewise, of the function there, for an amplitude of one
 
 
+@dataclass(eq=False)
 class _Fit:
-    """One solve. `targets` is y, with a column of ones at the end if there is an intercept."""
+    """One solve, on one block or one split's training rows."""
 
-    def __init__(self, inverse: Inverse, targets: Floats, fit_intercept: bool) -> None:
-        self.inverse, solved = inverse, inverse.solve(targets)
-        self.y, self.dual = targets, solved
-        self.u, self.total = np.zeros((len(solved), 1)), 1.0
-        if fit_intercept:
-            self.y, self.dual, self.u = targets[:, :-1], solved[:, :-1], solved[:, -1:]
-            self.total = float(self.u.sum())
-        self.intercept = self.dual.sum(axis=0) / self.total * fit_intercept
-        self.dual = self.dual - self.u * self.intercept
-        self.freedom = max(1, len(solved) - fit_intercept)
+    rows: TuningRows
+    points: Points
+    factor: Any
+    system: FactoredSystem[Any]
+    members: list[Indices] | None
 
-    def rounding(self, diagonal: Floats) -> float:
-        """About how far the predictions would round, as a share of y."""
-        terms = (diagonal @ self.dual**2).max() * diagonal.mean()
-        return float(np.finfo(float).eps * np.sqrt(terms))
+    def __post_init__(self) -> None:
+        self.dual, self.intercept = self.system.solve(self.rows.y)
 
     @cached_property
-    def misfit(self) -> Floats:
-        return np.maximum(inner(self.y, self.dual, False), _TINY)
+    def projection(self) -> Floats:
+        return self.system.projection()
 
-    def deviance(self) -> Floats:
-        volume = self.inverse.log_determinant() + np.log(abs(self.total))
-        return np.log(self.misfit / self.freedom) + volume / self.freedom  # type: ignore[no-any-return]
-
-    def project(self, columns: Floats) -> Floats:
-        """P·columns."""
-        return self.inverse.solve(columns) - self.u * (self.u.T @ columns) / self.total
+    @cached_property
+    def left_out(self) -> LeftOut:
+        projection = None if self.members is None else self.projection
+        return self.system.leave_out(self.dual, self.members, projection)
 
 
 class Scorer:
-    """Scores kernels and alphas on one set of rows, whose y has been standardised."""
+    """Scores kernels and alphas on one set of rows, whose y has been standardised.
 
-    def __init__(self, rows: TuningRows, fit_intercept: bool, most_rounding: float = 1e-5) -> None:
+    With `blocks`, each block of rows is fitted by itself and their likelihoods are multiplied, so
+    that the work grows with the rows and not with their cube.
+    """
+
+    def __init__(
+        self,
+        rows: TuningRows,
+        fit_intercept: bool,
+        most_rounding: float = 1e-5,
+        *,
+        columns: Columns | None = None,
+        blocks: list[Indices] | None = None,
+    ) -> None:
         self.rows, self._fit_intercept, self._most_rounding = rows, fit_intercept, most_rounding
-        self._targets = np.hstack([rows.y, np.ones((len(rows), int(fit_intercept)))])
-        self._of_all_rows = Inverses(rows.X, rows.weights)
-
-    def sweep(self, kernel: Kernel, alphas: Sequence[float]) -> list[Score | None]:
-        """None stands for a fit that rounding would spoil."""
-        if self.rows.splits is not None:
-            return self._by_splits(kernel, alphas, self.rows.splits, False)
-        return [
-            Score(self._error(self._leave_out(fit)[0]), fit.deviance()) if fit else None
-            for fit in self._fits(kernel, alphas)
+        self._columns = columns
+        if rows.splits is not None:
+            blocks = [train for train, _ in rows.splits]
+        plain = replace(rows, splits=None)
+        self._blocks = [plain] if blocks is None else [plain.take(block) for block in blocks]
+        self._members = [
+            None if own.groups is None or rows.splits else group_members(own.groups)
+            for own in self._blocks
         ]
+        self._spectrum: tuple[Expression, Spectrum] | None = None
+        # Float32 is tried until it first fails. A descent sets this again.
+        self.try_single = False
+        self.work = 0.0
 
-    def with_gradient(self, kernel: Kernel, alpha: float, by_likelihood: bool) -> Score | None:
+    @property
+    def count(self) -> int:
+        """How many rows the scores are a mean over."""
         if self.rows.splits is not None:
-            return self._by_splits(kernel, [alpha], self.rows.splits, True)[0]
-        (fit,) = self._fits(kernel, [alpha])
-        if fit is None:
+            return len(np.unique(np.concatenate([test for _, test in self.rows.splits])))
+        return sum(map(len, self._blocks))
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.rows.splits is None
+
+    def settle(self, expression: Expression) -> Kernel:
+        return Kernel(expression, self.rows.X.shape[1], self._columns)
+
+    def sweep(self, expression: Expression, alphas: Sequence[float]) -> list[Score | None]:
+        """None stands for a fit that rounding would spoil."""
+        kernel = self.settle(expression)
+        each = [self._fits(kernel, block, alphas, False) for block in range(len(self._blocks))]
+        if self.rows.splits is not None:
+            # Split by split, so that one factor is alive at a time.
+            squares = [
+                [self._on_split(kernel, fit, test, None)[0] for fit in fits]
+                for fits, (_, test) in zip(each, self.rows.splits, strict=True)
+            ]
+            return [self._split_score(total, None) for total in np.sum(squares, axis=0)]
+        return [self._score(fits) if all(fits) else None for fits in zip(*each, strict=True)]
+
+    def with_gradient(
+        self, expression: Expression, alpha: float, by_likelihood: bool
+    ) -> Score | None:
+        kernel, blocks = self.settle(expression), range(len(self._blocks))
+        if self.rows.splits is not None:
+            sums = [
+                self._on_split(kernel, next(self._fits(kernel, block, [alpha], False)), test, alpha)
+                for block, (_, test) in zip(blocks, self.rows.splits, strict=True)
+            ]
+            return self._split_score(sum(s for s, _ in sums), sum(g for _, g in sums))
+        fits: list[Any] = [next(self._fits(kernel, block, [alpha], True)) for block in blocks]
+        if not all(fits):
             return None
-        G = fit.inverse.inverse()
-        residuals, _, blocks = self._leave_out(fit, G)
-        score = Score(self._error(residuals), fit.deviance())
+        score = self._score(fits)
         if by_likelihood:
-            right = np.hstack([fit.u, fit.dual])
-            factors = np.append(1 / fit.total, fit.freedom / fit.misfit / len(fit.misfit))
-            gradient = self._gradient(kernel, alpha, G.T, -factors * right, right) / fit.freedom
-            return replace(score, gradient=gradient)
-
-        P = G
-        P -= fit.u / fit.total * fit.u.T
-        pulls = np.empty_like(residuals)
-        weighted = self.rows.weights[:, None] * residuals
-        BP = np.empty_like(P)
-        for members, block in blocks:
-            pulls[members] = block @ weighted[members]
-            BP[members] = pulls[members] @ residuals[members].transpose(0, 2, 1) @ P[members]
-        gradient = self._gradient(
-            kernel, alpha, core.matmul(P, BP), -core.matmul(P, pulls), fit.dual
+            freedom = sum(fit.system.freedom for fit in fits)
+            shares = freedom / self._misfit(fits) / len(score.error)
+            each = [self._likelihood_weights(fit, shares) for fit in fits]
+            factor = 1 / freedom
+        else:
+            each = [self._error_weights(fit) for fit in fits]
+            factor = 2 / (score.error.sum() * sum(fit.rows.weights.sum() for fit in fits) + _TINY)
+        gradient = sum(
+            self._gradient(kernel, alpha, fit.rows, fit.points, *matrix)
+            for fit, matrix in zip(fits, each, strict=True)
         )
-        return replace(score, gradient=2 * gradient / (np.vdot(weighted, residuals) + _TINY))
+        return replace(score, gradient=factor * np.asarray(gradient))
 
-    def held_out(self, kernel: Kernel, alphas: Floats) -> HeldOut:
+    def held_out(self, expression: Expression, alphas: Floats) -> HeldOut:
         """With one alpha for each target, all of which have been scored."""
-        rows, distinct, parts = self.rows, np.unique(alphas).tolist(), []
-        for train, test in rows.splits or [(np.arange(len(rows)), np.arange(len(rows)))]:
-            predictions, variance = np.empty((2, len(test), len(alphas)))
-            found = self._inverses(train).each(kernel, distinct, 1)
-            for alpha, inverse in zip(distinct, found, strict=True):
-                if inverse is None:
+        kernel, distinct, parts = self.settle(expression), np.unique(alphas).tolist(), []
+        self.try_single = False
+        for block, own in enumerate(self._blocks):
+            test = self.rows.splits[block][1] if self.rows.splits else None
+            place = np.flatnonzero(np.isin(self.rows.ids, own.ids)) if test is None else test
+            predictions, variance = np.empty((2, len(place), len(alphas)))
+            fits = self._fits(kernel, block, distinct, False, checked=False)
+            for alpha, fit in zip(distinct, fits, strict=True):
+                if fit is None:
                     raise core.ConditioningError("The system is too ill-conditioned. Raise alphas.")
-                own = alphas == alpha
-                columns = self._targets[:, np.append(own, True) if self._fit_intercept else own]
-                fit = _Fit(inverse, columns[train], self._fit_intercept)
-                if rows.splits is None:
-                    residuals, spread, _ = self._leave_out(fit)
-                    mean, spread = fit.y - residuals, spread - alpha / rows.weights
+                if test is None:
+                    mean = own.y - fit.left_out.residuals
+                    spread = fit.left_out.variance - (alpha + kernel.noise) / own.weights
                 else:
-                    mean, spread = self._predict(kernel, fit, rows.X[train], rows.X[test])
-                predictions[:, own], variance[:, own] = mean, spread[:, None]
-            parts.append((test, predictions, variance))
+                    mean, spread = self._predict(kernel, fit, test)
+                predictions[:, alphas == alpha] = mean[:, alphas == alpha]
+                variance[:, alphas == alpha] = spread[:, None]
+            parts.append((place, predictions, variance))
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _predict(
-        self, kernel: Kernel, fit: _Fit, train: Floats, test: Floats
-    ) -> tuple[Floats, Floats]:
-        variance = kernel.diagonal(test)
-        for block in row_slices(len(test), len(train), least=384):
-            cross = kernel.matrix(test[block], train).T
-            variance[block] -= inner(cross, fit.inverse.solve(cross), False)
-            variance[block] += self._fit_intercept * (1 - fit.u[:, 0] @ cross) ** 2 / fit.total
-        return kernel.product(test, train, fit.dual) + fit.intercept, variance
-
-    def _inverses(self, train: Indices | slice) -> Inverses:
-        if self.rows.splits is None:
-            return self._of_all_rows
-        return Inverses(self.rows.X[train], self.rows.weights[train])
+    def spectrum(self, kernel: Kernel, block: int = 0) -> Spectrum:
+        """The last is kept, because calibration will ask for it again."""
+        alone = len(self._blocks) == 1
+        if not (alone and self._spectrum and self._spectrum[0] is kernel.expression):
+            own, self._spectrum = self._blocks[block], None
+            points = kernel.features.of(own.X)
+            found = Spectrum(kernel, points, own.weights, self._fit_intercept)
+            self._spectrum = kernel.expression, found
+            self.work += 14 * len(own) * len(found.values) ** 2
+        return self._spectrum[1]
 
     def _fits(
-        self, kernel: Kernel, alphas: Sequence[float], train: Indices | slice = slice(None)
+        self, kernel: Kernel, block: int, alphas: Sequence[float], whole: bool, checked: bool = True
     ) -> Iterator[_Fit | None]:
-        X, targets = self.rows.X[train], self._targets[train]
-        diagonal = np.abs(kernel.diagonal(X))
-        for inverse in self._inverses(train).each(kernel, alphas, targets.shape[1]):
-            fit = inverse and _Fit(inverse, targets, self._fit_intercept)
-            yield fit if fit and fit.rounding(diagonal) <= self._most_rounding else None
-
-    def _error(self, residuals: Floats) -> Floats:
-        weights = self.rows.weights
-        return np.asarray(weights @ residuals**2 / weights.sum())
-
-    @cached_property
-    def _members(self) -> list[Indices]:
-        """For each size of group, an array of groups × their rows."""
-        if self.rows.groups is None:
-            return [np.arange(len(self.rows))[:, None]]
-        _, labels, sizes = np.unique(self.rows.groups, return_inverse=True, return_counts=True)
-        order = np.argsort(labels, kind="stable")
-        return [order[sizes[labels[order]] == size].reshape(-1, size) for size in np.unique(sizes)]
-
-    def _leave_out(
-        self, fit: _Fit, G: Floats | None = None
-    ) -> tuple[Floats, Floats, list[tuple[Indices, Floats]]]:
-        """Each row's residual and its variance when its group is left out, and each (P_gg)⁻¹."""
-        if self.rows.groups is None:
-            diagonal = fit.inverse.inverse_diagonal() if G is None else G.diagonal()
-            variance = 1 / (diagonal - fit.u[:, 0] ** 2 / fit.total)
-            return (
-                fit.dual * variance[:, None],
-                variance,
-                [(self._members[0], variance[:, None, None])],
+        """With `whole`, each fit has all of the inverse."""
+        own = self._blocks[block]
+        points, count = kernel.features.of(own.X), len(own)
+        known = self._spectrum is not None and self._spectrum[0] is kernel.expression
+        by_spectrum = not whole and (
+            known or spectrum_pays(kernel, count, len(alphas), own.y.shape[1])
+        )
+        spectrum = self.spectrum(kernel, block) if by_spectrum else None
+        diagonal = np.abs(kernel.diagonal(points))
+        for alpha in alphas:
+            ridge = alpha + kernel.noise
+            factor = (
+                spectrum.inverse(ridge)
+                if spectrum
+                else self._factor(kernel, own, points, ridge, whole)
             )
-        G = fit.inverse.inverse() if G is None else G
-        residuals, variance = np.empty_like(fit.dual), np.empty(len(G))
-        blocks: list[tuple[Indices, Floats]] = []
-        for members in self._members:
-            u = fit.u[members]
-            P = G[members[:, :, None], members[:, None, :]] - u * u.transpose(0, 2, 1) / fit.total
-            block = np.asarray(decompose(np.linalg.inv, P), np.float64)
-            residuals[members] = block @ fit.dual[members]
-            variance[members] = block.diagonal(axis1=1, axis2=2)
-            blocks.append((members, block))
-        return residuals, variance, blocks
+            if factor is None:
+                yield None
+                continue
+            system = FactoredSystem(factor, count, self._fit_intercept)
+            fit = _Fit(own, points, factor, system, self._members[block])
+            by_svd = spectrum and kernel.name == "linear"
+            yield fit if not checked or by_svd or self._is_sound(fit, diagonal, ridge) else None
 
-    def _by_splits(
-        self, kernel: Kernel, alphas: Sequence[float], splits: list[Split], with_gradient: bool
-    ) -> list[Score | None]:
-        X, y, weights = self.rows.X, self.rows.y, self.rows.weights
-        squares = np.zeros((len(alphas), y.shape[1]))
-        gradient = np.zeros(1 + X.shape[1])
-        for train, test in splits:
-            for total, alpha, fit in zip(
-                squares, alphas, self._fits(kernel, alphas, train), strict=True
-            ):
-                if fit is None:
-                    total += np.nan
-                    continue
-                misses = kernel.product(X[test], X[train], fit.dual) + fit.intercept - y[test]
-                weighted = weights[test, None] * misses
-                total += inner(weighted, misses, False)
-                if with_gradient:
-                    left, right = np.zeros_like(y), np.zeros_like(y)
-                    right[train] = fit.dual
-                    left[train] = -fit.project(kernel.product(X[train], X[test], weighted))
-                    left[train] -= fit.u * weighted.sum(axis=0) / fit.total
-                    on_ridge = np.vdot(left, right * (alpha / weights)[:, None])
-                    left[test] += weighted
-                    gradient += np.append(
-                        on_ridge, self._gradient(kernel, alpha, _NO_MATRIX, left, right)[1:]
-                    )
-        counted = sum(weights[test].sum() for _, test in splits)
-        no_deviance = np.full(y.shape[1], np.nan)
-        return [
-            None
-            if np.isnan(total).any()
-            else Score(total / counted, no_deviance, 2 * gradient / (total.sum() + _TINY))
-            for total in squares
-        ]
+    def _factor(
+        self, kernel: Kernel, own: TuningRows, points: Points, ridge: float, whole: bool
+    ) -> Any:
+        count, ridges = len(own), ridge / own.weights
+        self.work += _CALL_WORK + _NODE_WORK * kernel.size
+        building = count**2 * (kernel.native.flops_per_entry(points) / 2 + 4 * own.y.shape[1])
+        if self.rows.splits is None:
+            columns = np.hstack([own.y, np.ones((count, int(self._fit_intercept)))])
+            for single in [True] * (self.try_single and count >= _SINGLE_PRECISION_ROWS) + [
+                False
+            ] * whole:
+                self.work += building + count**3 * (0.7 if single else 1.3)
+                if found := core.steering_inverse(kernel.native, points, ridges, columns, single):
+                    return TiledInverse(*found)
+                self.try_single = False
+            if whole:
+                return None
+        self.work += building + count**3 * (0.9 if self.rows.splits is None else 0.35)
+        return core.factor_kernel(kernel.native, points, ridges)
+
+    def _is_sound(self, fit: _Fit, diagonal: Floats, ridge: float) -> bool:
+        """Whether predictions would round by less than the allowed share of y."""
+        if ridge == 0:
+            least_pivot = 1 / fit.factor.inverse_diagonal().max()
+            if least_pivot < _INTERPOLATION_MARGIN * _EPS * diagonal.sum():
+                return False
+        terms = (diagonal @ fit.dual**2).max() * diagonal.mean()
+        return bool(_EPS * np.sqrt(terms) <= self._most_rounding)
+
+    def _misfit(self, fits: Sequence[_Fit]) -> Floats:
+        return np.maximum(sum(inner(fit.rows.y, fit.dual, False) for fit in fits), _TINY)
+
+    def _score(self, fits: Sequence[Any]) -> Score:
+        squares = sum(fit.rows.weights @ fit.left_out.residuals**2 for fit in fits)
+        freedom = sum(fit.system.freedom for fit in fits)
+        volume = sum(fit.system.log_determinant() for fit in fits)
+        return Score(
+            np.asarray(squares) / sum(fit.rows.weights.sum() for fit in fits),
+            np.log(self._misfit(fits) / freedom) + volume / freedom,
+        )
+
+    def _likelihood_weights(self, fit: _Fit, shares: Floats) -> tuple[Any, Floats, Floats]:
+        """M = P - Σ c·cᵀ / amplitude."""
+        right = np.hstack([fit.system.solved_ones, fit.dual])
+        factors = np.append(1 / fit.system.intercept_precision, shares)
+        return fit.factor.tiles, -factors * right, right
+
+    def _error_weights(self, fit: _Fit) -> tuple[Any, Floats, Floats]:
+        """M = P·B·P - P·pulls·cᵀ, where pulls = (P_gg)⁻¹·W·residuals and B = pulls·residualsᵀ on
+        each group."""
+        residuals, pulls = fit.left_out.residuals, np.empty_like(fit.dual)
+        for members, block in fit.left_out.blocks:
+            pulls[members] = block @ (fit.rows.weights[:, None] * residuals)[members]
+        pulled = -fit.system.solve(pulls)[0]
+        self.work += len(pulls) ** 3 * (1 if fit.members is None else 2.5)
+        if fit.members is not None:
+            P, BP = fit.projection, np.empty_like(fit.projection)
+            for members, _ in fit.left_out.blocks:
+                BP[members] = pulls[members] @ residuals[members].transpose(0, 2, 1) @ P[members]
+            return core.matmul(P, BP), pulled, fit.dual
+        # B is diagonal, and the intercept's share of P·B·P has rank two.
+        B, u = (pulls * residuals).sum(axis=1), fit.system.solved_ones
+        share = u / fit.system.intercept_precision
+        by_intercept = share * np.vdot(u, B[:, None] * share) - 2 * fit.factor.solve(
+            B[:, None] * share
+        )
+        left, right = np.hstack([by_intercept, pulled]), np.hstack([u, fit.dual])
+        return fit.factor.tiles.sandwich(B), left, right
 
     def _gradient(
-        self, kernel: Kernel, alpha: float, dense: Floats, left: Floats, right: Floats
+        self,
+        kernel: Kernel,
+        alpha: float,
+        own: TuningRows,
+        points: Points,
+        dense: Any,
+        left: Floats,
+        right: Floats,
+        on_ridge: float | None = None,
     ) -> Floats:
         """For M = dense + left·rightᵀ."""
-        diagonal = inner(left.T, right.T, False) + (dense.diagonal() if dense.size else 0)
-        on_scales = -kernel.derivatives(self.rows.X, self.rows.X, dense, left, right)
-        on_scales = on_scales[: self.rows.X.shape[1]]
-        return np.append(diagonal @ (alpha / self.rows.weights), on_scales)
+        if on_ridge is None:
+            on_ridge = float((inner(left.T, right.T, False) + dense.diagonal()) @ (1 / own.weights))
+        entry = kernel.native.flops_per_entry(points)
+        self.work += len(own) ** 2 * (1.5 * entry + 2 * left.shape[1])
+        by_theta = kernel.derivatives(own.X, points, dense, left, right)
+        return np.append(alpha * on_ridge, by_theta + on_ridge * kernel.noise_derivatives())
+
+    def _predict(self, kernel: Kernel, fit: _Fit, test: Indices) -> tuple[Floats, Floats]:
+        points = kernel.features.of(self.rows.X[test])
+        variance, ones = kernel.diagonal(points), fit.system.solved_ones[:, 0]
+        for block in row_slices(len(test), len(fit.rows), least=384):
+            cross = kernel.matrix(points[block], fit.points).T
+            if hasattr(fit.factor, "whiten"):
+                variance[block] = fit.system.covariance(cross, variance[block], False)
+                continue
+            variance[block] -= inner(cross, fit.factor.solve(cross), False)
+            shortfall = self._fit_intercept * (1 - ones @ cross)
+            variance[block] += shortfall**2 / fit.system.intercept_precision
+        return self._mean(kernel, fit, points), variance
+
+    def _mean(self, kernel: Kernel, fit: _Fit, points: Points) -> Floats:
+        if kernel.name != "linear":
+            return kernel.product(points, fit.points, fit.dual) + fit.intercept
+        # Its spectrum is that of the points about their mean.
+        origin = np.average(fit.points, axis=0, weights=fit.rows.weights) * self._fit_intercept
+        return (points - origin) @ fit.factor.weights(fit.rows.y) + fit.intercept  # type: ignore[no-any-return]
+
+    def _on_split(
+        self, kernel: Kernel, fit: _Fit | None, test: Indices, alpha: float | None
+    ) -> tuple[Floats, Any]:
+        """The weighted squared misses and, given alpha, half of their gradient."""
+        if fit is None:
+            return np.full(self.rows.y.shape[1], np.nan), 0.0
+        held = replace(self.rows, splits=None).take(test)
+        points = kernel.features.of(held.X)
+        misses = self._mean(kernel, fit, points) - held.y
+        weighted = held.weights[:, None] * misses
+        if alpha is None:
+            return inner(weighted, misses, False), 0.0
+        pulled = -fit.system.solve(kernel.product(fit.points, points, weighted))[0]
+        pulled -= fit.system.solved_ones * weighted.sum(axis=0) / fit.system.intercept_precision
+        both = replace(
+            held,
+            X=np.vstack([fit.rows.X, held.X]),
+            weights=np.append(fit.rows.weights, held.weights),
+        )
+        gradient = self._gradient(
+            kernel,
+            alpha,
+            both,
+            np.vstack([fit.points, points]),
+            _NO_MATRIX,
+            np.vstack([pulled, weighted]),
+            np.vstack([fit.dual, np.zeros_like(weighted)]),
+            float(np.vdot(pulled, fit.dual / fit.rows.weights[:, None])),
+        )
+        return inner(weighted, misses, False), gradient
+
+    def _split_score(self, squares: Any, gradient: Any) -> Score | None:
+        if np.isnan(squares).any():
+            return None
+        counted = sum(self.rows.weights[test].sum() for _, test in self.rows.splits or [])
+        gradient = None if gradient is None else 2 * gradient / (squares.sum() + _TINY)
+        return Score(squares / counted, np.full(len(squares), np.nan), gradient)

@@ -1,149 +1,330 @@
-"""The plan of a search: explore on few rows, tune on more, and refine on held-out rows."""
+"""The plan of a search: explore on a sample, tune on blocks of all the rows, then choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from .._data.columns import Columns
 from .._runtime.loader import core
-from .._runtime.progress import track
-from ..kernels._settled import Kernel
-from .rows import TuningRows, patch_order
-from .scoring import Scorer
-from .space import Space, geometric
-from .stage import Stage
-from .trials import Trial, has_lengths
+from .._runtime.memory import require_memory, working_limit
+from .._runtime.types import Floats, Indices
+from ..kernels._arguments import kernel_name, settle_kernel
+from . import candidates, given
+from .budget import Budget
+from .coordinates import Coordinates, robust_spreads
+from .explorer import EUCLIDEAN, Explorer
+from .prior import FlatPrior, Prior, StandardPrior
+from .request import Request
+from .rows import TuningRows, patches
+from .scoring import HeldOut, Scorer
+from .trials import Trial
+from .tuner import Moves, Tuner
+from .wild import believed, tamed
 
-# The most rows at each step. Up to TUNING_ROWS, every row is scored.
-EXPLORING_ROWS = 700
+# The most rows that are explored, and that are in one block afterwards.
+EXPLORING_ROWS = 1000
+# Up to this many rows, the finalists are scored by leaving out each.
 TUNING_ROWS = 3000
+# Above that they are scored on a fifth of at most this many.
 REFINING_ROWS = 10_000
-# How many candidates go on to the next step.
+# A sample is made of patches of at most this many neighbouring rows.
+_PATCH_ROWS = 16
+# Tuning on blocks plans for this many evaluations, and the last step for this many factors.
+_BLOCK_EVALUATIONS, _LAST_FACTORS = 130, 14
+# How many n × n matrices, and copies of the table, are alive at once at most.
+_MATRICES, _TABLES = 6, 8
 _FINALISTS = 2
-# One length scale for each feature is tried with at least this many rows for each.
-_ROWS_PER_FEATURE = 3
-_MOST_FEATURES_TRIED_ALONE = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    best: Trial
+    best: Trial  # its kernel reads the table's own columns, and so do those of the trials
     trials: list[Trial]
-    tuning_rows: TuningRows
-    last_scorer: Scorer
+    tuning_rows: TuningRows  # at most TUNING_ROWS of them
+    held_out: HeldOut  # its rows are ids
+    leaves_out_each: bool
 
 
-def search(rows: TuningRows, space: Space, fit_intercept: bool, memory_limit: float) -> Outcome:
-    record: list[Trial] = []
-    order = (
-        patch_order(rows.X, space.spreads) if len(rows) > EXPLORING_ROWS else np.arange(len(rows))
-    )
+def search(
+    rows: TuningRows,
+    columns: Columns | None,
+    request: Request,
+    start: Trial | None = None,
+    *,
+    share: float = 1.0,
+) -> Outcome:
+    """y is standardised. With `start`, the `best` of an earlier outcome, the search goes on from
+    there and tries nothing else. `share` scales the budget."""
+    return _Search(rows, columns, request, share).run(start)
 
-    # Left to itself, the search keeps to models that are exact to many digits.
-    rounding = 1e-8 if space.alphas is None else 1e-5
 
-    def stage(count: int, matrices: float, *, hold_out: bool = False) -> Stage:
-        affordable = max(EXPLORING_ROWS, np.sqrt(memory_limit / (8 * matrices)))
-        sample = rows.sample(order, int(min(count, affordable)))
-        sample = sample.with_held_out_rows() if hold_out else sample
-        return Stage(Scorer(sample, fit_intercept, rounding), space, record)
+@dataclass(frozen=True, eq=False)
+class _View:
+    """The rows in the coordinates that some trials' kernels read."""
 
-    exploring, tuning = stage(EXPLORING_ROWS, 6), stage(TUNING_ROWS, 6)
-    names = [kernel for kernel in space.kernels if space.learns_lengths(kernel)]
-    fixed = [
-        k for kernel in space.kernels if kernel not in names for k in space.fixed_kernels(kernel)
-    ]
-    found = [tuning.best_alphas(k, space.alpha_grid(k)) for k in track(fixed, "scoring the grid")]
-    starts = _explore(exploring, space, names)
-    if len(tuning.scorer.rows) > len(exploring.scorer.rows):
-        starts = _tune(tuning, starts)
-    starts[:1] = [tuning.polished(start) for start in starts[:1]]
-    found += [_settle_alphas(tuning, space, start) for start in starts[:_FINALISTS]]
+    rows: TuningRows
+    prior: Prior
+    columns: Columns | None = None
+    coordinates: Coordinates | None = None
 
-    last, ranked = tuning, tuning.ranked(found)
-    if ranked and len(tuning.scorer.rows) < len(rows):
-        last = stage(REFINING_ROWS, 1, hold_out=True)
-        finalists = ranked[: _FINALISTS + (not names)]
-        ranked = last.ranked(
-            [_refine(last, space, start) for start in track(finalists, "refining")]
+    def to_table(self, trial: Trial) -> Trial:
+        if self.coordinates is None:
+            return trial
+        return replace(trial, kernel=self.coordinates.to_table(trial.kernel))
+
+
+class _Search:
+    def __init__(
+        self, rows: TuningRows, columns: Columns | None, request: Request, share: float
+    ) -> None:
+        self._real, self._columns, self._request = rows, columns, request
+        self._rows = replace(rows, y=tamed(rows.y))
+        self._budget = Budget(request.effort, len(rows), share)
+        self._records: dict[_View, list[Trial]] = {}
+        tables = _TABLES * rows.X.nbytes + 16 * rows.y.nbytes
+        least = 8 * _MATRICES * min(len(rows), EXPLORING_ROWS // 4) ** 2
+        cure = "Raise memory_limit, or use fewer columns."
+        require_memory(tables + least, "The search", cure, request.memory_limit)
+        self._room = (
+            working_limit(request.memory_limit, tables + 8 * _MATRICES * len(rows) ** 2) - tables
         )
-    if not ranked:
-        raise core.ConditioningError(
-            "Every candidate is too ill-conditioned for float64, or has no likelihood. Raise "
-            "alphas, standardise X (StandardScaler), or use criterion='loo'."
+        self._order = np.arange(len(rows))
+        if len(rows) > self._affordable(EXPLORING_ROWS):
+            X = np.nan_to_num(
+                rows.X - np.nanmedian(np.vstack([rows.X, np.nan_to_num(rows.X[:1])]), axis=0)
+            )
+            spreads = robust_spreads(X, rows.weights)[1]
+            self._order = np.concatenate(
+                patches(X / np.where(spreads > 0, spreads, 1), _PATCH_ROWS)
+            )
+
+    def _affordable(self, count: float, matrices: float = _MATRICES) -> int:
+        return int(min(count, np.sqrt(self._room / (8 * matrices))))
+
+    def _tuner(self, view: _View, rows: TuningRows, blocks: list[Indices] | None = None) -> Tuner:
+        request = self._request
+        scorer = Scorer(
+            rows, request.fit_intercept, request.most_rounding, columns=view.columns, blocks=blocks
         )
-    if space.alphas is not None:
-        record = [trial for trial in record if trial.alphas[0] in space.alphas]
-    return Outcome(ranked[0], record, tuning.scorer.rows, last.scorer)
+        return Tuner(scorer, view.prior, request, self._budget, self._records.setdefault(view, []))
 
+    def _sample(self, view: _View, count: float, matrices: float = _MATRICES) -> TuningRows:
+        return view.rows.sample(self._order, self._affordable(count, matrices))
 
-def _explore(stage: Stage, space: Space, names: list[str]) -> list[Trial]:
-    """For each kernel, the best with one length scale and the best with one for each feature."""
-    if not names:
-        return []
-    X, features = stage.scorer.rows.X, int(space.varying.sum())
-    lengths = space.length_grid(X)
-    found: list[Trial | None] = []
-    for name in track(names, "exploring"):
-        kernels = [space.scaled(name, length) for length in lengths]
-        grid = [trial for k in kernels for trial in stage.sweep(k, space.starting_alphas(k))]
-        for start in stage.ranked(grid, as_starts=True)[:1]:
-            shared = stage.descend(start, per_feature=False) or start
-            found.append(shared)
-            if 1 < features <= len(space.X) / _ROWS_PER_FEATURE:
-                alone = [
-                    t
-                    for k in _one_short_feature(space, name)
-                    for t in stage.sweep(k, space.starting_alphas(k)[-1:])
-                ]
-                # Where one length scale finds nothing, its optimum has no slope to follow.
-                starts = [shared if shared.score.error.mean() < 0.9 else start, *alone]
-                found.append(
-                    stage.descend(stage.ranked(starts, as_starts=True)[0], per_feature=True)
+    def run(self, start: Trial | None) -> Outcome:
+        request, rows = self._request, self._rows
+        kernels = request.kernels or (list(EUCLIDEAN) if request.gammas else None)
+        learnt = [k for k in kernels or [] if given.learns_lengths(request, k)]
+        others = [k for k in kernels or [] if not given.learns_lengths(request, k)]
+        finalists: list[tuple[_View, list[Trial]]] = []
+        with self._budget.share(1.0 if len(rows) <= EXPLORING_ROWS else 0.7):
+            if others:
+                with self._budget.share(0.5 if learnt else 1.0):
+                    finalists.append(self._as_given(others, start))
+            if learnt or kernels is None:
+                finalists.append(self._by_default(sorted(learnt, key=_tried_first) or None, start))
+        ranked = [pair for view, trials in finalists for pair in self._settled(view, trials)]
+        if not ranked:
+            raise core.ConditioningError(
+                "Every candidate is too ill-conditioned for float64, or has no likelihood. Raise "
+                "alphas, standardise X (StandardScaler), or use criterion='loo'."
+            )
+        view, tuner, best = min(ranked, key=lambda entry: entry[1].merit(entry[2]))
+        if not np.array_equal(view.rows.y, self._real.y):
+            tuner, best = self._for_wild_targets(view, tuner, best)
+        held = tuner.scorer.held_out(best.kernel, best.alphas)
+        self._budget.finish("fitting")
+        trials = [
+            own.to_table(trial)
+            for own, record in self._records.items()
+            for trial in record
+            if request.alphas is None or trial.alphas[0] in request.alphas
+        ]
+        return Outcome(
+            view.to_table(best),
+            trials,
+            self._real.sample(self._order, self._affordable(TUNING_ROWS)),
+            replace(held, rows=tuner.scorer.rows.ids[held.rows]),
+            tuner.scorer.rows.splits is None,
+        )
+
+    def _as_given(self, kernels: list[Any], start: Trial | None) -> tuple[_View, list[Trial]]:
+        view = _View(self._rows, FlatPrior(self._rows.X), self._columns)
+        few, many = (
+            self._tuner(view, self._sample(view, n)) for n in (EXPLORING_ROWS, TUNING_ROWS)
+        )
+        found: list[Trial | None] = []
+        for kernel in kernels:
+            self._budget.label = f"trying {kernel if isinstance(kernel, str) else 'the kernel'}"
+            if kernel_name(kernel) != "expression":
+                found += given.on_a_grid(many, kernel)
+                continue
+            params = given.params_for(self._request, "expression")
+            settled = settle_kernel(
+                self._rows.X, None, kernel, kernel_params=params, columns=self._columns
+            )
+            settled.points("X", self._rows.X)
+            expression = given.with_weights(settled.expression)
+            if settled.function or not len(expression.theta) or not settled.is_definite:
+                given.warn_if_untuned(kernel, expression)
+                trial = given.at_best_alpha(many, expression)
+                found.append(trial and replace(trial, written=True))
+                continue
+            # The user's own kernel is tuned to the end, whatever that costs.
+            with self._budget.without_limit():
+                resumes = (
+                    start and len(kernels) == 1 and given.has_shape_of(start.kernel, expression)
                 )
-    return stage.ranked(found)
+                trial = start if resumes else given.tuned(few, expression)
+                if resumes or many.rows > few.rows:
+                    held = given.has_free_noise(expression) and self._request.alphas is None
+                    trial = many.descend(trial, fixed_alpha=held, patient=True)
+            found.append(trial and replace(trial, written=True))
+        return view, many.ranked(found)[: _FINALISTS + 1]
+
+    def _by_default(
+        self, names: list[str] | None, start: Trial | None
+    ) -> tuple[_View, list[Trial]]:
+        rows, request = self._rows, self._request
+        assert self._columns is not None
+        coordinates = Coordinates(rows.X, rows.weights, self._columns, warps=names is None)
+        X = coordinates.of(rows.X)
+        prior = StandardPrior(X, coordinates.log_spreads, len(rows))
+        view = _View(replace(rows, X=X), prior, coordinates=coordinates)
+        shape = given.shape_of(request)
+        explorer = Explorer(
+            self._tuner(view, self._sample(view, EXPLORING_ROWS)), coordinates, names, shape
+        )
+        if not np.array_equal(rows.y, self._real.y):
+            view = self._with_believed_targets(view, explorer)
+            explorer = Explorer(
+                self._tuner(view, self._sample(view, EXPLORING_ROWS)), coordinates, names, shape
+            )
+        is_sample = len(explorer.tuner.scorer.rows) < len(rows)
+        earlier = start and coordinates.from_table(start.kernel)
+        with self._budget.share(
+            min(1.0, 1.2 * Budget(request.effort, EXPLORING_ROWS).total / self._budget.left)
+            * (0.7 if is_sample else 0.9)
+        ):
+            if start and earlier:
+                explorer.resume(replace(start, kernel=earlier))
+            else:
+                explorer.run(X, view.rows.y)
+        if is_sample and explorer.best:
+            explorer.improve(self._on_blocks(view, explorer.best))
+        ranked = explorer.tuner.ranked(explorer.champions.values())
+        if ranked:
+            with self._budget.share(1.0, "polishing"):
+                ranked[0] = explorer.tuner.polished(ranked[0])
+        return view, ranked[: _FINALISTS if is_sample else 1]
+
+    def _on_blocks(self, view: _View, best: Trial) -> Tuner:
+        """Blocks of neighbours in the metric found so far, which have all the rows' spacing."""
+        rows, work = view.rows, self._budget.left / _BLOCK_EVALUATIONS
+        if rows.groups is not None or rows.splits is not None:
+            count = np.clip(np.cbrt(work), EXPLORING_ROWS, TUNING_ROWS)
+            return self._tuner(view, self._sample(view, count))
+        size = self._affordable(
+            np.clip(np.sqrt(work / len(rows)), EXPLORING_ROWS * 0.7, TUNING_ROWS)
+        )
+        rates = np.sqrt(candidates.relevance(best.kernel, rows.X.shape[1]))
+        assert view.coordinates is not None
+        levels = view.coordinates.categories
+        points = rows.X.copy()
+        points[:, levels] = np.clip(points[:, levels], -1, None) % 3
+        blocks = patches(points * rates, size)
+        blocks = blocks[
+            : max(2, min(int(work / size**3), int(min(self._room / (16 * size**2), len(blocks)))))
+        ]
+        if len(blocks) > 2:
+            # One block spans the whole table, so that slow changes are seen too.
+            blocks.append(self._order[:size])
+        return self._tuner(view, rows, [np.sort(block) for block in blocks])
+
+    def _settled(self, view: _View, finalists: list[Trial]) -> list[tuple[_View, Tuner, Trial]]:
+        """The finalists scored on as many rows as can be, with their last alphas."""
+        request, count = self._request, len(view.rows)
+        if count <= self._affordable(TUNING_ROWS):
+            rows = view.rows
+        else:
+            work = max(self._budget.left, self._budget.total / 4) / _LAST_FACTORS
+            count = np.clip(np.cbrt(work / 0.18), TUNING_ROWS, REFINING_ROWS)
+            rows = self._sample(view, count, 1).with_held_out_rows()
+        tuner, found = self._tuner(view, rows), []
+        self._budget.label = "choosing among the finalists"
+        scored = rows is view.rows and (count <= EXPLORING_ROWS or view.coordinates is None)
+        ranked = finalists if scored else tuner.ranked(map(tuner.rescored, finalists))
+        for place, trial in enumerate(ranked[: 1 if view.coordinates else None]):
+            movable = (
+                trial.gamma is None and trial.learnt > 0 and not given.has_free_noise(trial.kernel)
+            )
+            on_a_grid = request.alphas is not None or request.alpha_per_target
+            if not (scored and not movable) and (on_a_grid or not movable):
+                grid = np.array(tuner.alpha_grid(trial.kernel))
+                near = np.abs(np.log10((grid[:, None] + 1e-300) / (trial.alphas + 1e-300))).min(
+                    axis=1
+                )
+                grid = (
+                    grid
+                    if rows is view.rows
+                    else grid[near <= near.min() + 1][:: 1 if request.alphas else 2]
+                )
+                found.append(tuner.best_alphas(trial, grid.tolist()))
+                if (
+                    movable
+                    and request.alphas
+                    and len(request.alphas) > 1
+                    and not request.alpha_per_target
+                ):
+                    with self._budget.without_limit():
+                        moves = Moves.ALL if scored and trial.learnt > 2 else Moves.WIDTH
+                        found[-1] = tuner.descend(found[-1], moves, 10, fixed_alpha=True)
+            elif movable and not scored and not place and tuner.affords(3):
+                found.append(tuner.best([trial, tuner.descend(trial, Moves.WEIGHTS, 10)]))
+            else:
+                found.append(trial)
+        return [(view, tuner, trial) for trial in tuner.ranked(found)]
+
+    def _with_believed_targets(self, view: _View, explorer: Explorer) -> _View:
+        """Far targets that their neighbours predict belong to the function, and are restored."""
+        with self._budget.share(0.15, "looking at far targets"):
+            explorer.shared_lengths()
+        if (found := explorer.best) is None:
+            return view
+        far = np.flatnonzero((view.rows.y != self._real.y).any(axis=1))[: EXPLORING_ROWS // 2]
+        chosen = np.union1d(far, self._order[: self._affordable(EXPLORING_ROWS) - len(far)])
+        rows = replace(view.rows, y=self._real.y, splits=None).take(chosen)
+        y = view.rows.y.copy()
+        if rows.can_be_scored():
+            held = Scorer(rows, self._request.fit_intercept).held_out(found.kernel, found.alphas)
+            y[chosen] = believed(rows.y, y[chosen], held.predictions)
+        self._records.pop(view)
+        return replace(view, rows=replace(view.rows, y=y))
+
+    def _for_wild_targets(self, view: _View, tuner: Tuner, best: Trial) -> tuple[Tuner, Trial]:
+        """The final fit is least squares on the real targets, where a wild one spreads as noise
+        does. So alpha is raised until such a fit best predicts the believed targets."""
+        rows = tuner.scorer.rows
+        place = np.searchsorted(self._real.ids, rows.ids)
+        real = self._tuner(view, replace(rows, y=self._real.y[place]))
+        ends = real.alpha_limits(best.kernel)[1] / max(best.alphas.min(), 1e-300)
+        factors = 10 ** np.arange(0, np.log10(ends) + 0.5, 0.5) if best.alphas.all() else [1.0]
+        ladder = [best.alphas * factor for factor in factors]
+        if self._request.alphas:
+            ladder = [np.maximum(best.alphas, alpha) for alpha in self._request.alphas]
+        errors: list[Floats] = []
+        for alphas in ladder:
+            held = real.scorer.held_out(best.kernel, alphas)
+            errors.append(rows.weights[held.rows] @ (held.predictions - rows.y[held.rows]) ** 2)
+            if len(errors) > 1 and (errors[-1] >= errors[-2]).all():
+                break
+        if not self._request.alpha_per_target:
+            errors = [own.mean(keepdims=True) for own in errors]
+        alphas = np.array(ladder)[np.argmin(errors, axis=0), np.arange(len(best.alphas))]
+        return real, replace(best, alphas=alphas)
 
 
-def _one_short_feature(space: Space, name: str) -> list[Kernel]:
-    """Starts for a fast signal in one column, such as time, which the others would hide."""
-    columns, count = np.flatnonzero(space.varying), len(space.varying)
-    if len(columns) > _MOST_FEATURES_TRIED_ALONE:
-        return []
-    long, shortest = 3 * np.sqrt(len(columns)), min(0.1, 8 / len(space.X))
-    return [
-        space.scaled(name, np.where(np.arange(count) == column, short, long))
-        for column in columns
-        for short in geometric(shortest, 0.3, 5)
-    ]
-
-
-def _tune(stage: Stage, starts: list[Trial]) -> list[Trial]:
-    """Carries the most promising starts to more rows."""
-    rescored = [t for s in starts for t in stage.sweep(s.kernel, [s.alphas[0]], s.learnt_scales)]
-    ranked = stage.ranked(rescored)
-    # More rows may support the length scales that fewer did not.
-    finalists = ranked[:_FINALISTS]
-    if not any(trial.learnt_scales for trial in finalists):
-        finalists += [trial for trial in ranked if trial.learnt_scales][:1]
-    tuned = [stage.descend(s, per_feature=s.learnt_scales > 0) for s in track(finalists, "tuning")]
-    return stage.ranked(tuned)
-
-
-def _settle_alphas(stage: Stage, space: Space, start: Trial) -> Trial | None:
-    """Moves a descent's alpha onto the user's list, or gives each target its own."""
-    if space.alphas is None and not space.alpha_per_target:
-        return start
-    found = stage.best_alphas(start.kernel, space.alpha_grid(start.kernel), start.learnt_scales)
-    if found is None or space.alpha_per_target:
-        return found
-    return stage.descend(found, per_feature=start.learnt_scales > 0, fixed_alpha=True)
-
-
-def _refine(stage: Stage, space: Space, start: Trial) -> Trial | None:
-    """Adjusts only alpha and the overall length scale, too few numbers to overfit held-out rows."""
-    kernel, learnt = start.kernel, start.learnt_scales
-    free_lengths = has_lengths(kernel) and space.varying.any()
-    if free_lengths and space.alphas is None and not space.alpha_per_target:
-        return stage.descend(start, per_feature=False)
-    grid = np.array(space.alpha_grid(kernel))
-    near = np.abs(np.log10(grid[:, None] / start.alphas)).min(axis=1) <= 1.01
-    return stage.best_alphas(kernel, grid[near][:: 1 if space.alphas else 2].tolist(), learnt)
+def _tried_first(name: str) -> tuple[bool, bool]:
+    """The others start from the first, which is best a middling smoothness, and never L1."""
+    return name == "laplacian", name != EUCLIDEAN[0]

@@ -8,11 +8,12 @@ import numpy as np
 from .._runtime.progress import Progress, track
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats
+from ..kernels import Kernel, RationalQuadratic
 from ..kernels._arguments import RADIAL, named
-from ..kernels._settled import Kernel
+from ..kernels._stationary import Radial
+from .candidates import widened
+from .results import IGNORED
 from .scoring import Scorer
-from .space import IGNORED
-from .trials import length_scale, with_lengths
 
 _LENGTH_MULTIPLES = np.geomspace(1 / 8, 8, 9)
 _ALPHA_MULTIPLES = np.geomspace(1e-3, 1e3, 9)
@@ -28,22 +29,20 @@ class Surface:
 
 
 def _across_widths(model: Any) -> tuple[list[Kernel], Floats, float, str]:
-    kernel: Kernel = model._model.kernel
+    kernel, name = model._model.kernel.expression, model._model.kernel.name
     if model.gamma_ is not None:
         results = model.cv_results_
-        gammas = np.unique(results["gamma"][np.array(results["kernel"]) == kernel.name])
-        arguments = getattr(kernel.expression, "degree", 3), model.coef0
-        shape = [kernel.expression.alpha] if hasattr(kernel.expression, "alpha") else []
-        kernels = [Kernel(named(kernel.name, g, *arguments, *shape), kernel.width) for g in gammas]
-        if kernel.name not in RADIAL:
+        gammas = np.unique(results["gamma"][np.array(results["kernel"]) == name])
+        shape = [kernel.alpha] if isinstance(kernel, RationalQuadratic) else []
+        kernels = [named(name, gamma, model.degree_, model.coef0, *shape) for gamma in gammas]
+        if name not in RADIAL:
             return kernels, gammas, model.gamma_, "gamma"
-        kernels = kernels[::-1]
-        lengths = np.array([length_scale(own) for own in kernels])
-        return kernels, lengths, model.length_scale_, "length scale"
-    if model.length_scale_ is None:
+        lengths = np.array([own.get_params()["length_scale"] for own in kernels[::-1]])
+        return kernels[::-1], lengths, model.length_scale_, "length scale"
+    if not any(isinstance(own, Radial) for own in kernel._walk()):
         return [kernel], np.ones(1), 1.0, ""
-    lengths = model.length_scale_
-    kernels = [with_lengths(kernel, m * lengths) for m in _LENGTH_MULTIPLES]
+    kernels = [widened(kernel, multiple) for multiple in _LENGTH_MULTIPLES]
+    lengths = np.zeros(0) if model.length_scale_ is None else model.length_scale_
     varying = np.flatnonzero(lengths < IGNORED / 2)
     if len(varying) != 1:
         return kernels, _LENGTH_MULTIPLES, 1.0, "length scales, as a multiple of those chosen"
@@ -53,16 +52,23 @@ def _across_widths(model: Any) -> tuple[list[Kernel], Floats, float, str]:
 
 
 def validation_surface(model: Any) -> Surface:
+    settled, results = model._model.kernel, model.cv_results_
+    if settled.name == "precomputed":  # the matrix is not kept, and every alpha was scored
+        most = results["n_rows"] == results["n_rows"].max()
+        alphas, firsts = np.unique(results["alpha"][most], return_index=True)
+        errors = np.sqrt(results["mean_squared_error"][most][firsts])
+        return Surface(np.ones(1), alphas, errors[None], 1.0, "")
     kernels, widths, chosen_width, label = _across_widths(model)
     if model.alphas is not None:
-        alphas = np.unique(model.cv_results_["alpha"])
+        alphas = np.unique(results["alpha"])
     else:
         ends = (
             np.min(model.alpha_) * _ALPHA_MULTIPLES[0],
             np.max(model.alpha_) * _ALPHA_MULTIPLES[-1],
         )
         alphas = np.geomspace(*ends, len(_ALPHA_MULTIPLES))
-    scorer = Scorer(model._tuning_rows, model._posterior.options.fit_intercept)
+    fit_intercept = model._posterior.options.fit_intercept
+    scorer = Scorer(model._tuning_rows, fit_intercept, columns=settled.columns)
     with Progress(), serial_blas():
         scores = [scorer.sweep(kernel, alphas.tolist()) for kernel in track(kernels, "scoring")]
     squared = [

@@ -1,13 +1,11 @@
 """The record of what a search has scored."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._runtime.types import Floats
-from ..kernels._settled import Kernel
+from ..kernels import Kernel
 from .scoring import Score
 
 
@@ -17,37 +15,16 @@ class Trial:
     alphas: Floats  # one for each target
     score: Score
     rows: int
-    learnt_scales: int = 0  # how many length scales were fitted beyond the first
+    label: str  # what kind of model it is, in words
+    learnt: float = 0.0  # how many numbers were in effect fitted, besides alpha
+    gamma: float | None = None  # if it was one of a grid
+    written: bool = False  # the kernel is the user's own object, and not one that a name stands for
+
+    @classmethod
+    def unscored(cls, kernel: Kernel, alphas: Floats, label: str) -> "Trial":
+        return cls(kernel, alphas, Score(*np.full((2, len(alphas)), np.nan)), 1, label)
 
     def merit(self, by_likelihood: bool) -> float:
-        """Lower is better. Further length scales must earn their place, as in Akaike's rule."""
-        return self.score.objective(by_likelihood) + 2 * self.learnt_scales / self.rows
-
-
-def length_scale(kernel: Kernel) -> Any:
-    return getattr(kernel.expression, "length_scale", None)
-
-
-def has_lengths(kernel: Kernel) -> bool:
-    return isinstance(length_scale(kernel), np.ndarray)
-
-
-def with_lengths(kernel: Kernel, lengths: Any) -> Kernel:
-    return Kernel(copy.copy(kernel.expression).set_params(length_scale=lengths), kernel.width)
-
-
-def results_table(trials: list[Trial], y_units: Floats) -> dict[str, Any]:
-    """Columns of equal length, in the user's units."""
-    errors = [np.mean(trial.score.error * y_units**2) for trial in trials]
-    deviances = [np.mean(trial.score.deviance + 2 * np.log(y_units)) for trial in trials]
-    kernels = [trial.kernel for trial in trials]
-    return {
-        "kernel": [kernel.name for kernel in kernels],
-        "alpha": np.array([trial.alphas[0] for trial in trials]),
-        "length_scale": [length_scale(kernel) for kernel in kernels],
-        "gamma": np.array([np.nan if has_lengths(k) else k.gamma for k in kernels]),
-        "degree": np.array([getattr(k.expression, "degree", np.nan) for k in kernels]),
-        "n_rows": np.array([trial.rows for trial in trials]),
-        "mean_squared_error": np.array(errors),
-        "log_likelihood": -(np.array(deviances) + np.log(2 * np.pi) + 1) / 2,
-    }
+        """Lower is better. Each number that was fitted must earn its place, as in Akaike's rule,
+        because a score flatters the model that was tuned on it by about that much."""
+        return self.score.objective(by_likelihood) + 2 * self.learnt / self.rows

@@ -1,0 +1,144 @@
+"""A fitted search, told to a person."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.points import dense
+from .._model.fitted import FittedModel
+from .._runtime.types import Floats
+from ..kernels import Categorical, Mapped, Periodic, Warped
+from ..kernels._derived import Derived
+from ..kernels._features import Features
+from ..kernels._program import Program
+from ..kernels._settled import Kernel
+from ..kernels._stationary import Radial
+from .results import IGNORED
+
+_SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
+
+
+def _names(model: Any) -> list[Any]:
+    return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+
+
+def _readers(kernel: Kernel, names: list[Any]) -> list[tuple[Any, int, Any, int]]:
+    """Each kernel that reads the table, the place of each of its columns, and that column as a
+    feature and as the table's."""
+    features = Features(kernel.width, False)
+    program = Program(features, names, share=False)
+    inner = {
+        id(k)
+        for own in kernel.expression._walk()
+        if isinstance(own, Mapped)
+        for k in own.kernel._walk()
+    }
+    return [
+        (own, place, feature, features.readers(feature)[0][0])
+        for own in kernel.expression._walk()
+        if isinstance(own, Radial | Mapped | Periodic | Categorical) and id(own) not in inner
+        for place, feature in enumerate(program.resolve(own.columns))
+    ]
+
+
+def lengths_by_column(model: Any) -> dict[Any, float]:
+    """How far each column must move, near its median, for the kernel to fall by one length scale.
+    Where several kernels read it, their rates add in quadrature."""
+    kernel, names = model._model.kernel, _names(model)
+    rates, middle = np.zeros(len(names)), None
+    for own, place, feature, column in (
+        [] if kernel.name in ("precomputed", "callable") else _readers(kernel, names)
+    ):
+        if isinstance(own, Radial):
+            lengths = np.ravel(own.length_scale)
+            rate = 1 / lengths[place % len(lengths)]
+        elif (
+            isinstance(own, Mapped)
+            and isinstance(own.kernel, Radial)
+            and own.kernel.columns is None
+        ):
+            rate = np.linalg.norm(np.asarray(own.matrix)[:, place] / own.kernel.length_scale)
+        else:
+            continue
+        while isinstance(feature, Derived):
+            if isinstance(feature, Warped):
+                middle = len(feature.knots) // 2
+                ends = [middle - 1, min(middle + 1, len(feature.knots) - 1)]
+                rate *= np.ptp(np.take(feature.heights, ends)) / np.ptp(
+                    np.take(feature.knots, ends)
+                )
+            rate /= getattr(feature, "spread", 1)
+            feature = feature.column
+        rates[column] = np.hypot(rates[column], rate)
+    return {
+        name: float(1 / rate) for name, rate in zip(names, rates, strict=True) if rate > 2 / IGNORED
+    }
+
+
+def _influence(fitted: FittedModel, X: Floats) -> dict[int, float]:
+    """How far predictions move when a column is shuffled, for the columns that may matter most."""
+    X = X[:: len(X) // _SHUFFLED_ROWS + 1].copy()
+    kernel, rng = fitted.kernel, np.random.default_rng(0)
+    columns = np.arange(kernel.width) if kernel.function else np.flatnonzero(kernel.used)
+    if len(columns) > 2 * _SHOWN_COLUMNS and not kernel.function:
+        slopes = fitted.gradient(X if kernel.columns is None else kernel.columns.decode(X))
+        sizes = np.nan_to_num(np.abs(slopes).mean(axis=(0, 2)) * np.ptp(np.nan_to_num(X), axis=0))
+        sizes[[] if kernel.columns is None else kernel.columns.categorical] = np.inf
+        columns = columns[np.argsort(-sizes[columns], kind="stable")[: 2 * _SHOWN_COLUMNS]]
+    before, found = fitted.values(kernel.points("X", X)), {}
+    for column in columns.tolist():
+        shuffled = X.copy()
+        shuffled[:, column] = rng.permutation(X[:, column])
+        change = fitted.values(kernel.points("X", shuffled)) - before
+        found[column] = float(np.sqrt(np.mean(change**2) / 2))
+    return dict(sorted(found.items(), key=lambda pair: -pair[1]))
+
+
+def _column_lines(model: Any) -> list[str]:
+    fitted, names, lengths = model._model, _names(model), lengths_by_column(model)
+    columns, notes = fitted.kernel.columns, dict[int, list[str]]()
+    kinds = ["number"] * len(names) if columns is None else [own.kind for own in columns.items]
+    for own, place, feature, column in (
+        [] if fitted.kernel.function else _readers(fitted.kernel, names)
+    ):
+        unit = " days" * (kinds[column] in ("date", "duration"))
+        if isinstance(own, Periodic):
+            periods = np.ravel(own.period)
+            notes.setdefault(column, []).append(
+                f"repeats every {periods[place % len(periods)]:.4g}{unit}"
+            )
+        elif isinstance(feature, Warped):
+            notes.setdefault(column, []).append("warped")
+    influence = _influence(fitted, dense(model._tuning_rows.X))
+    table = [("column", "effect on y", "how it is read")]
+    for column, effect in list(influence.items())[:_SHOWN_COLUMNS]:
+        said = list(dict.fromkeys(notes.get(column, [])))
+        if names[column] in lengths:
+            unit = " days" * (kinds[column] in ("date", "duration"))
+            said.insert(0, f"length scale {lengths[names[column]]:.3g}{unit}")
+        elif columns and kinds[column] == "category":
+            said.insert(0, f"{len(columns.items[column].levels)} levels")
+        table.append((str(names[column]), f"{effect:.3g}", ", ".join(said)))
+    widths = [max(len(row[place]) for row in table) for place in (0, 1)]
+    lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
+    unused = [] if fitted.kernel.function else np.flatnonzero(~fitted.kernel.used).tolist()
+    if weaker := len(names) - len(unused) - len(table) + 1:
+        lines.append(f"And {weaker} columns with less effect.")
+    if unused:
+        lines.append(f"Left out: {', '.join(str(names[column]) for column in unused)}.")
+    return lines
+
+
+def summary(model: Any, label: str) -> str:
+    rows, error = model._tuning_rows, np.sqrt(-model.best_score_)
+    y = rows.y * model._y_units
+    spread = np.sqrt(np.average((y - np.average(y, 0, rows.weights)) ** 2, 0, rows.weights).mean())
+    ends = dict.fromkeys(f"{alpha:.3g}" for alpha in np.unique(model.alpha_)[[0, -1]])
+    lines = [
+        f"Model: {label}, with alpha {' to '.join(ends)}.",
+        f"Expected error on a new row: {error:.3g} (root mean square).",
+        f"Predicting the mean would give {spread:.3g}.",
+    ]
+    if model._model.kernel.name != "precomputed":
+        lines += ["", *_column_lines(model)]
+    return "\n".join(lines)
