@@ -1,0 +1,229 @@
+"""What a posterior can be asked about: the function's values at new rows, or its slopes there.
+
+Both are linear in the function, so their covariances are the kernel with the same operation applied
+to each of its arguments (Rasmussen and Williams, section 9.4). A posterior is therefore written
+once, in terms of a query's columns.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from .._data.points import dense, shifted
+from .._runtime.loader import core
+from .._runtime.types import Floats, Mask, Points
+from ..kernels._internal import Waves
+from ..kernels._settled import Kernel
+from . import extended
+from .extended import Extended
+
+Columns = TypeVar("Columns", Floats, Extended)
+
+# A slope is a central difference in extended precision, over these shares of the distance in which
+# the kernel changes. The short step is exact to float64 and nearly so at a Matérn kernel's kink.
+# The long one leaves 20 digits for sums that cancel, which happens only under smooth kernels.
+_SHORT_STEP, _LONG_STEP = 2.0**-26, 2.0**-17
+
+
+class FeatureMap(Protocol):
+    def values(self, X: Points, /) -> Floats:
+        """rows × features."""
+
+    def slopes(self, X: Points, directions: Floats, /) -> Floats:
+        """Likewise, their derivative along each row's direction."""
+
+
+def inner(left: Floats, right: Floats, full: bool) -> Floats:
+    """leftᵀ·right, or only its diagonal."""
+    return core.matmul(left.T, right) if full else np.einsum("ij,ij->j", left, right)
+
+
+@dataclass(frozen=True, eq=False)
+class Query(ABC):
+    """Some quantities, each a column, and the pairs of them whose covariance is wanted."""
+
+    X: Points
+    full: bool  # every pair, as a matrix
+
+    def about(self, origin: Floats) -> Self:
+        return replace(self, X=shifted(self.X, origin))
+
+    def sides(self, columns: Columns) -> tuple[Columns, Columns]:
+        """The left and the right column of each pair."""
+        return columns, columns
+
+    def pair(self, columns: Floats) -> Floats:
+        """The inner product of each pair of columns."""
+        return inner(*self.sides(columns), self.full)
+
+    @property
+    @abstractmethod
+    def of_constant(self) -> Floats | float:
+        """Each quantity for the function 1."""
+
+    @abstractmethod
+    def of_features(self, features: FeatureMap) -> Floats:
+        """features × quantities."""
+
+    @abstractmethod
+    def cross(self, kernel: Kernel, points: Points) -> Floats:
+        """points × quantities: their prior covariance with the function at these points."""
+
+    @abstractmethod
+    def prior(self, kernel: Kernel) -> Floats:
+        """The prior covariance of each pair."""
+
+    @abstractmethod
+    def extended_cross(self, kernel: Kernel, points: Points) -> Extended: ...
+
+    @abstractmethod
+    def extended_prior(self, kernel: Kernel) -> Extended: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Values(Query):
+    """The variance of the function at each row or, with `full`, its covariance between them."""
+
+    @property
+    def of_constant(self) -> float:
+        return 1.0
+
+    def of_features(self, features: FeatureMap) -> Floats:
+        return features.values(self.X).T
+
+    def cross(self, kernel: Kernel, points: Points) -> Floats:
+        return kernel.matrix(self.X, points).T
+
+    def prior(self, kernel: Kernel) -> Floats:
+        return kernel.matrix(self.X, self.X) if self.full else kernel.diagonal(self.X)
+
+    def extended_cross(self, kernel: Kernel, points: Points) -> Extended:
+        return extended.matrix(kernel, self.X, points).T
+
+    def extended_prior(self, kernel: Kernel) -> Extended:
+        return (extended.matrix if self.full else extended.pairs)(kernel, self.X, self.X)
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes(Query):
+    """The variance of the slope along each of several directions at each row, or with
+    `with_values` its covariance with the function's value there."""
+
+    directions: Floats  # (rows × directions at each) × coordinates
+    reach: Floats  # for each, a power of two: how far along it the kernel stays about the same
+    with_values: bool
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        points: Points,
+        X: Points,
+        directions: Floats,
+        with_values: bool = False,
+    ) -> "Slopes":
+        """For a model with these points. `directions` is rows × any number × coordinates."""
+        X, points, directions = dense(X), dense(points), directions.reshape(-1, X.shape[1])
+        is_waves = isinstance(kernel.expression, Waves)
+        if is_waves:
+            rates = np.abs(points[:, :-1]).max(axis=0)
+        else:
+            spans = np.ptp(points, axis=0)
+            rates = 1 / np.where(spans > 0, spans, np.maximum(np.abs(points[0]), 1))
+        speeds = (np.abs(directions) * rates).max(axis=1)
+        reach = _power_of_two(1 / np.where(speeds > 0, speeds, 1))
+        slopes = cls(X, False, directions, reach, False)
+        if not is_waves:
+            # The prior's standard deviation over that of its slope is the length scale.
+            change = np.abs(slopes._prior(kernel, _SHORT_STEP).high) * reach**2
+            size = np.abs(kernel.diagonal(X)).repeat(slopes._per_row)
+            shorter = (change > size) & (size > 0)
+            reach[shorter] *= _power_of_two(np.sqrt(size[shorter] / change[shorter]))
+        return replace(slopes, reach=reach, with_values=with_values)
+
+    @property
+    def _per_row(self) -> int:
+        return len(self.directions) // int(self.X.shape[0])
+
+    @property
+    def _values(self) -> Values:
+        return Values(self.X[: None if self.with_values else 0], False)
+
+    @property
+    def _rows(self) -> Floats:
+        return dense(self.X).repeat(self._per_row, axis=0)
+
+    def _ends(self, rows: Floats, step: float) -> list[Extended]:
+        moves = np.zeros_like(rows)  # which have one more column for random features
+        moves[:, : self.X.shape[1]] = self.directions * (step * self.reach)[:, None]
+        return [Extended.sum_of(rows, moves), Extended.sum_of(rows, -moves)]
+
+    def _quotient(self, ahead: Extended, behind: Extended, step: float) -> Extended:
+        difference, widths = (ahead - behind).T, 2 * step * self.reach
+        return Extended(difference.high / widths, difference.low / widths)
+
+    def _cross(self, kernel: Kernel, points: Points, step: float) -> Extended:
+        points = dense(points)
+        ends = self._ends(kernel.prepare(self._rows, points), step)
+        ahead, behind = (extended.matrix(kernel, end, points) for end in ends)
+        return self._quotient(ahead, behind, step)
+
+    def _prior(self, kernel: Kernel, step: float) -> Extended:
+        rows = self._rows
+        ahead, behind = self._ends(rows, step)
+
+        def slope_with(other: "Floats | Extended") -> Extended:
+            ends = (extended.pairs(kernel, end, other) for end in (ahead, behind))
+            return self._quotient(next(ends), next(ends), step)
+
+        if self.with_values:
+            return slope_with(rows)
+        return self._quotient(slope_with(ahead), slope_with(behind), step)
+
+    def of_sum(self, kernel: Kernel, points: Points, dual: Extended) -> Floats:
+        """slopes × targets, for the function Σ cᵢ k(xᵢ, x)."""
+        points, ends = dense(points), self._ends(self._rows, _LONG_STEP)
+        ahead, behind = (extended.product(kernel, end, points, dual) for end in ends)
+        return self._quotient(ahead, behind, _LONG_STEP).high.T
+
+    def are_unbounded(self, kernel: Kernel) -> Mask:
+        """Where the prior has no slope, the variance of a difference quotient grows as its step
+        shrinks, at least in proportion."""
+        long, short = (self._prior(kernel, step).high for step in (_LONG_STEP, _SHORT_STEP))
+        size = np.abs(kernel.diagonal(self.X)).repeat(self._per_row)
+        noise = np.finfo(float).eps * size / self.reach**2
+        return short > (_LONG_STEP / _SHORT_STEP) ** 0.5 * (np.abs(long) + noise)  # type: ignore[no-any-return]
+
+    def sides(self, columns: Columns) -> tuple[Columns, Columns]:
+        if not self.with_values:
+            return columns, columns
+        rows = self.X.shape[0]
+        return columns[:, np.arange(rows).repeat(self._per_row)], columns[:, rows:]
+
+    @property
+    def of_constant(self) -> Floats:
+        return np.append(np.ones(self._values.X.shape[0]), np.zeros(len(self.directions)))
+
+    def of_features(self, features: FeatureMap) -> Floats:
+        slopes = features.slopes(self._rows, self.directions).T
+        return np.hstack([self._values.of_features(features), slopes])
+
+    def cross(self, kernel: Kernel, points: Points) -> Floats:
+        slopes = self._cross(kernel, points, _SHORT_STEP).high
+        return np.hstack([self._values.cross(kernel, points), slopes])
+
+    def prior(self, kernel: Kernel) -> Floats:
+        return self._prior(kernel, _SHORT_STEP).high
+
+    def extended_cross(self, kernel: Kernel, points: Points) -> Extended:
+        both = self._values.extended_cross(kernel, points), self._cross(kernel, points, _LONG_STEP)
+        return Extended(*map(np.hstack, zip(*(each.parts for each in both), strict=True)))
+
+    def extended_prior(self, kernel: Kernel) -> Extended:
+        return self._prior(kernel, _LONG_STEP)
+
+
+def _power_of_two(values: Floats) -> Floats:
+    return np.ldexp(0.5, np.frexp(values)[1])
