@@ -76,13 +76,12 @@ def test_linear_kernel_without_ridge_is_least_squares():
 
 
 @pytest.mark.parametrize("solver", ["auto", "mixed", "cg"])
-@pytest.mark.parametrize(
-    "arguments", [{"kernel": "poly"}, {"kernel": "rbf", "gamma": 1e-14, "alpha": 1e-14}]
-)
-def test_hopeless_conditioning_is_named(solver, arguments):
+def test_hopeless_conditioning_is_named(solver):
     years = np.random.default_rng(0).uniform(1990, 2020, (200, 1))
     with pytest.raises(np.linalg.LinAlgError, match=r"ill-conditioned.*Raise alpha, standardise"):
-        KernelRidge(solver=solver, **arguments).fit(years, np.sin(years[:, 0] / 5))
+        KernelRidge(1e-40, kernel="rbf", gamma=1e-14, solver=solver).fit(
+            years, np.sin(years[:, 0] / 5)
+        )
 
 
 @pytest.mark.parametrize("rows", [17, 300])

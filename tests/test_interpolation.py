@@ -27,7 +27,7 @@ def test_a_singular_matrix_gives_the_least_norm():
         (KernelRidge(0, kernel="precomputed"), K),
     ):
         assert_allclose(model.fit(data, y).dual_coef_, expected, atol=1e-9)
-        assert model.solver_ == "eigh"
+    assert model.solver_ == "eigh"
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
@@ -46,10 +46,17 @@ def test_a_fit_that_rounding_keeps_from_interpolating_says_so():
     assert np.std(model.predict(X) - y) == pytest.approx(0.1, rel=0.1)
 
 
-def test_rank_lost_to_rounding_is_an_error():
-    years = np.linspace(1990, 2020, 60)[:, None]
+def test_a_cubic_in_the_year_keeps_its_rank():
+    years = np.linspace(1990, 2020, 60)
+    y = np.sin(years / 5)
+    found = KernelRidge(0, kernel="poly").fit(years[:, None], y).predict(years[:, None])
+    assert_close(found, np.polynomial.Polynomial.fit(years, y, 3)(years), y)
+
+
+def test_rank_lost_to_rounding_among_too_many_monomials_is_an_error():
+    X, y, _ = problem(60, 40)
     with pytest.raises(np.linalg.LinAlgError, match=r"ill-conditioned.*Standardise"):
-        KernelRidge(0, kernel="poly").fit(years, np.sin(years[:, 0] / 5))
+        KernelRidge(0, kernel="poly").fit(X + np.append(1e9, np.zeros(39)), y)
 
 
 def test_rank_lost_in_a_precomputed_matrix_is_reported():

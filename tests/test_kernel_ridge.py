@@ -95,7 +95,7 @@ def test_one_factorisation_for_each_distinct_alpha(monkeypatch):
     monkeypatch.setattr(core, "solve_exact", lambda *a: calls.append(a) or solve(*a))
     X, y, _ = problem(targets=5)
     KernelRidge([1, 2, 1, 2, 1], kernel="rbf").fit(X, y)
-    assert len(calls) == 4  # two to look for noise, one to fit and one to predict
+    assert len(calls) == 2
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])

@@ -52,9 +52,9 @@ def test_the_contract(
     as_poly = {"kernel": "poly", "degree": 1, "coef0": 0, "gamma": 1} if name == "linear" else {}
     try:
         expected = cholesky_predictions(KernelRidge(**arguments | as_poly), X, y, Z, weights)
+        truth = reference.precise_predict(X, y, Z, weights=weights, **arguments)
     except np.linalg.LinAlgError:
         return  # there is no float64 answer to agree with
-    truth = reference.precise_predict(X, y, Z, weights=weights, **arguments)
     own_error = np.max(np.abs(expected - truth) / y.std(axis=0))
     if own_error < 1e-9:
         assert_close(model.fit(X, y, weights).predict(Z), expected, y, 1e-8)

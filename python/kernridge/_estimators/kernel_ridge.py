@@ -7,9 +7,8 @@ from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
 from .._data.validation import training_data
-from .._exact.posterior import ExactPosterior, estimate_amplitude
+from .._exact.posterior import ExactPosterior
 from .._exact.routing import solve_exact
-from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Points
@@ -49,8 +48,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     solver : {"auto", "cholesky", "mixed", "cg"}, default="auto"
         How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
     tol : float, default=1e-10
-        Iteration stops when the relative residual is below `tol` and predictions are within
-        100 × `tol` × std(y) of the exact ones, or when rounding allows no better.
+        Predictions are held within 100 × `tol` × std(y) of the exact ones. Iteration also goes on
+        until the relative residual is below `tol`.
     max_iter : int, default=None
         The most steps of an iterative solver; None is 1,000. If they do not suffice, a direct
         solver takes over where memory allows, and otherwise `fit` raises an error.
@@ -73,11 +72,15 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         A float64 copy of the training rows. It has no columns for a precomputed kernel.
     solver_ : str
         What gave the answer: "cholesky", "mixed" or "cg"; "lu" for an indefinite matrix; "eigh"
-        for a singular one; "qr" for an ill-conditioned linear kernel.
+        for a singular one; "qr" for ill-conditioned features of a linear or polynomial kernel;
+        "extended" for a matrix that float64 cannot factor.
     n_iter_ : int
-        The steps taken. A direct solve counts as one.
+        The steps taken. A direct solve counts as one, and so does each refinement.
     residual_ : float
         The true relative residual of the system, in float64; the largest among the targets.
+    numerical_error_ : float
+        A cautious estimate of how far predictions are from the exact ones, as a share of std(y);
+        the largest among the targets. It is NaN where alpha is zero and rounding decides the rank.
     n_features_in_ : int
         The number of columns seen at fit.
     feature_names_in_ : ndarray of str
@@ -146,18 +149,18 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
             if precomputed:
                 points = np.empty((len(points), 0))
-            expansion = Expansion(points, found.dual, found.intercept, found.primal)
-            amplitude = estimate_amplitude(data.y, data.weights, found, options.fit_intercept)
-            posterior = ExactPosterior(alphas, amplitude, kernel, points, data.weights, options)
+            y, weights = data.y.copy(), data.weights
+            posterior = ExactPosterior.of(kernel, points, y, weights, alphas, options, found)
             self._fitted = FittedModel(
                 kernel,
-                expansion,
+                found.expansion(points),
                 posterior,
                 data.flat,
                 data.float32,
                 kernel.rows_beside_points(data.X),
             )
             self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
+            self.numerical_error_ = found.error
         return self
 
     @property

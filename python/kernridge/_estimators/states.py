@@ -103,7 +103,7 @@ _EXACT: dict[str, Field] = {"fitted": fitted_model(EXACT_POSTERIOR)}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
 
 STATES: dict[type, dict[str, Field]] = {
-    KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER},
+    KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER, "numerical_error_": NUMBER},
     KernelRidgeCV: _EXACT
     | {
         "calibration": CALIBRATION,

@@ -1,7 +1,6 @@
 """alpha = 0: interpolation, or the minimum-norm least-squares fit where K is singular."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import LinAlgWarning, solve_triangular
@@ -34,7 +33,11 @@ def interpolate(
         found = solve_dual(kernel, distinct, means, np.zeros(len(firsts)), options)
     except core.ConditioningError:
         found = _least_squares(kernel, distinct, means, totals, options)
-    return replace(found, dual=found.dual[groups] * (weights / totals[groups])[:, None])
+    shares = (weights / totals[groups])[:, None]
+    if found.low is not None:
+        # Sharing c among the copies would round it.
+        shares = np.isin(np.arange(len(y)), firsts)[:, None].astype(np.float64)
+    return found.with_rows(lambda dual: dual[groups] * shares)
 
 
 def _significant(eigenvalues: Floats, largest: float) -> Mask:
@@ -81,12 +84,20 @@ def _least_squares(
     if residual > _INTERPOLATES:
         clear_gap = bool((np.abs(values) > _CLEAR_OF_ROUNDING * size).all())
         _check_rank(kernel, X, len(values) + options.fit_intercept, residual, clear_gap)
-    return Solution(dual, intercept, "eigh", 1, residual)
+    # Elsewhere the rank is a matter of rounding, so there is no exact answer to be near.
+    error = np.nan
+    if _has_known_rank(kernel):
+        error = 8 * np.finfo(float).eps * size / np.abs(values).min(initial=np.inf)
+    return Solution(dual, intercept, "eigh", 1, residual, float(error))
+
+
+def _has_known_rank(kernel: Kernel) -> bool:
+    return kernel.name in ("linear", "poly") and kernel.is_definite
 
 
 def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap: bool) -> None:
     """Speaks up where it is rounding, and not the kernel, that made the matrix singular."""
-    known_rank = kernel.name in ("linear", "poly") and kernel.is_definite
+    known_rank = _has_known_rank(kernel)
     if kernel.name in RADIAL or kernel.name == "chi2" or not (known_rank or clear_gap):
         warnings.warn(
             f"With alpha=0 the kernel matrix is singular to working precision (rank {rank} of "

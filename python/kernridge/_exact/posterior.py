@@ -4,23 +4,32 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._data.points import copy_groups, dense, for_core, natural_origin, shifted
-from .._model.posterior import Covariance, Posterior, inner
+from .._data.points import copy_groups, for_core, natural_origin, shifted
+from .._model.monomials import Monomials
+from .._model.posterior import FLAT_PRIOR, Covariance, Posterior
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
-from .linear import NormalEquations
+from .linear import Coordinates, NormalEquations
+from .polynomial import MonomialEquations
+from .rounding import EPS
 from .routing import counted_rows
-from .system import FactoredSystem
+from .system import ExtendedFactor, FactoredSystem, Whitens
+
+# A variance is the prior less what the data explain, and a squared pivot is such a variance. Below
+# this share of the prior, float64 would leave it fewer than three digits.
+SMALLEST_PIVOT = 1e3 * EPS
 
 
-def estimate_amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
+def _amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
     """The amplitude of greatest likelihood, restricted if there is an intercept."""
-    level = weights @ y / weights.sum() if fit_intercept else 0
-    freedom = max(1, np.count_nonzero(weights) - fit_intercept)
-    return np.maximum(np.einsum("it,it->t", y - level, found.dual), 0) / freedom  # type: ignore[no-any-return]
+    energy = found.energy
+    if energy is None:
+        level = weights @ y / weights.sum() if fit_intercept else 0
+        energy = np.maximum(np.einsum("it,it->t", y - level, found.dual), 0)
+    return energy / max(1, int(np.count_nonzero(weights)) - fit_intercept)
 
 
 @dataclass(eq=False)
@@ -29,9 +38,30 @@ class ExactPosterior(Posterior):
     points: Points
     weights: Floats
     options: SolverOptions
+    monomials: Monomials | None  # if the fit was on them
+    y: Floats | None  # which the oldest files do not hold
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        points: Points,
+        y: Floats,
+        weights: Floats,
+        alphas: Floats,
+        options: SolverOptions,
+        found: Solution,
+    ) -> "ExactPosterior":
+        if found.energy is not None:
+            alphas = np.where(alphas > 0, alphas, FLAT_PRIOR)
+        amplitude = _amplitude(y, weights, found, options.fit_intercept)
+        monomials = found.polynomial.monomials if found.polynomial else None
+        return cls(alphas, amplitude, kernel, points, weights, options, monomials, y)
 
     @property
     def size(self) -> int:
+        if self.monomials is not None:
+            return len(self.monomials)
         return int(min(self.points.shape) if self.kernel.name == "linear" else len(self.weights))
 
     def _factor(self, alpha: float) -> Covariance:
@@ -48,8 +78,11 @@ class ExactPosterior(Posterior):
         rows = counted_rows(self.weights, self.alphas)
         points = self.points if rows is None else self.points[rows]
         weights = self.weights if rows is None else self.weights[rows]
+        if self.monomials is not None:
+            equations = MonomialEquations(self.monomials, points, weights, self.options)
+            return equations.covariance(alpha)
         if self.size < len(self.weights) and alpha > 0:
-            return self._in_features(points, weights, alpha)
+            return NormalEquations(points, weights, self.options).covariance(alpha, Coordinates())
 
         # Copies of a row are one heavier row.
         firsts, groups = copy_groups(points)
@@ -57,36 +90,29 @@ class ExactPosterior(Posterior):
         origin = np.zeros(0)
         if self.kernel.name == "linear" and self.options.fit_intercept:
             origin = natural_origin(points)
-        points = shifted(points, origin)
-        require_memory(
-            core.factor_bytes(len(weights)),
-            f"The factor for error bars on {len(weights)} rows",
-            "Use NystroemRidge, whose error bars need no n × n matrix, or fit fewer rows.",
-            self.options.memory_limit,
-        )
-        native, matrix = self.kernel.for_solver(points, self.options.memory_limit)
-        factor = core.factor_kernel(native.native, for_core(matrix), alpha / weights)
-        if factor is None:
-            raise core.ConditioningError(
-                "Error bars need the kernel matrix plus alpha to be positive definite, but it is "
-                "indefinite or too ill-conditioned. Raise alpha."
-            )
+        points, kernel = shifted(points, origin), self.kernel
+        factor = self._factor_in_dual(points, alpha / weights)
         system = FactoredSystem(factor, len(weights), self.options.fit_intercept)
+        return lambda query: system.answer(query.about(origin), kernel, points)
 
-        def covariance(X: Points, full: bool) -> Floats:
-            X = shifted(X, origin)
-            prior = self.kernel.matrix(X, X) if full else self.kernel.diagonal(X)
-            return system.covariance(self.kernel.matrix(X, points).T, prior, full)
-
-        return covariance
-
-    def _in_features(self, points: Points, weights: Floats, alpha: float) -> Covariance:
-        equations = NormalEquations(points, weights, self.options)
-        solve, origin = equations.inverse(alpha), equations.origin
-        level = self.options.fit_intercept / weights.sum()
-
-        def covariance(X: Points, full: bool) -> Floats:
-            centred = (dense(X) - origin).T
-            return alpha * (inner(centred, solve(centred), full) + level)  # type: ignore[no-any-return]
-
-        return covariance
+    def _factor_in_dual(self, points: Points, ridge: Floats) -> Whitens:
+        rows, limit = len(ridge), self.options.memory_limit
+        what = f"The factor for error bars on {rows} rows"
+        cure = "Use NystroemRidge, whose error bars need no n × n matrix, or fit fewer rows."
+        require_memory(core.factor_bytes(rows), what, cure, limit)
+        kernel, matrix = self.kernel.for_solver(points, limit)
+        # Extended precision cannot mend a callable's own rounding, nor a singular matrix.
+        can_extend = self.kernel.function is None and ridge.any()
+        smallest = SMALLEST_PIVOT * kernel.diagonal(matrix).mean() if can_extend else 0.0
+        factor = core.factor_kernel(kernel.native, for_core(matrix), ridge, smallest)
+        if factor is not None:
+            return factor
+        if can_extend:
+            require_memory(core.extended_factor_bytes(rows), what, f"Raise alpha. {cure}", limit)
+            wide = core.extended_factor(kernel.native, for_core(matrix), ridge)
+            if wide is not None and wide.is_definite:
+                return ExtendedFactor(wide)
+        raise core.ConditioningError(
+            "Error bars need the kernel matrix plus alpha to be positive definite, but it is "
+            "indefinite or too ill-conditioned. Raise alpha."
+        )

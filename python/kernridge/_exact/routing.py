@@ -1,13 +1,14 @@
-"""Routes an exact fit to the core, to the linear kernel's small system, or to interpolation."""
+"""Routes an exact fit to the dual system, or to the smaller one of a kernel's features."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from .._data.points import natural_origin, shifted
-from .._model.solution import Solution, SolverOptions
+from .._model import extended
+from .._model.solution import Solution, SolverOptions, joined
 from .._runtime.loader import core
 from .._runtime.progress import track
 from .._runtime.types import Floats, Indices, Points
@@ -15,6 +16,15 @@ from ..kernels._settled import Kernel
 from .core_solver import solve_dual
 from .interpolation import interpolate
 from .linear import NormalEquations
+from .polynomial import MonomialEquations, feature_count, monomials_of
+from .rounding import promise, target_spreads, vouch_for
+
+# From y and one alpha to their solution.
+Solve = Callable[[Floats, float], Solution]
+Method = Callable[[Kernel, Points, Floats, SolverOptions], Solve]
+
+# A method that is not the cheapest is tried only on a system up to this order, which takes seconds.
+_LARGEST_SECOND_TRY = 3000
 
 
 def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
@@ -37,60 +47,106 @@ def solve_exact(
     if float(alphas.max()) / float(weights.max()) > 1e300:
         raise ValueError("alpha over the largest sample_weight must be below 1e300. Lower alpha.")
     rows = counted_rows(weights, alphas)
-    if rows is not None:
-        found = solve_exact(kernel, kernel.subset(X, rows), y[rows], weights[rows], alphas, options)
-        dual = np.zeros_like(y)
-        dual[rows] = found.dual
-        return replace(found, dual=dual)
+    if rows is None:
+        found = _most_accurate(kernel, X, y, weights, alphas, options)
+        vouch_for(found, options)
+        return found
 
-    solve = _method(kernel, X, weights, options)
+    def among_all_rows(dual: Floats) -> Floats:
+        every = np.zeros_like(y)
+        every[rows] = dual
+        return every
+
+    found = solve_exact(kernel, kernel.subset(X, rows), y[rows], weights[rows], alphas, options)
+    return found.with_rows(among_all_rows)
+
+
+def _most_accurate(
+    kernel: Kernel, X: Points, y: Floats, weights: Floats, alphas: Floats, options: SolverOptions
+) -> Solution:
+    """Tries each method that suits the kernel, until one keeps the promise."""
+    best: Solution | None = None
+    refusal: Exception | None = None
+    for method in _methods(kernel, X, alphas, options):
+        if best is not None and method is _in_dual and len(y) > _LARGEST_SECOND_TRY:
+            continue
+        try:
+            found = _for_each_alpha(method(kernel, X, weights, options), y, alphas)
+        except (core.MemoryLimitError, core.ConditioningError) as error:
+            refusal = error if method is _in_dual else refusal
+            continue
+        if not found.error > promise(options):
+            return found
+        best = found if best is None or found.error < best.error else best
+    if best is None:
+        assert refusal is not None
+        raise refusal
+    return best
+
+
+def _methods(kernel: Kernel, X: Points, alphas: Floats, options: SolverOptions) -> list[Method]:
+    rows, count = X.shape[0], feature_count(kernel, X, options.fit_intercept)
+    if count is None:
+        return [_in_dual]
+    direct = options.solver in ("auto", "cholesky")
+    affordable = rows * count**2 + count**3 <= 2 * _LARGEST_SECOND_TRY**3
+    second_try: list[Method] = [_in_monomials] if affordable else []
+    if kernel.name == "linear":
+        if direct and X.shape[1] < rows:
+            return [_in_columns, *second_try, _in_dual]
+    # Their system costs rows·count² against the dual's rows³/3. Without alpha the dual is singular.
+    elif direct and count * (3 if alphas.all() else 1) <= rows:
+        return [_in_monomials, _in_dual]
+    return [_in_dual, *second_try]
+
+
+def _for_each_alpha(solve: Solve, y: Floats, alphas: Floats) -> Solution:
     distinct = sorted(set(alphas.tolist()))
     if len(distinct) == 1:
         return solve(y, distinct[0])
-    parts = [solve(y[:, alphas == alpha], alpha) for alpha in track(distinct, "solving")]
-    original_order = np.argsort(np.argsort(alphas, kind="stable"))
-
-    def joined(field: str) -> Floats:
-        columns = np.concatenate([getattr(part, field) for part in parts], axis=-1)
-        return np.ascontiguousarray(columns[..., original_order])
-
-    return Solution(
-        joined("dual"),
-        joined("intercept"),
-        "+".join(sorted({part.solver for part in parts})),
-        max(part.steps for part in parts),
-        max(part.residual for part in parts),
-        None if parts[0].primal is None else joined("primal"),
-    )
+    each = [solve(y[:, alphas == alpha], alpha) for alpha in track(distinct, "solving")]
+    return joined(each, np.argsort(np.argsort(alphas, kind="stable")))
 
 
-def _method(
-    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions
-) -> Callable[[Floats, float], Solution]:
-    if kernel.name != "linear":
-        return partial(_solve_kernel, *kernel.for_solver(X, options.memory_limit), weights, options)
-    if X.shape[1] < X.shape[0] and options.solver in ("auto", "cholesky"):
-        try:
-            return NormalEquations(X, weights, options).solve
-        except core.MemoryLimitError:
-            if options.solver == "cholesky":
-                raise
-    return partial(_solve_wide_linear, kernel, X, weights, options)
+def _in_columns(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+    equations = NormalEquations(X, weights, options)
+    return lambda y, alpha: equations.solve(y, alpha, target_spreads(y))
 
 
-def _solve_kernel(
-    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions, y: Floats, alpha: float
-) -> Solution:
-    if alpha == 0:
-        return interpolate(kernel, X, y, weights, options)
-    return solve_dual(kernel, X, y, alpha / weights, options)
+def _in_monomials(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+    monomials = monomials_of(kernel, X, options)
+    equations = MonomialEquations(monomials, X, weights, options)
+
+    def solve(y: Floats, alpha: float) -> Solution:
+        found = equations.solve(y, alpha)
+        if kernel.name == "linear" and found.polynomial:
+            return replace(found, primal=monomials.rotation[1:] @ found.polynomial.weights)
+        return found
+
+    return solve
 
 
-def _solve_wide_linear(
-    kernel: Kernel, X: Points, weights: Floats, options: SolverOptions, y: Floats, alpha: float
-) -> Solution:
-    origin = natural_origin(X) * options.fit_intercept
-    X = shifted(X, origin)
-    found = _solve_kernel(kernel, X, weights, options, y, alpha)
-    primal = X.T @ found.dual
-    return replace(found, primal=primal, intercept=found.intercept - origin @ primal)
+def _in_dual(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+    origin = np.zeros(0)
+    if kernel.name == "linear" and options.fit_intercept:
+        origin = natural_origin(X)
+    kernel, X = kernel.for_solver(shifted(X, origin), options.memory_limit)
+
+    def solve(y: Floats, alpha: float) -> Solution:
+        if alpha == 0:
+            found = interpolate(kernel, X, y, weights, options)
+        else:
+            found = solve_dual(kernel, X, y, alpha / weights, options)
+        return _with_primal(found, X, origin) if kernel.name == "linear" else found
+
+    return solve
+
+
+def _with_primal(found: Solution, X: Points, origin: Floats) -> Solution:
+    if found.low is None:
+        primal = X.T @ found.dual
+    else:
+        columns = sparse.csr_array(X.T) if sparse.issparse(X) else np.ascontiguousarray(X.T)
+        primal = (extended.matmul(columns, found.dual) + columns @ found.low.dual).high
+    intercept = found.intercept - origin @ primal[: len(origin)]
+    return replace(found, primal=primal, low=None, intercept=intercept)

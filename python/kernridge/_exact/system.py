@@ -5,15 +5,20 @@ and eliminating it leaves c = P·y for P = A⁻¹ - u·uᵀ/Σu. Without an inte
 Rasmussen and Williams, Gaussian Processes for Machine Learning, sections 2.7 and 5.4.2.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from .._model.posterior import inner
+from .._model import extended
+from .._model.extended import Extended
+from .._model.queries import Query, inner
 from .._runtime.lapack import decompose
-from .._runtime.types import Floats, Indices
+from .._runtime.loader import core
+from .._runtime.types import Floats, Indices, Points
+from ..kernels._settled import Kernel
 
 
 class Solves(Protocol):
@@ -30,6 +35,19 @@ class Inverts(Solves, Protocol):
     def log_determinant(self) -> float: ...
     def inverse_diagonal(self) -> Floats: ...
     def inverse(self) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ExtendedFactor:
+    """A factor in double-double precision, whose results are rounded only at the end."""
+
+    wide: "core.ExtendedFactor"
+
+    def solve(self, columns: Floats, /) -> Floats:
+        return self.wide.solve(Extended.of(columns).parts)[0]
+
+    def whiten(self, columns: Floats, /) -> Floats:
+        return self.wide.whiten(Extended.of(columns).parts)[0]
 
 
 Factor_co = TypeVar("Factor_co", bound=Solves, covariant=True)
@@ -67,8 +85,8 @@ class FactoredSystem(Generic[Factor_co]):
         """Σu, which is one over the intercept's variance, or 1 without an intercept."""
         return float(self.solved_ones.sum()) if self.fit_intercept else 1.0
 
-    def solve(self, y: Floats, total: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """c and b for each column of y. With an intercept, c sums to `total`."""
+    def solve(self, y: Floats) -> tuple[Floats, Floats]:
+        """c and b for each column of y."""
         if not self.fit_intercept:
             return self.factor.solve(y), np.zeros(y.shape[1])
         if "solved_ones" in vars(self):
@@ -77,8 +95,22 @@ class FactoredSystem(Generic[Factor_co]):
             # One more column costs far less than one more pass over the factor.
             both = self.factor.solve(np.hstack([y, np.ones((self.size, 1))]))
             solved, self.solved_ones = both[:, :-1], both[:, -1:].copy()
-        intercept = (solved.sum(axis=0) - total) / self.intercept_precision
+        intercept = solved.sum(axis=0) / self.intercept_precision
         return solved - self.solved_ones * intercept, intercept
+
+    @cached_property
+    def _extended_ones(self: "FactoredSystem[ExtendedFactor]") -> Extended:
+        return Extended(*self.factor.wide.solve(Extended.of(np.ones((self.size, 1))).parts))
+
+    def solve_extended(
+        self: "FactoredSystem[ExtendedFactor]", y: Extended
+    ) -> tuple[Extended, Floats]:
+        """The same with c in extended precision. b = uᵀy/Σu comes first, as it may be rounded."""
+        intercept = np.zeros(y.high.shape[1])
+        if self.fit_intercept:
+            u = self._extended_ones
+            intercept = extended.inner(u, y, True).high[0] / u.total()
+        return Extended(*self.factor.wide.solve((y - intercept).parts)), intercept
 
     @cached_property
     def _whitened_ones(self: "FactoredSystem[Whitens]") -> Floats:
@@ -92,14 +124,38 @@ class FactoredSystem(Generic[Factor_co]):
         `cross` is the kernel between the training rows and the new ones, and `prior` that among
         the new ones, or its diagonal.
         """
+
+        def pair(columns: Floats) -> Floats:
+            return inner(columns, columns, full)
+
         explained = self.factor.whiten(cross)
-        result = prior - inner(explained, explained, full)
+        return self._with_intercept(prior - pair(explained), explained, 1.0, pair)
+
+    def answer(
+        self: "FactoredSystem[Whitens]", query: Query, kernel: Kernel, points: Points
+    ) -> Floats:
+        """The same for any query, where the system is that of this kernel on these points."""
+        if isinstance(self.factor, ExtendedFactor):
+            wide = Extended(*self.factor.wide.whiten(query.extended_cross(kernel, points).parts))
+            left = query.extended_prior(kernel) - extended.inner(*query.sides(wide), query.full)
+            explained, unexplained = wide.high, left.high
+        else:
+            explained = self.factor.whiten(query.cross(kernel, points))
+            unexplained = query.prior(kernel) - query.pair(explained)
+        return self._with_intercept(unexplained, explained, query.of_constant, query.pair)
+
+    def _with_intercept(
+        self: "FactoredSystem[Whitens]",
+        unexplained: Floats,
+        explained: Floats,
+        of_constant: Floats | float,
+        pair: Callable[[Floats], Floats],
+    ) -> Floats:
+        """The intercept's own uncertainty matters where the rows' weights do not sum to one."""
         if self.fit_intercept:
-            # The intercept's own uncertainty matters where the rows' weights do not sum to one.
             ones = self._whitened_ones
-            shortfall = (1 - inner(ones, explained, True)) / np.linalg.norm(ones)
-            result += inner(shortfall, shortfall, full)
-        return result
+            unexplained += pair((of_constant - inner(ones, explained, True)) / np.linalg.norm(ones))
+        return unexplained
 
     def log_determinant(self: "FactoredSystem[Inverts]") -> float:
         """log |A| + log Σu, which is the determinant's part in the restricted likelihood."""

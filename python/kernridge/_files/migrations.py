@@ -64,6 +64,11 @@ def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
         state = streaming_from_version_1(state)
     held = {key: state.pop(key) for key in _FITTED_KEYS if key in state}
     state["fitted"] = {"posterior": None, "flat": False, "float32": False, "rows": None} | held
+    held["expansion"] |= {"low": None, "polynomial": None}
+    if "options" in (held.get("posterior") or {}):
+        held["posterior"] |= {"monomials": None, "y": None}
+    if model["estimator"] == "KernelRidge":
+        state["numerical_error_"] = Encoder().encode(float("nan"))
     for nested in "best_estimator_", "inverse":
         if state.get(nested) is not None:
             state[nested] = from_version_1(state[nested], archive)

@@ -10,8 +10,9 @@ from typing import Any
 from .._data.cells import level_order
 from .._data.columns import Column, Columns
 from .._exact.posterior import ExactPosterior
-from .._model.expansion import Expansion
+from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
+from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import SolverOptions
 from .._tuning.calibration import Calibration
 from .._tuning.rows import TuningRows
@@ -65,6 +66,28 @@ KERNEL = Record(
     {"expression": Plain(Expression), "width": COUNT, "columns": Either(COLUMNS)},
     _check_kernel,
 )
+
+
+def _check_monomials(monomials: Monomials, reading: Reading) -> None:
+    reading.agree("the monomials", "coordinates", len(monomials.rotation) - 1)
+    reading.agree("the monomials", "monomials", len(monomials))
+
+
+MONOMIALS = Record(
+    Monomials,
+    {
+        "rotation": Array("coordinates and one", "rotated coordinates"),
+        "floors": Array("rotated coordinates"),
+        "degree": Plain(int, lambda degree: 0 < degree <= MOST_DEGREE),
+        "with_ones": FLAG,
+    },
+    _check_monomials,
+)
+LOW_PARTS = Record(LowParts, {"dual": Array("points", "targets"), "intercept": PER_TARGET})
+POLYNOMIAL = Record(
+    PolynomialFunction,
+    {"monomials": MONOMIALS, "weights": Array("monomials", "targets"), "offset": PER_TARGET},
+)
 EXPANSION = Record(
     Expansion,
     {
@@ -72,6 +95,8 @@ EXPANSION = Record(
         "dual": Array("points", "targets"),
         "intercept": PER_TARGET,
         "primal": Either(Array("coordinates", "targets")),
+        "low": Either(LOW_PARTS),
+        "polynomial": Either(POLYNOMIAL),
     },
 )
 OPTIONS = Record(
@@ -88,7 +113,8 @@ POSTERIOR: dict[str, Field] = {"alphas": PER_TARGET, "amplitude": Array("targets
 EXACT_POSTERIOR = Record(
     ExactPosterior,
     POSTERIOR
-    | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS},
+    | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS}
+    | {"monomials": Either(MONOMIALS), "y": Either(Array("points", "targets"))},
 )
 CALIBRATION = Record(
     Calibration,

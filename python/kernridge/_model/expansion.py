@@ -1,25 +1,94 @@
 """A fitted function, Σ cᵢ k(xᵢ, x) + b, as plain arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._runtime.types import Floats, Points
+from .._data.points import dense
+from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import Kernel
+from . import extended
+from .extended import Extended
+from .monomials import PolynomialFunction
+from .queries import Slopes
+
+
+@dataclass(frozen=True, eq=False)
+class LowParts:
+    """What float64 cannot hold of c and b, where the sum's terms are so large as to need it."""
+
+    dual: Floats
+    intercept: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """Each optional field is a more accurate way to evaluate the same function."""
+
     points: Points
     dual: Floats  # points × targets
     intercept: Floats  # one for each target
     primal: Floats | None = None  # features × targets, for the linear kernel
+    low: LowParts | None = None
+    polynomial: PolynomialFunction | None = None
+
+    @property
+    def is_plain_sum(self) -> bool:
+        return self.primal is None and self.low is None and self.polynomial is None
+
+    @cached_property
+    def _support(self) -> Indices | None:
+        """The points that have a say, or None for all. The kernel may overflow at the others."""
+        counted = self.dual.any(axis=1)
+        # A precomputed kernel's points have no coordinates, and its values are finite.
+        return None if counted.all() or self.points.shape[1] == 0 else np.flatnonzero(counted)
+
+    def _supported(self, values: Points) -> Points:
+        return values if self._support is None else values[self._support]
+
+    def _extended_dual(self, low: LowParts) -> Extended:
+        return Extended(self._supported(self.dual), self._supported(low.dual))
 
     def values(self, kernel: Kernel, X: Points) -> Floats:
-        if self.primal is None:
-            values = kernel.product(X, self.points, self.dual)
-        else:
+        if self.polynomial is not None:
+            return self.polynomial.values(X)
+        if self.primal is not None:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = np.ascontiguousarray(X @ self.primal)
+        elif self.low is not None:
+            points, dual = self._supported(self.points), self._extended_dual(self.low)
+            sums = extended.product(kernel, X, points, dual)
+            return (sums + Extended(self.intercept, self.low.intercept)).high
+        else:
+            values = kernel.product(X, self._supported(self.points), self._supported(self.dual))
         values += self.intercept
         return values
+
+    def gradient(self, kernel: Kernel, X: Points) -> Floats:
+        """rows × coordinates × targets."""
+        if self.primal is not None:
+            return np.broadcast_to(self.primal, (X.shape[0], *self.primal.shape))
+        if self.polynomial is not None:
+            return self.polynomial.gradient(X)
+        points = dense(self._supported(self.points))
+        if self.low is None:
+            each = [kernel.gradient(X, points, column) for column in self._supported(self.dual).T]
+            return np.stack(each, axis=-1)
+        dual, result = self._extended_dual(self.low), np.empty((*X.shape, len(self.intercept)))
+        for coordinate in range(X.shape[1]):
+            directions = np.zeros(X.shape)
+            directions[:, coordinate] = 1
+            slopes = Slopes.of(kernel, points, X, directions)
+            result[:, coordinate] = slopes.of_sum(kernel, points, dual)
+        return result
+
+    def contributions(self, kernel: Kernel, X: Points) -> Floats:
+        """rows × points × targets."""
+        matrix = kernel.matrix(X, self._supported(self.points))
+        bumps: Floats = matrix[:, :, None] * self._supported(self.dual)
+        if self._support is None:
+            return bumps
+        result = np.zeros((X.shape[0], *self.dual.shape))
+        result[:, self._support] = bumps
+        return result

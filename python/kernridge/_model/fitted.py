@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .._data.points import dense, values_per_row
+from .._data.points import values_per_row
 from .._data.validation import is_float32, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
@@ -17,11 +17,14 @@ from .._runtime.types import Data, Floats, Points
 from ..kernels._settled import Kernel, require_finite
 from .expansion import Expansion
 from .posterior import Posterior
+from .queries import Values
 
 T = TypeVar("T", bound="np.ndarray[Any, Any]")
 
 # A triangular solve on fewer rows at a time would spend its time reading the factor.
 _LEAST_ROWS_WITH_SCRATCH = 384
+# Bumps that miss the prediction by less than this share still add up to it in any plot.
+_LARGEST_DISAGREEMENT = 1e-4
 # The fast product passes over the training rows once for each block. Blocks this large have at
 # least as many rows as the model where it applies, on up to three columns.
 _BLOCK_VALUES_PER_COEFFICIENT = 4
@@ -101,16 +104,11 @@ class FittedModel:
         made_dense = fitted.points.shape[0] * sparse.issparse(fitted.points)
         needed = 8 * features * (rows * self.targets + made_dense)
         require_memory(needed, "This gradient", "Pass fewer rows at a time.")
-        points = dense(fitted.points) if fitted.primal is None else fitted.points
 
         def gradient(X: Points) -> Floats:
-            block = self.kernel.points("X", X)
-            if fitted.primal is not None:
-                each = [np.tile(column, (X.shape[0], 1)) for column in fitted.primal.T]
-            else:
-                each = [self.kernel.gradient(block, points, column) for column in fitted.dual.T]
-            by_column = [self.kernel.by_column(X, slopes) for slopes in each]
-            return np.stack(by_column, axis=-1).reshape(X.shape[0], -1)
+            slopes = fitted.gradient(self.kernel, self.kernel.points("X", X))
+            by_column = [self.kernel.by_column(X, each) for each in np.moveaxis(slopes, -1, 0)]
+            return np.ascontiguousarray(np.stack(by_column, axis=-1)).reshape(X.shape[0], -1)
 
         flat: Floats = self.map_rows(table, gradient, features * self.targets, encoded=True)
         return flat.reshape(rows, features, self.targets)
@@ -136,8 +134,8 @@ class FittedModel:
         require_memory(8 * table.shape[0] * fitted.dual.size, "This table of contributions", cure)
 
         def bumps(block: Points) -> Floats:
-            values = self.kernel.matrix(block, fitted.points)[:, :, None] * fitted.dual
-            if fitted.primal is not None:
+            values = fitted.contributions(self.kernel, block)
+            if not fitted.is_plain_sum:
                 _require_agreement(values.sum(axis=1) + fitted.intercept, self.values(block))
             return values.reshape(len(values), fitted.dual.size)
 
@@ -158,10 +156,13 @@ class FittedModel:
         def for_alpha(alpha: float) -> Any:
             covariance = posterior.covariance(alpha)
             if full:
-                matrix = covariance(self.points(table), True)
+                matrix = covariance(Values(self.points(table), True))
                 return ((matrix + matrix.T) / 2)[..., None]
             return self.map_rows(
-                table, lambda X: covariance(X, False)[:, None], 1, scratch=2 * posterior.size
+                table,
+                lambda X: covariance(Values(X, False))[:, None],
+                1,
+                scratch=2 * posterior.size,
             )
 
         result = np.empty((rows, rows, self.targets) if full else (rows, self.targets))
@@ -183,11 +184,10 @@ def _narrowed(values: Floats, dtype: type) -> Any:
 
 
 def _require_agreement(summed: Floats, predicted: Floats) -> None:
-    """The linear kernel predicts from its weights, which stay accurate when its bumps do not."""
-    if (
-        np.abs(summed - predicted).max(axis=0) > 1e-6 * np.abs(predicted).max(axis=0) + 1e-12
-    ).any():
+    """A model may predict by a route that stays accurate when the sum of its bumps does not."""
+    allowed = _LARGEST_DISAGREEMENT * np.abs(predicted).max(axis=0) + 1e-12
+    if (np.abs(summed - predicted).max(axis=0) > allowed).any():
         raise core.ConditioningError(
             "The contributions are too ill-conditioned for float64: they cancel, and would not sum "
-            "to the prediction. Standardise X (StandardScaler), raise alpha, or read coef_."
+            "to the prediction. Standardise X (StandardScaler), or raise alpha."
         )

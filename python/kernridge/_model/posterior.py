@@ -4,22 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from .._runtime.types import Floats
+from .queries import Query
+from .queries import inner as inner
 
-from .._runtime.loader import core
-from .._runtime.types import Floats, Points
+# Gives the covariances that a query asks for, for an amplitude of one.
+Covariance = Callable[[Query], Floats]
 
-# Takes rows and a flag, and gives the function's variance at each row or, with the flag, its
-# covariance between them. Both are for an amplitude of one.
-Covariance = Callable[[Points, bool], Floats]
+# With alpha = 0 the prior on a model's features is flat. This alpha stands for that, so that
+# alpha × amplitude is the variance of the noise as ever.
+FLAT_PRIOR = 1e-100
 
 # With one alpha for each target, factors are kept only up to this size in all.
 _KEPT_BYTES = 1e9
-
-
-def inner(left: Floats, right: Floats, full: bool) -> Floats:
-    """leftᵀ·right, or only its diagonal."""
-    return core.matmul(left.T, right) if full else np.einsum("ij,ij->j", left, right)
 
 
 @dataclass(eq=False)

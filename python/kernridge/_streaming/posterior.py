@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.posterior import Covariance, Posterior, inner
-from .._runtime.types import Floats, Points
+from .._model.posterior import FLAT_PRIOR as FLAT_PRIOR
+from .._model.posterior import Covariance, Posterior
+from .._model.queries import Query
+from .._runtime.types import Floats
 from .basis import Basis, unpack
 from .gram import Gram
 from .sums import Sums
-
-# With alpha = 0 the prior is flat. This alpha stands for that, so that alpha × amplitude is the
-# variance of the noise as ever.
-FLAT_PRIOR = 1e-100
 
 
 @dataclass(eq=False)
@@ -41,13 +39,14 @@ class FeaturePosterior(Posterior):
         missed = self.missed_variance
         share = min(1.0, alpha * self.rows / missed) if missed > 0 else 1.0
 
-        def covariance(X: Points, full: bool) -> Floats:
-            features = basis.features(X)
-            spread = inverse.whiten(features - mean)
-            result = alpha * (inner(spread, spread, full) + intercept_variance)
+        def covariance(query: Query) -> Floats:
+            moved = query if basis.origin is None else query.about(basis.origin)
+            features = basis.whiten(moved.cross(basis.kernel, basis.points))
+            constant = np.ones((1, features.shape[1])) * query.of_constant
+            spread = inverse.whiten(features - mean * constant)
+            result = alpha * (query.pair(spread) + intercept_variance * query.pair(constant))
             if basis.triangle is not None:
-                prior = basis.kernel.matrix(X, X) if full else basis.kernel.diagonal(X)
-                result += share * (prior - inner(features, features, full))
+                result += share * (query.prior(basis.kernel) - query.pair(features))
             return result
 
         return covariance

@@ -1,0 +1,56 @@
+"""One system in the dual, and the calls into the core that solve or factor it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._data.points import for_core
+from .._model.solution import Solution, SolverOptions
+from .._runtime.loader import core
+from .._runtime.memory import working_limit
+from .._runtime.types import Floats, Points
+from ..kernels._settled import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class DualProblem:
+    """(K + diag(ridge))·c + b·1 = y, for a kernel that the core can evaluate."""
+
+    kernel: Kernel
+    points: Points
+    y: Floats
+    ridge: Floats
+    options: SolverOptions
+
+    def __len__(self) -> int:
+        return len(self.ridge)
+
+    def solve_in_float64(self) -> tuple[Solution, "core.Factor | None"]:
+        """With the Cholesky factor, if the solver made one."""
+        (rows, targets), options = self.y.shape, self.options
+        dual, intercept, solver, steps, residual = core.solve_exact(
+            self.kernel.native,
+            for_core(self.points),
+            self.ridge,
+            self.y,
+            options.solver,
+            options.fit_intercept,
+            options.tol,
+            options.max_iter,
+            working_limit(options.memory_limit, 8 * rows * (rows + 16 * targets)),
+        )
+        return Solution(dual, intercept, solver, steps, residual), None
+
+    def factor(self) -> "core.Factor | None":
+        return core.factor_kernel(self.kernel.native, for_core(self.points), self.ridge)
+
+    def residual(self, dual: Floats, intercept: Floats) -> Floats:
+        sums = self.kernel.product(self.points, self.points, dual)
+        return self.y - intercept - self.ridge[:, None] * dual - sums
+
+    def relative(self, residual: Floats) -> float:
+        """Its norm over that of y, the largest among the targets."""
+        sizes = np.abs(self.y).max(axis=0)
+        sizes[sizes == 0] = 1
+        norms = np.maximum(np.linalg.norm(self.y / sizes, axis=0), 1)
+        return float((np.linalg.norm(residual / sizes, axis=0) / norms).max())
