@@ -14,12 +14,6 @@ constexpr Index kMostTargetsPerTask = 128, kEnoughTasks = 8;
 // The moments of this many pairs are multiplied at once, from the second cache level.
 constexpr Index kPairsPerBatch = kBlockUnit;
 
-int highest_degree(const std::vector<Transfer>& transfers) {
-  int degree = 0;
-  for (const Transfer& transfer : transfers) degree = std::max(degree, transfer.degree());
-  return degree;
-}
-
 struct Batch {
   Buffer<double> moments, coefficients;
 };
@@ -49,11 +43,11 @@ void FarField::Pieces::for_each(double flops, const Work& work) const {
 }
 
 FarField::FarField(int axes, const Coordinates& half_widths, const std::vector<Box>& targets,
-                   const std::vector<Box>& sources, std::vector<Transfer> transfers,
+                   const std::vector<Box>& sources, TransferSet transfers,
                    std::vector<FarPair> pairs)
     : half_widths_(half_widths),
       transfers_(std::move(transfers)),
-      basis_(axes, highest_degree(transfers_)),
+      basis_(axes, transfers_.highest_degree()),
       stride_(round_up(basis_.size(), kPanelRows)),
       signs_(Matrix::Ones(stride_, 1 << axes)),
       pairs_(std::move(pairs)) {
@@ -91,7 +85,7 @@ FarField::FarField(int axes, const Coordinates& half_widths, const std::vector<B
                      [](const FarPair& a, const FarPair& b) { return a.transfer < b.transfer; });
                });
 
-  const double per_site = ChebyshevBasis::flops_per_site(axes, highest_degree(transfers_));
+  const double per_site = ChebyshevBasis::flops_per_site(axes, transfers_.highest_degree());
   moment_flops_ = per_site * double(sources_.sites);
   value_flops_ = per_site * double(targets_.sites);
 }
@@ -104,9 +98,8 @@ double FarField::pair_flops(Index entries, Index side) {
 
 double FarField::bytes() const {
   const std::size_t pieces = targets_.pieces.capacity() + sources_.pieces.capacity();
-  double sum = double(sizeof(FarPair) * pairs_.capacity() + (sizeof(Box) + sizeof(int)) * pieces);
-  for (const Transfer& transfer : transfers_) sum += 8 * double(transfer.entries());
-  return sum;
+  return double(sizeof(FarPair) * pairs_.capacity() + (sizeof(Box) + sizeof(int)) * pieces) +
+         transfers_.bytes();
 }
 
 void FarField::apply(const Sites& rows, const Sites& cols, const double* weights, double* values,
@@ -126,7 +119,12 @@ void FarField::apply(const Sites& rows, const Sites& cols, const double* weights
     }
   }
 
-  transfer(moments, coefficients);
+  targets_.for_each(value_flops_, [&](Index piece) {
+    std::fill_n(coefficients + stride_ * piece, stride_, 0.0);
+  });
+  transfers_.for_each_group([&](int first, std::span<const Transfer> matrices) {
+    transfer(first, matrices, moments, coefficients);
+  });
 
   targets_.for_each(value_flops_, [&](Index piece) {
     basis_.add_values(rows, targets_.pieces[piece], half_widths_,
@@ -134,21 +132,23 @@ void FarField::apply(const Sites& rows, const Sites& cols, const double* weights
   });
 }
 
-void FarField::transfer(const double* moments, double* coefficients) const {
+void FarField::transfer(int first_matrix, std::span<const Transfer> matrices, const double* moments,
+                        double* coefficients) const {
   using Run = Eigen::Array<double, kPanelRows, 1>;
   PerWorker<Batch> batches;
   parallel_for(std::ssize(task_starts_) - 1, transfer_flops_, [&](Index task) {
-    const std::span<const FarPair> own(pairs_.begin() + task_starts_[task],
+    const std::span<const FarPair> all(pairs_.begin() + task_starts_[task],
                                        pairs_.begin() + task_starts_[task + 1]);
-    const auto [lowest, highest] = std::ranges::minmax(own, {}, &FarPair::target);
-    std::fill(coefficients + stride_ * lowest.target, coefficients + stride_ * (highest.target + 1),
-              0.0);
+    const auto start_of = [&](Index matrix) {
+      return std::ranges::lower_bound(all, first_matrix + matrix, {}, &FarPair::transfer);
+    };
+    const std::span<const FarPair> own(start_of(0), start_of(std::ssize(matrices)));
     Batch& batch = batches.get();
     for (auto first = own.begin(), end = first; first != own.end(); first = end) {
       while (end != own.end() && end->transfer == first->transfer && end - first < kPairsPerBatch) {
         ++end;
       }
-      const Transfer& matrix = transfers_[first->transfer];
+      const Transfer& matrix = matrices[first->transfer - first_matrix];
       const Index count = end - first, size = matrix.cols();
       double* gathered = batch.moments.reserve(stride_ * kPairsPerBatch);
       for (Index p = 0; p < count; ++p) {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernridge/multipole/transfer.hpp"
+#include "kernridge/multipole/transfer_set.hpp"
 
 namespace kernridge::multipole {
 
@@ -21,13 +21,14 @@ class FarField {
  public:
   // The pairs are sorted by target.
   FarField(int axes, const Coordinates& half_widths, const std::vector<Box>& targets,
-           const std::vector<Box>& sources, std::vector<Transfer> transfers,
-           std::vector<FarPair> pairs);
+           const std::vector<Box>& sources, TransferSet transfers, std::vector<FarPair> pairs);
 
   // For one column of weights.
-  double flops() const { return moment_flops_ + transfer_flops_ + value_flops_; }
+  double flops() const {
+    return moment_flops_ + transfer_flops_ + value_flops_ + transfers_.flops();
+  }
   double bytes() const;
-  double scratch_bytes() const { return 8 * double(scratch_size()); }
+  double scratch_bytes() const { return 8 * double(scratch_size()) + transfers_.scratch_bytes(); }
 
   // The cost of one pair whose transfer matrix has this size.
   static double pair_flops(Index entries, Index side);
@@ -53,10 +54,11 @@ class FarField {
   Index scratch_size() const {
     return stride_ * Index(sources_.pieces.size() + targets_.pieces.size());
   }
-  void transfer(const double* moments, double* coefficients) const;
+  void transfer(int first_matrix, std::span<const Transfer> matrices, const double* moments,
+                double* coefficients) const;
 
   Coordinates half_widths_;
-  std::vector<Transfer> transfers_;
+  TransferSet transfers_;
   ChebyshevBasis basis_;
   Index stride_;  // from one box's moments or coefficients to the next
   Matrix signs_;  // a column for each set of mirrored axes

@@ -14,7 +14,7 @@ using namespace multipole;
 
 // A multipole plan on one, two and three columns, as measured with Matérn kernels on scattered
 // points: its transfer matrices, and then each row and each column of the kernel matrix.
-constexpr ProductCost kTransferCosts[kMostAxes] = {{2e7, 0, 1e5}, {5e8, 0, 1e7}, {1e11, 0, 5e8}};
+constexpr ProductCost kTransferCosts[kMostAxes] = {{2e7, 0, 1e5}, {5e8, 0, 1e7}, {1e11, 0, 4e8}};
 constexpr ProductCost kPointCosts[kMostAxes] = {{5e3, 4e3, 35}, {1e4, 5e4, 70}, {3e4, 1e6, 300}};
 // A plan is often far cheaper than that, when the kernel is very smooth, or points repeat or lie on
 // a surface. So it is tried as soon as setting it up would waste at most this share.
@@ -217,7 +217,7 @@ void FastProduct::add_low_rank(ConstView v, View out) const {
 void cheapest_kernel_product(const Kernel& kernel, const Points& rows, const Points& cols,
                              ConstView v, View out) {
   // Several times what a plan on two columns takes, which leaves room for sums of kernels.
-  constexpr double kFixedBytes = 64e6, kBytesPerPoint = 400;
+  constexpr double kFixedBytes = 64e6, kBytesPerPoint = 600;
   const double points = double(rows.count + cols.count);
   const double bytes = kFixedBytes + points * (kBytesPerPoint + 16 * double(v.cols()));
   FastProduct(kernel, rows, cols, {v.cols(), 1, bytes}).apply(v, out);

@@ -15,8 +15,12 @@ namespace {
 
 // What trimming a transfer matrix may add to the error, in units of rounding of the kernel's peak.
 constexpr double kTrimmedRoundings = 4;
-// Assembling one entry of a transfer matrix, in flops.
-constexpr double kAssemblyFlops = 600;
+// Transfer matrices are kept up to this size, which holds all of them on one or two columns.
+constexpr double kMostKeptBytes = 128e6;
+// A group of the others has room for the largest matrix, and for several of a usual size.
+constexpr double kMostGroupBytes = 96e6;
+// A usual series has this many coefficients along each axis.
+constexpr double kUsualSeriesSide = 25;
 // Planning one pair of boxes, and the idle lanes of small boxes, in flops.
 constexpr double kPairOverhead = 5000;
 // Smaller boxes need lower degrees, and their pairs cost about this share. Half or twice as much
@@ -115,6 +119,8 @@ class Planner {
   }
 
   void fit_spacings() {
+    const double series_bytes = 8 * std::pow(kUsualSeriesSide, axes_) * double(spacings_.size());
+    if (series_bytes > spare_bytes() / 4) return;
     const double fit_flops = fit_series_flops(plan_.kernel), columns = double(workload_.columns);
     parallel_for(std::ssize(spacings_), fit_flops * double(spacings_.size()), [&](Index s) {
       Spacing& spacing = spacings_[s];
@@ -131,8 +137,8 @@ class Planner {
     });
   }
 
-  // Those that save more than they cost, the best first, while they fit.
-  std::vector<Transfer> build_transfers() {
+  // Those that save more than they cost, the best first.
+  TransferSet build_transfers() {
     for (const Pair& pair : pairs_) {
       spacings_[pair.spacing].saved_flops += std::max(0.0, direct_flops(pair) - far_flops(pair));
     }
@@ -141,22 +147,27 @@ class Planner {
       if (spacing.series) candidates.push_back(&spacing);
     }
     std::ranges::stable_sort(candidates, std::greater{}, &Spacing::saving_per_entry);
-    std::vector<const DifferenceSeries*> chosen;
-    // Smaller boxes need their share too, and a matrix is copied once as it is trimmed.
-    double spare = spare_bytes() / 2, flops = 0;
+    // Smaller boxes need their share too.
+    const double spare = spare_bytes(), group_bytes = std::min(kMostGroupBytes, spare / 8);
+    double room = std::min(kMostKeptBytes - kept_bytes_, spare / 4);
+    std::vector<DifferenceSeries> chosen;
+    Index kept = 0;
     for (Spacing* spacing : candidates) {
-      const bool pays = spacing->saving_per_entry() * workload_.products > kAssemblyFlops;
-      if (!pays || 8 * spacing->entries > spare) continue;
-      spare -= 8 * spacing->entries;
-      flops += kAssemblyFlops * spacing->entries;
+      const double bytes = 8 * spacing->entries;
+      const bool is_kept = kept == std::ssize(chosen) && bytes <= room;
+      const double assemblies = 1 / workload_.products + (is_kept ? 0 : double(workload_.columns));
+      const bool pays = spacing->saving_per_entry() > TransferSet::kAssemblyFlops * assemblies;
+      if (!pays || bytes > group_bytes) continue;
+      if (is_kept) {
+        kept += 1;
+        kept_bytes_ += bytes;
+        room -= bytes;
+      }
       spacing->transfer = int(chosen.size());
-      chosen.push_back(&*spacing->series);
+      chosen.push_back(*spacing->series);
     }
-    std::vector<Transfer> transfers(chosen.size());
-    parallel_for(std::ssize(chosen), flops, [&](Index t) {
-      transfers[t] = {*chosen[t], axes_, kTrimmedRoundings * kEpsilon * plan_.kernel.peak()};
-    });
-    return transfers;
+    const double allowed_error = kTrimmedRoundings * kEpsilon * plan_.kernel.peak();
+    return {std::move(chosen), axes_, allowed_error, kept, group_bytes};
   }
 
   // Halving a pair pays if each of its children would cost more summed directly than the pairs of
@@ -178,7 +189,7 @@ class Planner {
   }
 
   // Adds the near and far blocks of this size to the plan, and returns the pairs to be halved.
-  std::vector<Pair> settle_pairs(std::vector<Transfer> transfers) {
+  std::vector<Pair> settle_pairs(TransferSet transfers) {
     const double worth_halving = flops_worth_halving();
     const Index sites = plan_.rows->count() + plan_.cols->count();
     const double most_children = std::min(double(kMostPairsPerSite * sites + kMostPairsBeyondThat),
@@ -244,6 +255,7 @@ class Planner {
   const ProductWorkload& workload_;
   const int axes_;
   const double flops_per_entry_;
+  double kept_bytes_ = 0;
 
   // All of these describe the current size of box.
   Coordinates half_widths_;

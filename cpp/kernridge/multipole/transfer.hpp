@@ -20,6 +20,9 @@ class Transfer {
   int degree() const { return degree_; }
   Index entries() const { return entries_; }
 
+  // Leaves only the sizes above.
+  void release_entries() { storage_ = {}; }
+
   // At most this many entries come of a series of this degree.
   static Index most_entries(int axes, int degree);
 
