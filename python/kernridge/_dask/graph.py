@@ -94,9 +94,11 @@ class Graph:
         if not results:
             return []
         keys = [result.key for result in results]
+        # This may import distributed, whose defaults the block below would take away as it ends.
+        scheduler = _scheduler()
         # Dask advises scattering what is large, but scattered data is lost with its worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
-            return list(_scheduler()(self.behind(results), keys, **options))
+            return list(scheduler(self.behind(results), keys, **options))
 
 
 def add(*terms: Any) -> Any:
