@@ -1,6 +1,7 @@
 """Fast, exact kernel ridge regression on a CPU."""
 
 from . import exceptions, kernels
+from ._estimators.classifier import KernelRidgeClassifier
 from ._estimators.kernel_pca import KernelPCA
 from ._estimators.kernel_ridge import KernelRidge
 from ._estimators.kernel_ridge_cv import KernelRidgeCV
@@ -18,6 +19,7 @@ __all__ = [
     "KernelPCA",
     "KernelRidge",
     "KernelRidgeCV",
+    "KernelRidgeClassifier",
     "NystroemRidge",
     "RandomFeatureRidge",
     "exceptions",

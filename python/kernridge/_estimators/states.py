@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from .._files.classifiers import LABEL_CODE
 from .._files.fields import Array, Either, Field, Plain, Reading, Record
 from .._files.records import (
     CALIBRATION,
@@ -21,6 +22,7 @@ from .._files.records import (
 from .._files.streaming_records import STREAMING, STREAMING_ATTRIBUTES
 from .._files.values import Encoder, decode
 from ..kernels import Kernel
+from .classifier import KernelRidgeClassifier
 from .kernel_pca import KernelPCA
 from .kernel_ridge import KernelRidge
 from .kernel_ridge_cv import KernelRidgeCV
@@ -122,6 +124,7 @@ STATES: dict[type, dict[str, Field]] = {
         "cv_results_": Plain(dict),
         "loo_predictions_": Plain(np.ndarray | None),
     },
+    KernelRidgeClassifier: _SOLVED | {"regressor_": Model(KernelRidge), "labels": LABEL_CODE},
     NystroemRidge: _SOLVED | STREAMING,
     RandomFeatureRidge: _SOLVED | STREAMING,
     KernelPCA: _FUNCTION
@@ -147,6 +150,7 @@ _ATTRIBUTES = STREAMING_ATTRIBUTES | {
     "inverse": "_inverse",
     "label": "_label",
     "searched_rows": "_searched_rows",
+    "labels": "_code",
     "training_rows": "_training_rows",
     "tuning_rows": "_tuning_rows",
     "y_units": "_y_units",

@@ -1,0 +1,89 @@
+"""Class labels, and the indicators of ±1 that stand for them in a regression."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import column_or_1d
+
+from .._runtime.types import Data, Floats
+from .validation import target_table
+
+
+def _is_label(value: object) -> bool:
+    return isinstance(value, str | int | np.integer | np.bool_) or (
+        isinstance(value, float | np.floating) and bool(np.isfinite(value))
+    )
+
+
+def _plain(labels: NDArray[Any]) -> NDArray[Any]:
+    """Objects as text or numbers. Nullable and categorical columns arrive as objects."""
+    for place, value in np.ndenumerate(labels):
+        if not _is_label(value):
+            raise ValueError(
+                f"Unknown label type: y is {value!r} in row {place[0]}, but a label must be text "
+                "or a whole number. Drop the rows that have none, or give them a class."
+            )
+    is_text = [isinstance(value, str) for value in labels.flat]
+    if not any(is_text):
+        return np.array(labels.tolist())
+    if not all(is_text):
+        raise ValueError(
+            f"y mixes text and numbers, such as {labels.flat[is_text.index(True)]!r} and "
+            f"{labels.flat[is_text.index(False)]!r}. Make them all text, as y.astype(str) does."
+        )
+    return labels
+
+
+def read_labels(y: Data, rows: int) -> NDArray[Any]:
+    """One label for each row, or a matrix of zeros and ones where a row may have several."""
+    table = target_table(y, rows)
+    if sparse.issparse(table):
+        table = table.toarray()
+    elif np.ma.isMaskedArray(table) and np.ma.is_masked(table):
+        table = table.tolist()  # a masked label becomes None, which is refused by its row
+    labels = np.asarray(table)
+    if labels.dtype == object or (labels.dtype.kind == "f" and not np.isfinite(labels).all()):
+        labels = _plain(labels)
+    check_classification_targets(labels)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        if not is_multilabel(labels) or not np.isin(labels, (-1, 0, 1)).all():
+            raise ValueError(
+                "A y of several columns must hold only 0 and 1, with one column for each label. "
+                "For several targets with classes of their own, use MultiOutputClassifier."
+            )
+        return (labels > 0).astype(np.int64)
+    return column_or_1d(labels, warn=True)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelCode:
+    """One column for each class or label, or a single one for the second of two classes."""
+
+    classes: NDArray[Any]
+    multilabel: bool
+
+    @classmethod
+    def of(cls, labels: NDArray[Any]) -> Self:
+        multilabel = labels.ndim == 2
+        return cls(np.arange(labels.shape[1]) if multilabel else np.unique(labels), multilabel)
+
+    @property
+    def columns(self) -> int:
+        return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
+
+    def indicators(self, labels: NDArray[Any]) -> Floats:
+        if self.multilabel:
+            return np.where(labels > 0, 1.0, -1.0)
+        if self.columns == 1:
+            return np.where(np.searchsorted(self.classes, labels) == 1, 1.0, -1.0)
+        return np.where(labels[:, None] == self.classes, 1.0, -1.0)
+
+    def labels(self, scores: Floats) -> NDArray[Any]:
+        if self.multilabel:
+            return (scores > 0).astype(np.int64)
+        chosen = np.where(scores > 0, -1, 0) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes[chosen]

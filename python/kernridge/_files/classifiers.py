@@ -1,0 +1,30 @@
+"""The records that only the classifiers have."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.labels import LabelCode
+from .fields import Field, Reading, Record
+from .records import FLAG
+from .values import Encoder, decode
+
+
+class _Classes(Field):
+    """Sorted labels. Text is stored as a list, so its type is noted beside it."""
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return {"labels": encoder.encode(value), "fixed_width": value.dtype.kind == "U"}
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        classes = decode(stored["labels"], reading.archive)
+        if not np.array_equal(classes, np.unique(classes)):
+            raise ValueError(f"{where} is not a sorted list of distinct labels")
+        return classes.astype(str) if stored["fixed_width"] else classes
+
+
+LABEL_CODE = Record(
+    LabelCode,
+    {"classes": _Classes(), "multilabel": FLAG},
+    lambda code, reading: reading.agree("the classes", "targets", code.columns),
+)
