@@ -4,14 +4,17 @@ import io
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.inspection import PartialDependenceDisplay
 from sklearn.metrics import PredictionErrorDisplay
 
-from kernridge import KernelRidge, KernelRidgeCV
+from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
+from kernridge.kernels import RBF, Categorical, Days, Filled, Linear, Missing
 from kernridge.plot import plot_fit, plot_validation
 from support import problem
 
@@ -40,6 +43,78 @@ def test_plot_fit_draws_the_prediction_band_and_bumps(ax):
     )
     heights = np.array(bumps.get_segments())[..., 1] - model.intercept_
     assert_allclose(heights.sum(axis=0) + model.intercept_, curve)
+
+
+def test_partial_residuals_stand_off_the_curve_by_each_rows_error(ax):
+    X, y, _ = problem(40, 3, targets=2)
+    model = KernelRidge(0.1, kernel="rbf").fit(X, y)
+    plot_fit(model, X, y, feature=2, target=1, ax=ax)
+    on_the_slice = np.column_stack([np.tile(np.median(X[:, :2], axis=0), (40, 1)), X[:, 2]])
+    expected = model.predict(on_the_slice) + y - model.predict(X)
+    assert_allclose(ax.collections[0].get_offsets(), np.column_stack([X[:, 2], expected[:, 1]]))
+
+
+def test_one_term_is_drawn_along_its_own_column(ax):
+    X, y, _ = problem(40, 2)
+    model = KernelRidge(0.1, kernel=RBF(columns=[0]) + Linear(columns=[1])).fit(X, y)
+    plot_fit(model, X, y, term=1, ax=ax)
+    slope, (along, curve) = X[:, 1] @ model.dual_coef_, ax.lines[0].get_data()
+    assert_allclose(curve, slope * along)
+    (points,) = ax.collections
+    assert_allclose(points.get_offsets()[:, 1], slope * X[:, 1] + y - model.predict(X))
+    with pytest.raises(ValueError, match="term=2 is not a position"):
+        plot_fit(model, X, term=2, ax=ax)
+
+
+@pytest.mark.parametrize("hold", [lambda frame: frame, pl.from_pandas, pa.table])
+def test_a_raw_table(hold):
+    X, y, _ = problem(30, 1)
+    frame = pd.DataFrame(
+        {
+            "size": np.where(np.arange(30) < 3, np.nan, X[:, 0]),
+            "soil": ["sand", AWKWARD, "sand", None, "clay"] * 6,
+            "day": pd.date_range("2020-01-01", periods=30, tz="Asia/Tokyo"),
+            "wait": pd.to_timedelta(np.arange(30) % 5, "D"),
+        }
+    )
+    numbers = [Filled("size", 1.0), Missing("size"), Days("day"), Days("wait")]
+    kernel = RBF([1, 1, 9, 9], columns=numbers) * Categorical(columns=["soil"])
+    model = KernelRidge(0.1, kernel=kernel).fit(hold(frame), y)
+    axes = dict(zip(frame, Figure().subplots(4), strict=True))
+    for name, ax in axes.items():
+        plot_fit(model, hold(frame), y, feature=name, ax=ax)
+    render(ax)
+
+    def typical(**changes):
+        medians = frame.drop(columns="soil").median().to_dict()
+        return model.predict(pd.DataFrame(medians | {"soil": "sand"} | changes)[list(frame)])
+
+    labels = [label.get_text() for label in axes["soil"].get_xticklabels()]
+    assert labels == ["clay", AWKWARD, "sand", "(missing)"]
+    assert_allclose(axes["soil"].lines[0].get_ydata(), typical(soil=[*labels[:3], None]))
+    assert_allclose(axes["size"].lines[1].get_ydata(), typical(size=[np.nan]))
+    along, curve = axes["day"].lines[0].get_data()
+    assert dates.num2date(along[0]) == frame.day[0]
+    assert_allclose(curve[:1], typical(day=frame.day[:1]))
+    assert axes["wait"].lines[0].get_xdata().max() == 4
+
+
+def test_only_the_commonest_levels_are_drawn(ax):
+    X = np.array([f"shop {i:02}" for i in [*range(40), *range(10, 40)]])[:, None]
+    model = KernelRidge(kernel=Categorical()).fit(X, np.arange(70))
+    plot_fit(model, X, np.arange(70), ax=ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(X[40:, 0])
+    assert "30 of 40" in ax.get_xlabel()
+
+
+@pytest.mark.parametrize("gammas", [[1e-3, 0.1, 1], 1e-3])
+def test_plot_validation_explains_what_it_could_not_score(ax, gammas):
+    model = KernelRidgeCV([1e-16, 1e-3, 0.1, 1], kernel="rbf", gammas=gammas).fit(*problem(40)[:2])
+    plot_validation(model, ax=ax)
+    assert any("not scored" in text.get_text() for text in ax.get_legend().get_texts())
+    render(ax)
+    for colour_bar in ax.figure.axes[1:]:
+        assert_allclose(colour_bar.get_yticks(), colour_bar.get_yticks().round(3))
 
 
 def test_column_names_stay_text(ax):
@@ -76,6 +151,10 @@ def test_bad_requests(ax):
     X, y, _ = problem()
     with pytest.raises(ValueError, match="feature='x9'"):
         plot_fit(KernelRidge().fit(X, y), X, feature="x9", ax=ax)
+    with pytest.raises(TypeError, match="regressor_"):
+        plot_fit(KernelRidgeClassifier().fit(X, y > 0.5), X, ax=ax)
+    with pytest.raises(ValueError, match="precomputed"):
+        plot_fit(KernelRidge(kernel="precomputed").fit(X @ X.T, y), X @ X.T, ax=ax)
     with pytest.raises(TypeError, match="KernelRidgeCV"):
         plot_validation(KernelRidge().fit(X, y), ax=ax)
 

@@ -1,0 +1,184 @@
+"""The fitted function along one column."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import parameters as check
+from .._data.validation import as_table, as_targets, require_rows, target_table
+from .._estimators.lazy import in_memory
+from .._runtime.types import Data, Floats
+from ._names import AS_TEXT, names_of, position
+from ._slice import Slice
+
+_MOST_BUMPS = 300
+# The points of one level are spread over this share of the distance to the next.
+_JITTER = 0.5
+
+
+def plot_fit(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    feature: int | str | None = None,
+    target: int | str = 0,
+    term: int | None = None,
+    level: float | None = 0.95,
+    bumps: bool = False,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the data, the fitted curve and the band for new observations.
+
+    With several features, the curve runs along one, and holds the others at their medians or their
+    commonest levels. The points are then partial residuals: each stands as far from the curve as
+    its row's target does from its prediction. A category's levels, and a missing value, each get a
+    mark in place of the curve.
+
+    Parameters
+    ----------
+    model : fitted regressor
+        Any regressor of this package.
+    X : table of shape (n_samples, n_features)
+        The rows, in any form that the model takes. They set the range of the curve.
+    y : array-like, default=None
+        Their targets, drawn as points.
+    feature : int or str, default=None
+        The position or name of the column to draw along. None is the first, or the first that
+        `term` reads.
+    target : int or str, default=0
+        The position or name of the column of y.
+    term : int, default=None
+        Draw only this one of the kernel's additive terms, by its position in `predict_terms`. It
+        has no intercept and no band.
+    level : float or None, default=0.95
+        The share of observations that the band should hold. None draws no band, and neither
+        does a model that has no error bars.
+    bumps : bool, default=False
+        Also draw each point's contribution, about the intercept. At most the largest 300.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes drawn on.
+    """
+    _require_a_function_of_columns(model)
+    X, y = in_memory(X=X, y=y)
+    X = as_table("X", X)
+    require_rows("X", X)
+    count, features = X.shape
+    predictions = np.reshape(model.predict(X), (count, -1))
+    target_names = names_of(y, predictions.shape[1], "y")
+    output = position("target", target, target_names)
+    first = 0 if term is None else _first_column(model, term, bumps)
+    column = position("feature", first if feature is None else feature, names_of(X, features, "x"))
+    line = Slice(X, column)
+
+    def of_target(values: Any) -> Floats:
+        each = values if predictions.shape[1] == 1 else values[..., output]
+        return np.reshape(each, (len(values), -1))
+
+    def heights(values: Floats) -> Floats:
+        if term is None:
+            return of_target(model.predict(line.rows(values)))[:, 0]
+        return of_target(model.predict_terms(line.rows(values)))[:, term]
+
+    is_partial = features > 1 or term is not None
+    points = None if y is None else _observed(y, predictions.shape)[:, output]
+    if points is not None and is_partial:
+        distinct, each = np.unique(line.values, return_inverse=True)
+        points = points - predictions[:, output] + heights(distinct)[each]
+    values, cut = np.append(line.curve, line.marks), len(line.curve)
+    places, fit, band = line.places(values), heights(values), None
+    if term is None and level is not None and _has_intervals(model):
+        band = np.hstack([of_target(e) for e in model.predict_interval(line.rows(values), level)])
+
+    ax = ax or pyplot.subplots(layout="constrained")[1]
+    if points is not None:
+        _draw_points(ax, line, points, "partial residuals" if is_partial else "data")
+    name, share = "fit" if term is None else f"term {term}", f"{100 * (level or 0):g}%"
+    _draw_fit(ax, places, fit, band, cut, name, f"{share} of new observations")
+    if bumps and cut:
+        base = np.atleast_1d(model.intercept_)[output]
+        _draw_bumps(ax, places[:cut], of_target(model.contributions(line.rows(line.curve))).T, base)
+    line.label_axis(ax)
+    ax.set_ylabel(str(target_names[output]), **AS_TEXT)
+    ax.legend()
+    return ax
+
+
+def _require_a_function_of_columns(model: Any) -> None:
+    check_is_fitted(model)
+    if is_classifier(model):
+        raise TypeError(
+            "plot_fit draws a regressor. Pass the classifier's regressor_ to see a class's score, "
+            "or use scikit-learn's DecisionBoundaryDisplay."
+        )
+    if get_tags(model).input_tags.pairwise:
+        raise ValueError(
+            "A precomputed kernel has no columns to draw along. Use scikit-learn's "
+            "PredictionErrorDisplay."
+        )
+
+
+def _first_column(model: Any, term: int, bumps: bool) -> int:
+    if not hasattr(model, "predict_terms"):
+        raise TypeError(f"A {type(model).__name__} has no terms. Pass the regressor itself.")
+    if bumps:
+        raise ValueError("The bumps belong to the whole kernel. Ask for term or bumps, not both.")
+    kernels = model._model.kernel.of_terms()
+    if check.whole("term", term, 0) >= len(kernels):
+        terms = [kernel.expression for kernel in kernels]
+        raise ValueError(f"term={term!r} is not a position among the kernel's terms, {terms}.")
+    return int(np.argmax(kernels[term].used))
+
+
+def _observed(y: Data, shape: tuple[int, ...]) -> Floats:
+    observed = as_targets(target_table(y, shape[0]), whole=True)
+    if observed.shape != shape:
+        raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
+    return observed
+
+
+def _has_intervals(model: Any) -> bool:
+    kernel = getattr(getattr(model, "_posterior", None), "kernel", None)
+    is_indefinite = kernel is not None and kernel.function is None and not kernel.is_definite
+    return hasattr(model, "predict_interval") and not is_indefinite
+
+
+def _draw_points(ax: Axes, line: Slice, heights: Floats, label: str) -> None:
+    places = line.places(line.values)
+    if line.is_categorical:
+        places = places + _JITTER * np.random.default_rng(0).uniform(-0.5, 0.5, len(places))
+    size = float(np.clip(2000 / len(places), 2, 14))
+    ax.scatter(places, heights, s=size, color="0.25", lw=0, label=label, zorder=3)
+
+
+def _draw_fit(
+    ax: Axes, places: Floats, fit: Floats, band: Floats | None, cut: int, name: str, band_name: str
+) -> None:
+    """A curve through the values before `cut`, and a mark for each after it."""
+    shade: dict[str, Any] = {"color": "C0", "alpha": 0.2}
+    if cut:
+        ax.plot(places[:cut], fit[:cut], color="C0", lw=2, label=name, zorder=4)
+        if band is not None:
+            ax.fill_between(places[:cut], *band[:cut].T, lw=0, label=band_name, **shade)
+    if cut < len(places):
+        ax.plot(places[cut:], fit[cut:], "D", color="C0", label="" if cut else name, zorder=4)
+        if band is not None:
+            ax.vlines(places[cut:], *band[cut:].T, lw=10, label="" if cut else band_name, **shade)
+
+
+def _draw_bumps(ax: Axes, places: Floats, bumps: Floats, base: float) -> None:
+    largest = bumps[np.argsort(-np.abs(bumps).max(axis=1))[:_MOST_BUMPS]]
+    lines = [np.column_stack([places, base + bump]) for bump in largest]
+    ax.add_collection(LineCollection(lines, color="C1", lw=0.7, alpha=0.6, label="bumps"))
+    ax.autoscale_view()
