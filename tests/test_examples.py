@@ -19,7 +19,9 @@ def run(*arguments, cwd, check=True):
     return run_python(*arguments, cwd=cwd, check=check, MPLBACKEND="agg", PYTHONUTF8="1")
 
 
-@pytest.mark.parametrize("name", ["quickstart", "error_bars", "kernel_pca", "svr", "hougen_watson"])
+@pytest.mark.parametrize(
+    "name", ["quickstart", "error_bars", "kernel_pca", "svr", "hougen_watson", "co2"]
+)
 def test_an_example_draws_its_picture(name, tmp_path):
     run(EXAMPLES / f"{name}.py", cwd=tmp_path)
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
