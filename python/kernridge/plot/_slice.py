@@ -106,5 +106,5 @@ class Slice:
     def _label_levels(self, ax: Axes) -> None:
         labels = ["(missing)" if np.isnan(v) else str(self._own.levels[int(v)]) for v in self.marks]
         crowded = len(labels) * max(map(len, labels)) > _MOST_LEVEL_LETTERS_IN_A_LINE
-        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        ax.set_xticks(np.arange(len(labels)), labels, **(AS_TEXT | slant))
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(np.arange(len(labels)), labels, **(slant if crowded else {}), **AS_TEXT)
