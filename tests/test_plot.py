@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.inspection import PartialDependenceDisplay
 from sklearn.metrics import PredictionErrorDisplay
+from sklearn.model_selection import cross_val_predict
 
 from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
 from kernridge.kernels import RBF, Categorical, Days, Filled, Linear, Missing
@@ -130,14 +131,21 @@ def test_column_names_stay_text(ax):
     render(ax)
 
 
+def least_error(model):
+    """Of the chosen kernel and alpha, on the rows that chose them."""
+    X, y, _ = problem(40)
+    left_out = cross_val_predict(model.best_estimator_, X, y, cv=len(y))
+    return np.sqrt(np.mean((y - left_out) ** 2))
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
         ({}, lambda m: [1, m.alpha_]),
         ({"gammas": [0.1, 1, 10], "alphas": [0.01, 1]}, lambda m: [m.length_scale_, m.alpha_]),
         ({"kernel": "poly"}, lambda m: [m.gamma_, m.alpha_]),
-        ({"kernel": "linear"}, lambda m: [m.alpha_, np.sqrt(-m.best_score_)]),
-        ({"alphas": 0.1}, lambda m: [1, np.sqrt(-m.best_score_)]),
+        ({"kernel": "linear"}, lambda m: [m.alpha_, least_error(m)]),
+        ({"alphas": 0.1}, lambda m: [1, least_error(m)]),
     ],
 )
 def test_plot_validation_marks_the_choice(ax, arguments, expected):

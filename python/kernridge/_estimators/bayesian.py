@@ -10,7 +10,6 @@ from .._data.points import dense
 from .._data.validation import as_points, as_weights, weight_table
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
-from .._intervals.symmetric import SymmetricCalibration
 from .._model.posterior import Posterior
 from .._runtime.memory import row_slices
 from .._runtime.types import Data, Floats, Mask
@@ -137,9 +136,6 @@ class BayesianRegressor(KernelRegressor):
 
     def _errors(self) -> ErrorModel:
         """How new observations scatter about the predictions."""
-        if held := getattr(self, "_calibration", None):
-            amplitude = self._posterior.amplitude
-            return SymmetricCalibration(held.ratios, held.weights, held.noise, amplitude)
         return GaussianErrors(self._posterior.amplitude * self._posterior.alphas)
 
     def _quantiles(self, X: Data, shares: Floats, sample_weight: Data) -> Any:
@@ -150,10 +146,11 @@ class BayesianRegressor(KernelRegressor):
             raise ValueError(
                 "sample_weight must be above zero: a row of no precision could lie anywhere."
             )
-        variance = self._unit_covariance(table, False) * self._posterior.amplitude
         found = np.empty((count, len(shares), model.targets), model.output_dtype(table))
         with self._progress():
-            errors, predictions = self._errors(), model.predict(table)
+            # In this order, a factor that calibration needs is freed before the model's is made.
+            errors, variance = self._errors(), self._function_variance(table)
+            predictions = model.predict(table)
             used = errors.columns(features)
             # Curves hold some twenty values for each row.
             for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
@@ -181,6 +178,9 @@ class BayesianRegressor(KernelRegressor):
             )
         with self._progress():
             self._errors()  # calibrates here, once, and not on each worker
+
+    def _function_variance(self, table: Data) -> Floats:
+        return self._unit_covariance(table, False) * self._posterior.amplitude
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
         with self._progress():

@@ -1,5 +1,6 @@
 """The estimator that tunes itself."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -7,10 +8,11 @@ from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
 from .._data.validation import TrainingData, as_points, training_data
+from .._intervals.held_out import ErrorModel
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
+from .._tuning.assessment import Assessment, Scores, has_variance
 from .._tuning.budget import EFFORTS
-from .._tuning.calibration import Calibration
 from .._tuning.given import learns_lengths
 from .._tuning.request import Request
 from .._tuning.results import length_scale
@@ -24,6 +26,7 @@ from .lazy import in_memory
 
 # A warm start lasts until the rows have grown or shrunk by this factor.
 _GROWTH = 1.5
+_ON_FIRST_USE = "best_score_", "target_scores_", "loo_predictions_"
 
 
 class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
@@ -90,7 +93,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     degree_ : float
         The chosen degree, which only "poly" uses.
     best_score_ : float
-        Minus the mean squared error that a new row can expect.
+        Minus the mean squared error that a new row can expect, from rows that the search never
+        saw. It is worked out on first use, with the next attribute and `loo_predictions_`.
     target_scores_ : ndarray of shape (n_targets,)
         The same for each target.
     cv_results_ : dict
@@ -98,7 +102,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         n_rows, mean_squared_error and log_likelihood (for each row). Scores are NaN where a fit
         was too ill-conditioned.
     loo_predictions_ : ndarray of the shape of y, or None
-        Each row's prediction when it is left out. None with `cv`, or above 3,000 distinct rows.
+        Each row's prediction when it is left out of the fit and, up to about 300 rows, of the
+        search too. None with `cv`, or above 3,000 distinct rows.
     dual_coef_, intercept_, amplitude_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
@@ -147,7 +152,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.verbose = verbose
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
-        """Tune, fit on all rows, and calibrate. If this fails, the estimator stays as it was.
+        """Tune, and then fit on all rows. If this fails, the estimator stays as it was.
 
         Parameters
         ----------
@@ -179,7 +184,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             with serial_blas():
                 found = tune(data, data.columns, request, groups, self.cv, start=start)
             self._refit(found, X, y, sample_weight)
-            self._calibrate(found, data)
+            self._assessment = self._assess(found, data)
             self.cv_results_, self._label = found.results, found.best.label
             # What plot_validation scores on.
             self._tuning_rows, self._y_units = found.tuning_rows, found.y_units
@@ -198,8 +203,26 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return summary(self, self._label)
 
     @property
+    def best_score_(self) -> float:
+        return self._scores().mean
+
+    @property
+    def target_scores_(self) -> Floats:
+        return self._scores().each
+
+    @property
+    def loo_predictions_(self) -> Floats | None:
+        return self._scores().left_out
+
+    @property
     def length_scale_by_column_(self) -> dict[Any, float]:
         return lengths_by_column(self)
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn's reads every attribute, and a notebook's display calls it."""
+        known = self.__sklearn_is_fitted__() and self._assessment.known_scores is not None
+        names = [name for name in object.__dir__(self) if known or name not in _ON_FIRST_USE]
+        return [name for name in names if hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -235,12 +258,13 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             raise ValueError("alphas may be 0, which asks for interpolation, or all above 0.")
         gammas = None if self.gammas is None else check.numbers("gammas", self.gammas, strict=True)
         return Request(
-            kernels,
+            # The search is repeated on first use, by when the arguments may have been changed.
+            kernels and [copy.deepcopy(k) if hasattr(k, "theta") else k for k in kernels],
             None if alphas is None else alphas.tolist(),
             None if gammas is None else gammas.tolist(),
             check.numbers("degree", self.degree).tolist(),
             self.coef0,
-            self.kernel_params,
+            copy.copy(self.kernel_params),
             check.flag("fit_intercept", self.fit_intercept),
             check.flag("alpha_per_target", self.alpha_per_target),
             criterion,
@@ -256,24 +280,15 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             as_points("X", X)  # some kernel takes only numbers
         return training_data(self, X, y, sample_weight, copy=False, raw=any(raw))
 
-    def _calibrate(self, found: Tuned, data: TrainingData) -> None:
-        held, alphas = data.take(found.held_rows), self._posterior.alphas
-        residuals = held.y - found.predictions
-        with np.errstate(over="ignore"):
-            self.target_scores_ = -np.average(residuals**2, axis=0, weights=held.weights)
-        self.best_score_ = float(self.target_scores_.mean())
-        variance = found.variance * (self._fitted.kernel.name != "precomputed")
-        self._calibration = Calibration.of(
-            residuals, variance, held.weights, (alphas + 1e-300) / np.median(held.weights)
-        )
-        self.loo_predictions_ = None
+    def _assess(self, found: Tuned, data: TrainingData) -> Assessment:
+        model, assessment = self._fitted, Assessment(found.unseen)
         if found.leaves_out_each:
-            predictions = np.empty_like(data.y)
-            predictions[found.held_rows] = found.predictions
-            if (unweighted := found.merged_row < 0).any():
-                model = self._fitted
-                predictions[unweighted] = model.values(model.kernel.points("X", data.X[unweighted]))
-            self.loo_predictions_ = self._fitted.like_y(predictions)
+            assessment.unweighted = np.full_like(data.y, np.nan)
+            if len(rows := np.flatnonzero(found.merged_row < 0)):
+                assessment.unweighted[rows] = model.values(model.kernel.points("X", data.X[rows]))
+        if model.kernel.name == "precomputed":  # the matrix is not kept
+            return assessment.without_a_search(model)
+        return assessment
 
     def _refit(self, found: Tuned, X: Data, y: Data, sample_weight: Data) -> None:
         alphas, arguments = found.best.alphas, found.arguments
@@ -290,5 +305,15 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         ).fit(X, y, sample_weight)
         self._fitted = self.best_estimator_._fitted
 
-    def _half_width(self, unit_variance: Floats, level: float) -> Floats:
-        return self._calibration.half_width(unit_variance, level)
+    def _scores(self) -> Scores:
+        model = self._model
+        with self._progress():
+            return self._assessment.scores(model)
+
+    def _errors(self) -> ErrorModel:
+        return self._assessment.errors(self._fitted)
+
+    def _function_variance(self, table: Data) -> Floats:
+        if has_variance(self._fitted.kernel):
+            return super()._function_variance(table)
+        return np.zeros((table.shape[0], self._fitted.targets))

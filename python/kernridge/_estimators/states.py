@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from .._files.assessment_records import ASSESSMENT
 from .._files.classifiers import LABEL_CODE
 from .._files.fields import Array, Either, Field, Plain, Reading, Record
 from .._files.records import (
-    CALIBRATION,
     COUNT,
     EXACT_POSTERIOR,
     FINITE,
@@ -47,6 +47,9 @@ class Model(Field):
                     f"The argument {name} cannot be saved: {error}. The fitted model no longer "
                     f"needs it, so call set_params({name}=None) and save again."
                 ) from None
+        if isinstance(value, KernelRidgeCV):
+            with value._progress():
+                value._assessment = value._assessment.without_a_search(value._fitted)
         return {
             "estimator": type(value).__name__,
             "arguments": arguments,
@@ -108,7 +111,7 @@ STATES: dict[type, dict[str, Field]] = {
     KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER, "numerical_error_": NUMBER},
     KernelRidgeCV: _EXACT
     | {
-        "calibration": CALIBRATION,
+        "assessment": ASSESSMENT,
         "tuning_rows": TUNING_ROWS,
         "y_units": PER_TARGET,
         "best_estimator_": Model(KernelRidge),
@@ -119,10 +122,7 @@ STATES: dict[type, dict[str, Field]] = {
         "length_scale_": Either(Array("features"), float | None),
         "gamma_": Plain(float | None),
         "degree_": FINITE,
-        "best_score_": NUMBER,
-        "target_scores_": Array("targets", finite=False),
         "cv_results_": Plain(dict),
-        "loo_predictions_": Plain(np.ndarray | None),
     },
     KernelRidgeClassifier: _SOLVED | {"regressor_": Model(KernelRidge), "labels": LABEL_CODE},
     NystroemRidge: _SOLVED | STREAMING,
@@ -145,7 +145,7 @@ STATES: dict[type, dict[str, Field]] = {
 }
 
 _ATTRIBUTES = STREAMING_ATTRIBUTES | {
-    "calibration": "_calibration",
+    "assessment": "_assessment",
     "fitted": "_fitted",
     "inverse": "_inverse",
     "label": "_label",

@@ -103,9 +103,3 @@ class _AnyCalibration(Field):
 
 
 CALIBRATION = _AnyCalibration()
-
-
-def calibration_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Its residuals have lost their signs and their rows, so it keeps its symmetric intervals."""
-    amplitude = state["posterior"]["amplitude"]
-    return state | {"calibration": state["calibration"] | {"amplitude": amplitude}}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .archive import Archive
+from .assessment_records import assessment_from_version_1
 from .streaming_records import streaming_from_version_1
 from .values import Encoder, decode
 
@@ -73,11 +74,9 @@ def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
         if state.get(nested) is not None:
             state[nested] = from_version_1(state[nested], archive)
     if model["estimator"] == "KernelRidgeCV":
-        # The scores of single targets were not kept. A count of 0 rules out a warm start.
-        units = decode(state["y_units"], archive)
-        score = decode(state["best_score_"], archive) if len(units) == 1 else np.nan
-        scores = archive.add(np.full(len(units), score))
-        state |= {"label": state["kernel_"], "searched_rows": 0, "target_scores_": scores}
+        state = assessment_from_version_1(state, archive)
+        # A count of 0 rules out a warm start.
+        state |= {"label": state["kernel_"], "searched_rows": 0}
     if model["estimator"] == "SVR":
         state["training_rows"] = None
     return model | {"state": state, "requests": {}}

@@ -14,7 +14,6 @@ from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import SolverOptions
-from .._tuning.calibration import Calibration
 from .._tuning.rows import TuningRows
 from ..kernels import Kernel as Expression
 from ..kernels._internal import Waves
@@ -115,14 +114,6 @@ EXACT_POSTERIOR = Record(
     POSTERIOR
     | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS}
     | {"monomials": Either(MONOMIALS), "y": Either(Array("points", "targets"))},
-)
-CALIBRATION = Record(
-    Calibration,
-    {
-        "ratios": Array("held-out rows", "targets"),
-        "weights": Array("held-out rows"),
-        "noise": PER_TARGET,
-    },
 )
 TUNING_ROWS = Record(
     TuningRows,

@@ -58,6 +58,7 @@ class Errors:
         if held.clock is not None:  # new rows lie beyond all its values
             inputs[:, FIRST_COLUMN + held.clock.column] = 0
         errors = (held.y[:, target] - held.predictions[:, target]) / deviation
+        errors *= 1 if held.margin is None else held.margin[target]
         groups = np.arange(len(errors)) if held.groups is None else held.groups
         return cls(noise, least, usual, *_cross_fit(inputs, categorical, errors, groups))
 

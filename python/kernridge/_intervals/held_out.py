@@ -51,11 +51,13 @@ class HeldOutRows:
     groups: Indices | None = None  # rows that share a label are not independent
     clock: Clock | None = None  # for forecasts
     horizons: Floats | None = None  # with a clock: each row's time past the rows that predicted it
+    margin: Floats | None = (
+        None  # for each target, a factor on the errors for what they cannot show
+    )
 
-    def mean_squared_error(self) -> float:
+    def mean_squared_errors(self) -> Floats:
         with np.errstate(over="ignore"):
-            squares = ((self.y - self.predictions) ** 2).mean(axis=1)
-            return float(np.sum(self.weights / self.weights.sum() * squares))
+            return np.average((self.y - self.predictions) ** 2, axis=0, weights=self.weights)
 
 
 def find_clock(

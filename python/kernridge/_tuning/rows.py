@@ -136,3 +136,12 @@ def merge_twins(
     every = TuningRows(rows.X, rows.y, rows.weights, groups, splits, np.arange(len(rows)))
     merged = every.take(counted[np.sort(firsts)])
     return replace(merged, y=means, weights=totals, ids=np.arange(len(totals))), merged_row
+
+
+def original_rows(merged_row: Indices, held: Indices) -> tuple[Indices, Indices]:
+    """The original rows of these merged ones, in order, and for each its place among them."""
+    order = np.argsort(held, kind="stable")
+    starts, ends = (np.searchsorted(held[order], merged_row, side) for side in ("left", "right"))
+    rows = np.repeat(np.arange(len(merged_row)), ends - starts)
+    within = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return rows, order[starts[rows] + within]

@@ -15,9 +15,11 @@ from .._runtime.types import Data, Floats, Indices
 from ..kernels._arguments import training_points
 from ..kernels._internal import Function
 from ..kernels._settled import PRECOMPUTED
+from .held_back import HeldBack, rows_to_hold_back
+from .nested import NestedSearch
 from .request import Request
 from .results import as_arguments, results_table
-from .rows import TuningRows, group_labels, merge_twins, user_splits
+from .rows import TuningRows, group_labels, merge_twins, original_rows, user_splits
 from .search import search
 from .trials import Trial
 from .wild import tamed
@@ -37,6 +39,7 @@ class Tuned:
     predictions: Floats
     variance: Floats
     leaves_out_each: bool
+    unseen: NestedSearch | HeldBack  # gives residuals that the search never saw
 
 
 def tune(
@@ -55,13 +58,14 @@ def tune(
     if sparse.issparse(data.X):
         cure = "Reduce it with TruncatedSVD, or tune KernelRidge with GridSearchCV."
         require_memory(8 * count * features, "Tuning on this sparse X", cure, request.memory_limit)
-    data = Rows(dense(data.X), data.y, data.weights)
+    given, data = data, Rows(dense(data.X), data.y, data.weights)
     labels = None if groups is None else group_labels(groups, count)
     splits = None if cv is None else user_splits(cv, data.X, data.y, groups)
     plain = (columns is None or columns.all_numbers) and not np.isnan(data.X).any()
     twins, asked = _twins(data, columns, request), replace(request, has_only_numbers=plain)
     if request.is_precomputed:
         data, request = _by_row_number(data, request)
+        given = Rows(np.empty((count, 0)), data.y, data.weights)
     rows, merged_row = merge_twins(data, twins, labels if splits is None else None, splits)
     if not rows.can_be_scored():
         raise ValueError(
@@ -74,8 +78,28 @@ def tune(
     rows = replace(rows, y=(rows.y - origin) / np.where(units > 0, units, np.inf))
     units = np.where(units > 0, units, 1)
 
-    found = search(rows, columns, request, start, share=share)
-    held, (held_rows, place) = found.held_out, _rows_of(merged_row, found.held_out.rows)
+    back = rows_to_hold_back(rows) & (not asked.is_precomputed)
+    searched = rows.take(np.flatnonzero(~back)) if back.any() else rows
+    found = search(searched, columns, request, start, share=share)
+    unseen: NestedSearch | HeldBack
+    if back.any():
+        kept = np.flatnonzero(np.isin(merged_row, rows.ids[back]))
+        unseen = HeldBack(kept, (merged_row if labels is None else labels)[kept])
+    else:
+        kept = np.flatnonzero(np.isin(merged_row, found.tuning_rows.ids))
+        unseen = NestedSearch(
+            request,
+            columns,
+            found.best,
+            found.tuning_rows,
+            origin,
+            units,
+            given.take(kept),
+            merged_row[kept],
+            None if labels is None else labels[kept],
+            rows.X.max(axis=0),
+        )
+    held, (held_rows, place) = found.held_out, original_rows(merged_row, found.held_out.rows)
     with np.errstate(over="ignore"):
         results = results_table(found.trials, units, columns, asked)
     return Tuned(
@@ -88,7 +112,8 @@ def tune(
         held_rows,
         origin + units * held.predictions[place],
         held.variance[place],
-        found.leaves_out_each,
+        found.leaves_out_each and not back.any(),
+        unseen,
     )
 
 
@@ -113,12 +138,3 @@ def _by_row_number(data: Rows, request: Request) -> tuple[Rows, Request]:
 
     numbered = replace(data, X=np.arange(len(data), dtype=float)[:, None])
     return numbered, replace(request, kernels=[Function(look_up, on_blocks=True)])
-
-
-def _rows_of(merged_row: Indices, held: Indices) -> tuple[Indices, Indices]:
-    """The original rows of these merged ones, and for each its place among them."""
-    order = np.argsort(merged_row, kind="stable")
-    starts, ends = (np.searchsorted(merged_row[order], held, side) for side in ("left", "right"))
-    place = np.repeat(np.arange(len(held)), ends - starts)
-    within = np.arange(len(place)) - np.searchsorted(place, place)
-    return order[starts[place] + within], place

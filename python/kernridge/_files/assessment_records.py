@@ -1,0 +1,58 @@
+"""How a file holds a tuned model's scores and calibration, or the rows that will give them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._tuning.assessment import Assessment, Scores
+from .._tuning.held_back import HeldBack
+from .archive import Archive
+from .fields import Array, Either, Plain, Reading, Record
+from .interval_records import CALIBRATION
+from .records import NUMBER
+from .values import decode
+
+
+def _check_held_back(held: HeldBack, reading: Reading) -> None:
+    if not len(held.rows) or not np.isin(held.rows, np.arange(reading.sizes["points"])).all():
+        raise ValueError("the rows that it held back lie outside its training rows")
+
+
+def _check_assessment(assessment: Assessment, _: Reading) -> None:
+    if assessment.source is None and assessment.known_scores is None:
+        raise ValueError("it has neither scores nor rows that were held back")
+
+
+_HELD_BACK = Record(
+    HeldBack,
+    {
+        "rows": Array("rows held back", kind="i"),
+        "units": Array("rows held back", kind="i"),
+    },
+    _check_held_back,
+)
+_SCORES = Record(
+    Scores,
+    {"mean": NUMBER, "each": Array("targets", finite=False), "left_out": Plain(np.ndarray | None)},
+)
+ASSESSMENT = Record(
+    Assessment,
+    {
+        "held_back": Either(_HELD_BACK),
+        "scores": Either(_SCORES),
+        "calibration": Either(CALIBRATION),
+    },
+    _check_assessment,
+    {"held_back": "source", "scores": "known_scores", "calibration": "known_errors"},
+)
+
+
+def assessment_from_version_1(state: dict[str, Any], archive: Archive) -> dict[str, Any]:
+    """Its residuals have lost their signs and their rows, so it keeps its symmetric intervals. The
+    scores of single targets were not kept."""
+    amplitude, mean = state["fitted"]["posterior"]["amplitude"], state["best_score_"]
+    targets = len(decode(amplitude, archive))
+    each = archive.add(np.full(targets, decode(mean, archive) if targets == 1 else np.nan))
+    scores = {"mean": mean, "each": each, "left_out": state["loo_predictions_"]}
+    calibration = state["calibration"] | {"amplitude": amplitude}
+    return state | {"assessment": {"held_back": None, "scores": scores, "calibration": calibration}}
