@@ -21,6 +21,16 @@ def problem(rows=60, features=3, targets=None, seed=0):
     return X, y if targets else y[:, 0], Z
 
 
+def survey(rows, columns=2, seed=0):
+    """Points in clusters of many sizes, a noisy field on them, and points in and between those."""
+    rng = np.random.default_rng(seed)
+    centres, radii = rng.random((12, columns)), np.geomspace(0.003, 0.2, 12)[:, None]
+    cluster = rng.integers(0, 12, rows + 20)
+    X = centres[cluster] + radii[cluster] * rng.normal(size=(rows + 20, columns))
+    y = np.sin(9 * X[:rows, 0]) * np.cos(5 * X[:rows, -1]) + 0.1 * rng.normal(size=rows)
+    return X[:rows], y, np.vstack([X[rows:], rng.random((20, columns))])
+
+
 def some_weights(rows, seed=0):
     """Uneven, with every seventh row dropped."""
     weights = np.random.default_rng(seed).uniform(0.2, 3, rows)

@@ -11,7 +11,7 @@ import reference
 from kernridge import KernelRidge
 from support import assert_close, problem, some_weights
 
-iterative = pytest.mark.parametrize("solver", ["mixed", "cg"])
+iterative = pytest.mark.parametrize("solver", ["mixed", "sparse", "cg"])
 
 
 def cholesky_predictions(model, X, y, Z, weights=None):
@@ -72,7 +72,7 @@ def test_weights_and_one_alpha_for_each_target(solver, fit_intercept):
     assert model.solver_ == solver
 
 
-@iterative
+@pytest.mark.parametrize("solver", ["mixed", "cg"])
 def test_sparse_points(solver):
     X = sparse.random_array((600, 200), density=0.03, random_state=0).tocsr()
     y = problem(600)[1]

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernridge/exact/exact.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/linalg/lu.hpp"
@@ -16,8 +17,6 @@ constexpr double kFirstTouchCostPerByte = 1.2 * simd::kLanes;
 constexpr double kVectorCost = 600;
 // Thin blocks run below the speed of a large product.
 constexpr double kThinBlockPenalty = 1.3;
-// The share of a rival solver's cost that may be spent on a look at the spectrum.
-constexpr double kProbeShare = 0.04;
 // The iteration and the solvers around it hold about this many n × targets matrices, and this many
 // vectors, such as the ridge and the diagonal. A direct solver holds half as much.
 constexpr double kWorkingMatrices = 14, kWorkingVectors = 8;
@@ -47,14 +46,28 @@ double iteration_bytes(Index size, Index targets) {
   return 8 * double(size) * (kWorkingMatrices * double(targets) + kWorkingVectors);
 }
 
-CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance)
+double low_rank_bytes(Index size, Index rank, Index targets) {
+  return 8 * double(rank) * (double(size) + kScratchPerPivot + kSumsPerPivot * double(targets)) +
+         LowerMatrix<double>::bytes(rank);
+}
+
+CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance,
+                     double product_bytes)
     : n_(double(system.size())),
       targets_(double(targets)),
       entry_cost_(system.kernel.flops_per_entry(system.points)),
       product_cost_(symmetric_product_flops(system.kernel, system.points, targets)),
       digits_(std::log(kErrorBoundFactor / tolerance)) {
+  fast_product_ = product_bytes > 0
+                      ? guess_product_cost(system.kernel, system.points, system.points,
+                                           {targets, kTypicalSteps, product_bytes})
+                      : ProductCost{0, product_cost_, 0};
   const Vector diagonal = kernel_diagonal(system.kernel, system.points) + system.ridge;
   smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal).minCoeff();
+}
+
+double CostModel::share_of_default_digits() const {
+  return std::max(digits_, 0.0) / std::log(kErrorBoundFactor / ExactOptions().tolerance);
 }
 
 double CostModel::vector_bytes() const { return iteration_bytes(Index(n_), Index(targets_)); }
@@ -70,9 +83,7 @@ double CostModel::mixed_bytes() const {
 }
 
 double CostModel::cg_bytes(Index rank) const {
-  const double r = double(rank);
-  return 8 * r * (n_ + kScratchPerPivot + kSumsPerPivot * targets_) +
-         LowerMatrix<double>::bytes(rank) + vector_bytes();
+  return low_rank_bytes(Index(n_), rank, Index(targets_)) + vector_bytes();
 }
 
 Index CostModel::largest_rank(double bytes) const {
@@ -122,17 +133,20 @@ double CostModel::mixed_cost() const {
 
 double CostModel::cg_step_cost(Index rank) const {
   const double per_entry = 2 * 8 * kReadCostPerByte + kThinCostPerTarget * targets_;
-  return product_cost_ + n_ * (double(rank) * per_entry + kVectorCost * targets_);
+  return fast_product_.flops + n_ * (double(rank) * per_entry + kVectorCost * targets_);
 }
 
 double CostModel::factor_cost(double rank) const {
   return n_ * rank * (entry_cost_ + 8 * kFirstTouchCostPerByte + kThinBlockPenalty * rank);
 }
 
+double CostModel::woodbury_cost(double rank) const {
+  return n_ * rank * (kThinBlockPenalty * rank + kTransposeCost) + rank * rank * rank / 3;
+}
+
 double CostModel::remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const {
   const double r = double(final_rank);
-  const double woodbury = n_ * r * (kThinBlockPenalty * r + kTransposeCost) + r * r * r / 3;
-  return factor_cost(r) - factor_cost(double(rank)) + woodbury +
+  return factor_cost(r) - factor_cost(double(rank)) + woodbury_cost(r) + fast_product_.setup_flops +
          steps(1 + top_eigenvalue) * cg_step_cost(final_rank);
 }
 

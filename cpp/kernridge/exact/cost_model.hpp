@@ -5,14 +5,23 @@
 #include <vector>
 
 #include "kernridge/exact/ridge_system.hpp"
+#include "kernridge/multipole/fast_product.hpp"
 
 namespace kernridge {
+
+// The share of a rival solver's cost that may be spent on a look at the data.
+inline constexpr double kProbeShare = 0.04;
+// The steps over which a fast product is expected to spread the cost of setting it up.
+inline constexpr double kTypicalSteps = 20;
 
 // The error of a float32 Cholesky factor of a matrix with unit diagonal, in the 2-norm.
 double single_precision_noise(Index size);
 
 // The vectors that an iterative solver holds beside its preconditioner.
 double iteration_bytes(Index size, Index targets);
+
+// A pivoted factor and its use as a preconditioner.
+double low_rank_bytes(Index size, Index rank, Index targets);
 
 // The leftover of a pivoted Cholesky factor, with K measured in units of the ridge.
 struct SpectrumSample {
@@ -22,7 +31,14 @@ struct SpectrumSample {
 
 class CostModel {
  public:
-  CostModel(const RidgeSystem& system, Index targets, double tolerance);
+  // With `product_bytes` the steps of "cg" may take a fast product that needs no more.
+  CostModel(const RidgeSystem& system, Index targets, double tolerance, double product_bytes = 0);
+
+  // It is the plain one where nothing faster is expected.
+  const ProductCost& fast_product() const { return fast_product_; }
+  bool has_fast_product() const { return fast_product_.flops < product_cost_; }
+  // The digits that an iteration must gain, over those for the default tolerance.
+  double share_of_default_digits() const;
 
   double cholesky_bytes() const;
   double indefinite_bytes() const;
@@ -35,6 +51,8 @@ class CostModel {
   double mixed_step_cost() const;
   double mixed_cost() const;
   double cg_step_cost(Index rank) const;
+  double factor_cost(double rank) const;
+  double woodbury_cost(double rank) const;
 
   // Whether entries cost so much, with features in the thousands, that checking the residual should
   // read a copy of the matrix.
@@ -55,12 +73,12 @@ class CostModel {
 
  private:
   double steps(double condition) const;
-  double factor_cost(double rank) const;
   double remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const;
   double triangular_solve_cost(double bytes_per_entry) const;
   double vector_bytes() const;
 
   double n_, targets_, entry_cost_, product_cost_, digits_, smallest_relative_ridge_;
+  ProductCost fast_product_;
 };
 
 }  // namespace kernridge

@@ -6,6 +6,7 @@
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/sentence.hpp"
 #include "kernridge/exact/solver.hpp"
+#include "kernridge/neighbours/column_scales.hpp"
 
 namespace kernridge {
 namespace {
@@ -19,6 +20,7 @@ struct SolverEntry {
 constexpr SolverEntry kSolvers[] = {
     {Solver::cholesky, direct_solver},
     {Solver::mixed, mixed_precision_solver},
+    {Solver::sparse, sparse_solver},
     {Solver::cg, low_rank_solver},
 };
 
@@ -27,21 +29,21 @@ using Solvers = std::vector<std::unique_ptr<ExactSolver>>;
 // Runs the solvers from the cheapest on, until one has a verified answer. Those that `insist` run
 // to the end of their steps, however cheap a rival is.
 std::optional<ExactSolution> run_in_turn(Solvers solvers, bool insist) {
-  std::vector<double> costs;
-  double cheapest = kInfinity;
-  for (const auto& solver : solvers) {
-    costs.push_back(solver->cost(cheapest));
-    cheapest = std::min(cheapest, costs.back());
-  }
-  while (cheapest < kInfinity) {
-    const auto chosen = std::ranges::min_element(costs) - costs.begin();
-    costs[chosen] = kInfinity;
-    cheapest = std::ranges::min(costs);
-    if (auto found = solvers[chosen]->run(insist ? kInfinity : cheapest)) return found;
-    solvers[chosen].reset();
+  while (true) {
+    double cheapest = kInfinity, runner_up = kInfinity;
+    auto chosen = solvers.end();
+    for (auto solver = solvers.begin(); solver != solvers.end(); ++solver) {
+      const double cost = (*solver)->cost(cheapest);
+      runner_up = std::min(runner_up, std::max(cost, cheapest));
+      if (!(cost < cheapest)) continue;
+      cheapest = cost;
+      chosen = solver;
+    }
+    if (chosen == solvers.end()) return std::nullopt;
+    if (auto found = (*chosen)->run(insist ? kInfinity : runner_up)) return found;
+    if (!(*chosen)->can_run_again()) solvers.erase(chosen);
     return_freed_memory();
   }
-  return std::nullopt;
 }
 
 ExactSolution solve_by_cheapest(ExactProblem& problem) {
@@ -50,8 +52,10 @@ ExactSolution solve_by_cheapest(ExactProblem& problem) {
   // Without a ridge nothing bounds the error, and K may be singular.
   const bool can_iterate = problem.system.kernel.is_definite() && !problem.system.ridge.isZero(0);
   require(can_iterate || automatic || asked == Solver::cholesky,
-          "solver='mixed' and solver='cg' need alpha > 0 and a named kernel that is positive "
-          "definite. Use solver='auto' or solver='cholesky'.");
+          "The iterative solvers need alpha > 0 and a named kernel that is positive definite. Use "
+          "solver='auto' or solver='cholesky'.");
+  require(asked != Solver::sparse || has_neighbours(problem.system.kernel, problem.system.points),
+          "solver='sparse' needs dense X and a kernel with a length scale. Use solver='auto'.");
   if (!can_iterate || asked == Solver::cholesky) return *direct_solver(problem)->run(kInfinity);
 
   Solvers wanted, fallbacks;
@@ -88,8 +92,9 @@ void ExactProblem::reserve(double bytes, const char* who) const {
 Solver solver_named(std::string_view name) {
   if (name == "cholesky") return Solver::cholesky;
   if (name == "mixed") return Solver::mixed;
+  if (name == "sparse") return Solver::sparse;
   if (name == "cg") return Solver::cg;
-  require(name == "auto", "solver must be 'auto', 'cholesky', 'mixed' or 'cg'");
+  require(name == "auto", "solver must be 'auto', 'cholesky', 'mixed', 'sparse' or 'cg'");
   return Solver::automatic;
 }
 
@@ -109,7 +114,10 @@ ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOpt
     units[t] = largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
     scaled.col(t) /= units[t];
   }
-  ExactProblem problem{system, scaled, options, CostModel(system, y.cols(), options.tolerance)};
+  // A fast product may take half of the memory that the iteration's vectors leave.
+  const double product_bytes = (options.memory_limit - iteration_bytes(y.rows(), y.cols())) / 2;
+  const CostModel costs(system, y.cols(), options.tolerance, product_bytes);
+  ExactProblem problem{system, scaled, options, costs};
   ExactSolution solution = solve_by_cheapest(problem);
   solution.coefficients *= units.asDiagonal();
   solution.intercept = solution.intercept.cwiseProduct(units) + offsets;

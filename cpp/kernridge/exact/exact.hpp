@@ -7,9 +7,9 @@
 
 namespace kernridge {
 
-enum class Solver { automatic, cholesky, mixed, cg };
+enum class Solver { automatic, cholesky, mixed, sparse, cg };
 
-// "auto", "cholesky", "mixed" or "cg".
+// "auto", "cholesky", "mixed", "sparse" or "cg".
 Solver solver_named(std::string_view name);
 
 struct ExactOptions {
@@ -23,7 +23,7 @@ struct ExactOptions {
 struct ExactSolution {
   Matrix coefficients;      // n × targets
   Vector intercept;         // one for each target
-  std::string_view solver;  // "cholesky", "mixed", "cg", or "lu" for an indefinite matrix
+  std::string_view solver;  // a Solver's name, or "lu" for an indefinite matrix
   Index steps = 1;
   double residual = 0;  // the largest true relative residual among the targets
 };

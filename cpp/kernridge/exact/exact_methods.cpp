@@ -13,13 +13,7 @@ namespace {
 
 // Predictions are held to this multiple of the tolerance, as a share of y's standard deviation.
 constexpr double kPredictionErrorPerTolerance = 100;
-
-double worst_ratio(const Vector& residual_norms, const Matrix& y) {
-  const Vector sizes = y.colwise().norm();
-  const Vector ratios =
-      (sizes.array() > 0).select(residual_norms.cwiseQuotient(sizes), residual_norms);
-  return ratios.allFinite() ? ratios.maxCoeff() : kInfinity;
-}
+constexpr double kConstantSpread = 1e3 * kEpsilon;
 
 ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vector intercept,
                        std::string_view solver) {
@@ -29,6 +23,18 @@ ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vec
 }
 
 }  // namespace
+
+double worst_ratio(const Vector& residual_norms, const Matrix& y) {
+  const Vector sizes = y.colwise().norm();
+  const Vector ratios =
+      (sizes.array() > 0).select(residual_norms.cwiseQuotient(sizes), residual_norms);
+  return ratios.allFinite() ? ratios.maxCoeff() : kInfinity;
+}
+
+Vector rounding_floor(const Vector& diagonal, const Matrix& c, const Vector& target_norms) {
+  const Vector terms = (diagonal.cwiseSqrt().asDiagonal() * c).colwise().norm();
+  return 8 * kEpsilon * (std::sqrt(diagonal.sum()) * terms + target_norms);
+}
 
 std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const Matrix& y,
                                                bool intercept, bool keep_matrix) {
@@ -83,23 +89,21 @@ std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix
 }
 
 IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
-                                    const ExactOptions& options, const LinearMap& precondition,
-                                    double step_budget) {
+                                    const ExactOptions& options, const LinearMap& apply,
+                                    const LinearMap& precondition, double step_budget) {
   const Index n = system.size();
   const Vector diagonal = kernel_diagonal(system.kernel, system.points);
   const Vector sizes = y.colwise().norm();
   Vector spreads = (y.rowwise() - y.colwise().mean()).colwise().norm();
-  spreads = spreads.cwiseMax(kEpsilon * sizes);
+  // A target that is constant but for rounding is judged by its size.
+  spreads = (spreads.array() > kConstantSpread * sizes.array()).select(spreads, sizes);
 
   CgOptions cg;
   cg.residual_goal = options.tolerance * spreads;
   // A prediction errs by at most √k(x, x) times the error in A's norm.
   cg.energy_goal = kPredictionErrorPerTolerance * cg.residual_goal /
                    std::sqrt(double(n) * std::max(diagonal.maxCoeff(), 1e-300));
-  cg.rounding_floor = [&](const Matrix& c) {
-    const Vector terms = (diagonal.cwiseSqrt().asDiagonal() * c).colwise().norm();
-    return Vector(8 * kEpsilon * (std::sqrt(diagonal.sum()) * terms + sizes));
-  };
+  cg.rounding_floor = [&](const Matrix& c) { return rounding_floor(diagonal, c, sizes); };
   cg.max_steps = Index(std::min(double(options.max_steps), step_budget));
   cg.abandon_early = step_budget < kInfinity;
 
@@ -123,13 +127,12 @@ IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
     };
     const Matrix centred = without_level(y);
     solution.intercept = level;
-    summary = conjugate_gradients([&](const Matrix& v) { return without_level(system.apply(v)); },
+    summary = conjugate_gradients([&](const Matrix& v) { return without_level(apply(v)); },
                                   balanced, centred, cg, solution.coefficients);
     // The last product was the one with the solution, for the true residual.
     if (summary.steps > 0) solution.intercept -= level;
   } else {
-    summary = conjugate_gradients([&](const Matrix& v) { return system.apply(v); }, precondition, y,
-                                  cg, solution.coefficients);
+    summary = conjugate_gradients(apply, precondition, y, cg, solution.coefficients);
   }
   solution.steps = std::max<Index>(summary.steps, 1);
   solution.residual = worst_ratio(summary.residual, y);

@@ -8,6 +8,13 @@
 
 namespace kernridge {
 
+// The largest of the residuals' norms, each over that of its column of y.
+double worst_ratio(const Vector& residual_norms, const Matrix& y);
+
+// The norm of each residual that rounding alone explains at the coefficients c, given k(x, x) and
+// the norms of the targets.
+Vector rounding_floor(const Vector& diagonal, const Matrix& c, const Vector& target_norms);
+
 // Each returns nothing when the matrix is singular to working precision, or, for Cholesky,
 // indefinite.
 // With `keep_matrix` the residual is checked against a copy, and not against the kernel anew.
@@ -21,7 +28,9 @@ struct IterativeAttempt {
 };
 
 // Preconditioned conjugate gradients, which gives up once its cost must exceed `step_budget` steps.
+// `apply` multiplies by the system's matrix.
 IterativeAttempt solve_by_iteration(const RidgeSystem&, const Matrix& y, const ExactOptions&,
-                                    const LinearMap& precondition, double step_budget);
+                                    const LinearMap& apply, const LinearMap& precondition,
+                                    double step_budget);
 
 }  // namespace kernridge

@@ -1,29 +1,12 @@
 #include <cmath>
 
 #include "kernridge/base/monitor.hpp"
-#include "kernridge/exact/exact_methods.hpp"
+#include "kernridge/exact/iteration.hpp"
 #include "kernridge/exact/preconditioners.hpp"
 #include "kernridge/exact/solver.hpp"
 
 namespace kernridge {
 namespace {
-
-constexpr std::uint64_t kPivotSeed = 0;
-// Less than this share of a point's own variance is the rounding of the earlier pivots.
-constexpr double kSmallestPivot = 1e3 * kEpsilon;
-
-std::optional<ExactSolution> iterate(ExactProblem& problem,
-                                     const std::optional<LinearMap>& precondition,
-                                     double step_budget, std::string_view name) {
-  if (!precondition) return std::nullopt;
-  auto [solution, converged] =
-      solve_by_iteration(problem.system, problem.y, problem.options, *precondition, step_budget);
-  problem.steps += solution.steps;
-  problem.best_residual = std::min(problem.best_residual, solution.residual);
-  if (!converged) return std::nullopt;
-  solution.solver = name;
-  return solution;
-}
 
 class MixedPrecisionSolver final : public ExactSolver {
  public:
@@ -33,8 +16,10 @@ class MixedPrecisionSolver final : public ExactSolver {
   double cost(double) override { return problem_.costs.mixed_cost(); }
 
   std::optional<ExactSolution> run(double rival) override {
-    return iterate(problem_, single_precision_preconditioner(problem_.system, rival == kInfinity),
-                   rival / problem_.costs.mixed_step_cost(), "mixed");
+    // Where this factor fits, it costs far more than any product, so the plain one serves.
+    return iterate(problem_, "mixed",
+                   single_precision_preconditioner(problem_.system, rival == kInfinity),
+                   {rival / problem_.costs.mixed_step_cost(), 0});
   }
 };
 
@@ -47,8 +32,7 @@ class LowRankSolver final : public ExactSolver {
   double cost(double rival) override {
     if (rival < kInfinity && !problem_.costs.worth_probing(0, rival)) return kInfinity;
     ridge_ = safe_ridge(problem_.system);
-    factor_.emplace(problem_.system.kernel, problem_.system.points, ridge_.cwiseInverse(),
-                    kSmallestPivot, kPivotSeed);
+    factor_.emplace(low_rank_factor(problem_.system.kernel, problem_.system.points, ridge_));
     const double remaining = grow_while_it_pays(rival);
     if (remaining < rival) return remaining;
     factor_.reset();
@@ -56,15 +40,18 @@ class LowRankSolver final : public ExactSolver {
   }
 
   std::optional<ExactSolution> run(double rival) override {
-    return iterate(problem_, low_rank_preconditioner(*factor_, ridge_),
-                   rival / problem_.costs.cg_step_cost(factor_->rank()), "cg");
+    const Index rank = factor_->rank();
+    return iterate(problem_, "cg", low_rank_preconditioner(factor_->blocks(), ridge_),
+                   {rival / problem_.costs.cg_step_cost(rank),
+                    problem_.options.memory_limit - problem_.costs.cg_bytes(rank)});
   }
 
  private:
   // Returns the cost of all that then remains.
   double grow_while_it_pays(double rival) {
     const CostModel& costs = problem_.costs;
-    const Index largest = costs.largest_rank(problem_.options.memory_limit);
+    const Index largest =
+        costs.largest_rank(problem_.options.memory_limit - costs.fast_product().bytes);
     std::vector<SpectrumSample> samples{{0, factor_->leftover_trace()}};
     Stage stage("sampling the kernel", 1);
     while (true) {

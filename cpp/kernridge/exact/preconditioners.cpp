@@ -116,12 +116,19 @@ Vector safe_ridge(const RidgeSystem& system) {
   return system.ridge.cwiseMax(trace > 0 ? 16 * kEpsilon * trace : 0).cwiseMax(1e-300);
 }
 
-std::optional<LinearMap> low_rank_preconditioner(const PivotedCholesky& low_rank,
-                                                 const Vector& ridge) {
+PivotedCholesky low_rank_factor(const Kernel& kernel, const Points& points, const Vector& ridge) {
+  constexpr std::uint64_t kSeed = 0;
+  // Less than this share of a point's own variance is the rounding of the earlier pivots.
+  constexpr double kSmallestPivot = 1e3 * kEpsilon;
+  return {kernel, points, ridge.cwiseInverse(), kSmallestPivot, kSeed};
+}
+
+std::optional<LinearMap> low_rank_preconditioner(const Blocks& f, const Vector& ridge) {
   const Vector inverse = ridge.cwiseInverse();
-  const Index rank = low_rank.rank(), n = ridge.size();
+  const Index n = ridge.size();
+  Index rank = 0;
+  for (const Panels<double>& block : f) rank += block.cols;
   if (rank == 0) return [inverse](const Matrix& r) { return Matrix(inverse.asDiagonal() * r); };
-  const Blocks& f = low_rank.blocks();
   auto core = std::make_shared<LowerMatrix<double>>(capacitance(f, rank, inverse.cwiseSqrt()));
   if (!factor_in_place(*core)) return std::nullopt;
   return [&f, core, inverse, rank, n](const Matrix& r) {

@@ -17,8 +17,11 @@ std::optional<LinearMap> single_precision_preconditioner(const RidgeSystem& syst
 // Woodbury's identity would cancel to nothing.
 Vector safe_ridge(const RidgeSystem& system);
 
-// (F·Fᵀ + diag(ridge))⁻¹ by Woodbury's identity. `low_rank` must outlive the result.
-std::optional<LinearMap> low_rank_preconditioner(const PivotedCholesky& low_rank,
+// A pivoted factor of K that has yet to grow, for a system with this ridge.
+PivotedCholesky low_rank_factor(const Kernel& kernel, const Points& points, const Vector& ridge);
+
+// (F·Fᵀ + diag(ridge))⁻¹ by Woodbury's identity, for F in blocks of columns, which must outlive it.
+std::optional<LinearMap> low_rank_preconditioner(const std::vector<Panels<double>>& f,
                                                  const Vector& ridge);
 
 }  // namespace kernridge

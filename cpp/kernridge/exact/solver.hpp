@@ -38,6 +38,8 @@ class ExactSolver {
   virtual double cost(double rival) = 0;
   // A verified answer, or nothing if it breaks down or sees that the rival would be quicker.
   virtual std::optional<ExactSolution> run(double rival) = 0;
+  // Whether, having failed, it has something stronger to offer at a new cost.
+  virtual bool can_run_again() const { return false; }
 
  protected:
   ExactProblem& problem_;
@@ -50,5 +52,7 @@ std::unique_ptr<ExactSolver> direct_solver(ExactProblem&);
 std::unique_ptr<ExactSolver> mixed_precision_solver(ExactProblem&);
 // Conjugate gradients, preconditioned by a pivoted Cholesky factor that grows while that pays.
 std::unique_ptr<ExactSolver> low_rank_solver(ExactProblem&);
+// Conjugate gradients, preconditioned by a sparse inverse Cholesky factor and perhaps a few pivots.
+std::unique_ptr<ExactSolver> sparse_solver(ExactProblem&);
 
 }  // namespace kernridge

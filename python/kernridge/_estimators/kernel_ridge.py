@@ -45,7 +45,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
     fit_intercept : bool, default=False
         Whether to add a constant that is not penalised.
-    solver : {"auto", "cholesky", "mixed", "cg"}, default="auto"
+    solver : {"auto", "cholesky", "mixed", "sparse", "cg"}, default="auto"
         How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
     tol : float, default=1e-10
         Predictions are held within 100 × `tol` × std(y) of the exact ones. Iteration also goes on
@@ -71,7 +71,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
         A float64 copy of the training rows. It has no columns for a precomputed kernel.
     solver_ : str
-        What gave the answer: "cholesky", "mixed" or "cg"; "lu" for an indefinite matrix; "eigh"
+        What gave the answer: a `solver` other than "auto"; "lu" for an indefinite matrix; "eigh"
         for a singular one; "qr" for ill-conditioned features of a linear or polynomial kernel;
         "extended" for a matrix that float64 cannot factor.
     n_iter_ : int
@@ -136,7 +136,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             This estimator.
         """
         with self._fitting():
-            options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "cg"))
+            options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
             alphas = check.numbers("alpha", self.alpha)
             precomputed = kernel_name(self.kernel) == "precomputed"
             X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)

@@ -38,7 +38,9 @@ def solve_exact(
     kernel: Kernel, X: Points, y: Floats, weights: Floats, alphas: Floats, options: SolverOptions
 ) -> Solution:
     """Solves for each column of y with its alpha, factoring once for each distinct value."""
-    if options.solver in ("mixed", "cg") and not (kernel.is_definite and alphas.min() > 0):
+    if options.solver in ("mixed", "sparse", "cg") and not (
+        kernel.is_definite and alphas.min() > 0
+    ):
         raise ValueError(
             f"solver={options.solver!r} needs alpha > 0 and a named kernel that is positive "
             f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
