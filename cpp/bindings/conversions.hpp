@@ -7,7 +7,7 @@
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/threads.hpp"
-#include "kernridge/kernels/points.hpp"
+#include "kernridge/kernels/derivatives.hpp"
 
 namespace kernridge::bindings {
 
@@ -24,6 +24,7 @@ Points as_points(py::handle points);
 py::array new_matrix(Index rows, Index cols);
 py::array to_numpy(const Matrix& matrix);
 py::array to_numpy(const Vector& vector);
+py::tuple to_python(const Derivatives& found, bool with_inputs);
 
 // Runs Python's signal handlers and progress hook, and rethrows what they raise.
 void listen(const Stage* stage);
@@ -49,6 +50,7 @@ void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
 void bind_multipole(py::module_& module);
+void bind_neighbours(py::module_& module);
 void bind_streaming(py::module_& module);
 void bind_solvers(py::module_& module);
 void bind_extended(py::module_& module);

@@ -53,6 +53,12 @@ py::list list_of(const std::vector<Vector>& vectors) {
 
 }  // namespace
 
+py::tuple to_python(const Derivatives& found, bool with_inputs) {
+  const py::object by_input = with_inputs ? py::object(to_numpy(found.by_input)) : py::none();
+  return py::make_tuple(to_numpy(found.by_node), list_of(found.by_scale), list_of(found.by_period),
+                        by_input);
+}
+
 void bind_kernels(py::module_& module) {
   py::class_<Kernel>(module, "Kernel", py::module_local())
       .def(py::init(&kernel_of))
@@ -108,9 +114,7 @@ void bind_kernels(py::module_& module) {
         const ConstView u = as_view(left), v = as_view(right);
         const Derivatives found =
             interruptible([&] { return contract_derivatives(kernel, x, m, u, v, with_inputs); });
-        const py::object by_input = with_inputs ? py::object(to_numpy(found.by_input)) : py::none();
-        return py::make_tuple(to_numpy(found.by_node), list_of(found.by_scale),
-                              list_of(found.by_period), by_input);
+        return to_python(found, with_inputs);
       });
 }
 
