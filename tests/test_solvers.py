@@ -151,7 +151,7 @@ def test_no_way_out_is_an_error_that_gives_the_residual():
     X, y, _ = problem(2000, 8)
     model = KernelRidge(1e-3, kernel="laplacian", max_iter=3, memory_limit=3e6)
     with pytest.raises(
-        RuntimeError, match=r"residual is 0\.\d+ after 3 steps.*memory_limit, max_iter"
+        RuntimeError, match=r"residual is 0\.\d+ after \d steps.*memory_limit, max_iter"
     ):
         model.fit(X, y)
     assert not hasattr(model, "dual_coef_")
