@@ -26,6 +26,9 @@ from .tuner import Tuner, geometric
 # further term's is this many times shorter, so that terms of one kind do not start alike.
 _LENGTH_SHARES, _STAGGER = (2.0, 0.4, 0.05), 4.0
 _NOISE_SHARES = 1e-4, 1e-2, 0.5
+# One of those starts is followed if it lies above the first optimum by less than this multiple of
+# what the given start did, plus this much deviance for each row.
+_REACH, _NEAR = 3.0, 0.5
 
 
 def params_for(request: Request, name: str) -> dict[str, Any] | None:
@@ -122,7 +125,9 @@ def tuned(tuner: Tuner, kernel: Kernel) -> Trial | None:
     starts = tuner.ranked((tuner.start([k], shares, label) for k in others), as_starts=True)
     first = tuner.descend(given, evaluations=150, fixed_alpha=holds_noise, patient=True)
     found = [first]
-    for start in starts[: 3 if tuner.request.effort == "thorough" else 1]:
+    if tuner.request.effort != "thorough":
+        starts = [start for start in starts[:1] if _is_within_reach(tuner, start, given, first)]
+    for start in starts:
         best = tuner.best(found, as_starts=True)
         # A start that was worse than the given one is followed only while it gains fast.
         ahead = tuner.best([given, start], as_starts=True) is start
@@ -133,6 +138,15 @@ def tuned(tuner: Tuner, kernel: Kernel) -> Trial | None:
             )
         )
     return tuner.best(found, as_starts=True)
+
+
+def _is_within_reach(tuner: Tuner, start: Trial, given: Trial | None, end: Trial | None) -> bool:
+    """A given start that is far nearer to its optimum than our own starts are holds knowledge of
+    the data, such as the size of each term, which those would only have to find again."""
+    if given is None or end is None:
+        return True
+    ours, theirs = (tuner.height(trial) - tuner.height(end) for trial in (start, given))
+    return ours < _REACH * theirs + _NEAR
 
 
 def shape_of(request: Request) -> list[float]:

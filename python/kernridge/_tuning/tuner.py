@@ -25,7 +25,7 @@ _LINEAR_FLOOR = 1e-7
 # plus a small share of one parameter's worth.
 _STEPS_JUDGED, _SMALL_GAIN_PER_ROW, _SMALL_GAIN = 3, 6e-4, 0.15
 # A patient descent, to the optimum itself, goes on to this share of that gain.
-_PATIENCE = 0.1
+_PATIENCE = 0.01
 # It also stops when this many times that gain would not bring it near its rival.
 _HOPE = 6
 # What a polish must gain for each number that it moves, beyond the price in Akaike's rule.
@@ -59,12 +59,12 @@ class Tuner:
     def merit(self, trial: Trial) -> float:
         return trial.merit(self._chooses_by_likelihood)
 
-    def ranked(self, trials: Iterable[Trial | None], *, as_starts: bool = False) -> list[Trial]:
-        def key(trial: Trial) -> float:
-            if as_starts:
-                return trial.score.objective(self._descends_by_likelihood)
-            return self.merit(trial)
+    def height(self, trial: Trial) -> float:
+        """What a descent lowers."""
+        return trial.score.objective(self._descends_by_likelihood)
 
+    def ranked(self, trials: Iterable[Trial | None], *, as_starts: bool = False) -> list[Trial]:
+        key = self.height if as_starts else self.merit
         return sorted((trial for trial in trials if trial and np.isfinite(key(trial))), key=key)
 
     def best(self, trials: Iterable[Trial | None], *, as_starts: bool = False) -> Trial | None:
