@@ -2,6 +2,7 @@
 
 from . import exceptions, kernels
 from ._estimators.classifier import KernelRidgeClassifier
+from ._estimators.classifier_cv import KernelRidgeClassifierCV
 from ._estimators.kernel_pca import KernelPCA
 from ._estimators.kernel_ridge import KernelRidge
 from ._estimators.kernel_ridge_cv import KernelRidgeCV
@@ -20,6 +21,7 @@ __all__ = [
     "KernelRidge",
     "KernelRidgeCV",
     "KernelRidgeClassifier",
+    "KernelRidgeClassifierCV",
     "NystroemRidge",
     "RandomFeatureRidge",
     "exceptions",

@@ -9,7 +9,9 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import column_or_1d
 
-from .._runtime.types import Data, Floats
+from .._runtime.types import Data, Floats, Indices, Mask, Points
+from .points import copy_groups
+from .twins import find_twins
 from .validation import target_table
 
 
@@ -87,3 +89,20 @@ class LabelCode:
             return (scores > 0).astype(np.int64)
         chosen = np.where(scores > 0, -1, 0) if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes[chosen]
+
+
+def twins_within_classes(
+    X: Points, indicators: Floats, weights: Floats, categorical: Mask
+) -> Indices:
+    """`find_twins` for labels, which agree far too often to be evidence of a copy.
+
+    A cluster that holds most of a class is that class, where its new rows will fall too. Of its
+    rows only exact copies stay twins.
+    """
+    twins = find_twins(X, np.zeros((len(weights), 1)), weights, categorical)
+    is_class = np.zeros(twins.max() + 1, bool)
+    for signs in np.hstack([indicators, -indicators[:, :1]]).T:
+        held = np.bincount(twins, weights * (signs > 0))
+        is_class |= held > held.sum() / 2
+    copies = np.where(is_class[twins], 1 + copy_groups(X)[1], 0)
+    return np.unique(twins * (len(twins) + 1) + copies, return_inverse=True)[1]

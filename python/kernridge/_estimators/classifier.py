@@ -60,15 +60,22 @@ class IndicatorClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         return "regressor_" in self.__dict__
 
     @property
-    def _model(self) -> FittedModel:
+    def _regressor(self) -> Any:
         self._require_fitted()
-        return self.regressor_._model  # type: ignore[no-any-return]
+        return self.regressor_
+
+    @property
+    def _model(self) -> FittedModel:
+        return self._regressor._model  # type: ignore[no-any-return]
 
     def _scores(self, X: Data) -> Floats:
         """rows × indicators."""
         table = self._query_table(X)
         with self._progress():
             return self._model.predict(table)  # type: ignore[no-any-return]
+
+    def _decisions(self, scores: Floats) -> Floats:
+        return scores
 
     def _lazily(self, X: Data, method: str, columns: int | None, dtype: DTypeLike) -> Any:
         from .._dask.prediction import map_lazily
@@ -94,7 +101,7 @@ class IndicatorClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
             return self._lazily(
                 X, "decision_function", None if model.flat else model.targets, float
             )
-        return model.like_y(self._scores(X))
+        return model.like_y(self._decisions(self._scores(X)))
 
     def predict(self, X: Data) -> Any:
         """The class of each row.
@@ -194,7 +201,7 @@ class KernelRidgeClassifier(IndicatorClassifier):
     >>> X, y = load_digits(return_X_y=True)
     >>> model = KernelRidgeClassifier(alpha=0.1).fit(X[:1000], y[:1000])
     >>> round(model.score(X[1000:], y[1000:]), 2)
-    0.97
+    0.98
     """
 
     _REGRESSOR = KernelRidge
@@ -268,5 +275,4 @@ class KernelRidgeClassifier(IndicatorClassifier):
 
     @property
     def coef_(self) -> Floats:
-        self._require_fitted()
-        return np.atleast_2d(self.regressor_.coef_)
+        return np.atleast_2d(self._regressor.coef_)

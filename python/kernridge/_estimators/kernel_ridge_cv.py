@@ -1,6 +1,7 @@
 """The estimator that tunes itself."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -171,9 +172,12 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         KernelRidgeCV
             This estimator.
         """
+        return self._fit(X, y, sample_weight, groups, labels=False)
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data, groups: Data, *, labels: bool) -> Self:
         earlier = self._earlier_search()
         with self._fitting():
-            request = self._request(groups is not None)
+            request = replace(self._request(groups is not None), labels=labels)
             X, y, sample_weight, groups = in_memory(
                 X=X, y=y, sample_weight=sample_weight, groups=groups
             )

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import config_context
 
 from .._files.assessment_records import ASSESSMENT
-from .._files.classifiers import LABEL_CODE
+from .._files.classifiers import LABEL_CODE, LINKS
 from .._files.fields import Array, Either, Field, Plain, Reading, Record
 from .._files.records import (
     COUNT,
@@ -23,6 +23,7 @@ from .._files.streaming_records import STREAMING, STREAMING_ATTRIBUTES
 from .._files.values import Encoder, decode
 from ..kernels import Kernel
 from .classifier import KernelRidgeClassifier
+from .classifier_cv import KernelRidgeClassifierCV
 from .kernel_pca import KernelPCA
 from .kernel_ridge import KernelRidge
 from .kernel_ridge_cv import KernelRidgeCV
@@ -125,6 +126,12 @@ STATES: dict[type, dict[str, Field]] = {
         "cv_results_": Plain(dict),
     },
     KernelRidgeClassifier: _SOLVED | {"regressor_": Model(KernelRidge), "labels": LABEL_CODE},
+    KernelRidgeClassifierCV: {
+        "regressor_": Model(KernelRidgeCV),
+        "labels": LABEL_CODE,
+        "links": LINKS,
+        "best_score_": NUMBER,
+    },
     NystroemRidge: _SOLVED | STREAMING,
     RandomFeatureRidge: _SOLVED | STREAMING,
     KernelPCA: _FUNCTION
@@ -151,6 +158,7 @@ _ATTRIBUTES = STREAMING_ATTRIBUTES | {
     "label": "_label",
     "searched_rows": "_searched_rows",
     "labels": "_code",
+    "links": "_links",
     "training_rows": "_training_rows",
     "tuning_rows": "_tuning_rows",
     "y_units": "_y_units",

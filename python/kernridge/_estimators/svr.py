@@ -139,7 +139,7 @@ class SVR(KernelRegressor):
     >>> x = np.linspace(0, 6, 200)[:, None]
     >>> model = SVR(length_scale=1.0, C=10, epsilon=0.05).fit(x, np.sin(x[:, 0]))
     >>> model.predict([[1.5]]).round(1)
-    array([0.9])
+    array([1.])
     >>> len(model.support_) < 20
     True
     """

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._data.labels import LabelCode
-from .fields import Field, Reading, Record
+from .._intervals.probabilities import Link
+from .fields import Array, Each, Field, Reading, Record
 from .records import FLAG
 from .values import Encoder, decode
 
@@ -27,4 +28,11 @@ LABEL_CODE = Record(
     LabelCode,
     {"classes": _Classes(), "multilabel": FLAG},
     lambda code, reading: reading.agree("the classes", "targets", code.columns),
+)
+LINKS = Each(
+    Record(
+        Link,
+        {"shape": Array("shape parameters"), "offsets": Array("choices")},
+        lambda _, reading: reading.agree("a link", "shape parameters", 3),
+    )
 )

@@ -40,7 +40,7 @@ class Assessment:
 
     def scores(self, model: FittedModel) -> Scores:
         if self.known_scores is None:
-            held, left_out = self._held_out(model), None
+            held, left_out = self.held_out(model), None
             if self.unweighted is not None:
                 left_out = self.unweighted.copy()
                 left_out[np.isnan(left_out[:, 0])] = held.predictions
@@ -60,10 +60,11 @@ class Assessment:
             calibrates = (
                 model.posterior is not None and np.isfinite(model.posterior.amplitude).all()
             )
-            return Assessment(None, self.scores(model), self.errors(model) if calibrates else None)
+            scores, errors = self.scores(model), self.errors(model) if calibrates else None
+            return Assessment(None, scores, errors, held=self.held)
         return self
 
-    def _held_out(self, model: FittedModel) -> HeldOutRows:
+    def held_out(self, model: FittedModel) -> HeldOutRows:
         if self.held is None:
             assert self.source is not None
             with serial_blas():
@@ -75,7 +76,7 @@ class Assessment:
         amplitude = model.posterior.amplitude
         if not np.isfinite(amplitude).all():
             raise core.KernelOverflowError("The errors of y overflow. Give y in larger units.")
-        held = self._held_out(model)
+        held = self.held_out(model)
         if not has_variance(model.kernel):
             noise = held.mean_squared_errors() * held.weights.mean()
             return replace(held, variance=np.zeros_like(held.y), noise=noise)

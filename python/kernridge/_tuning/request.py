@@ -19,6 +19,9 @@ class Request:
     twins: bool = True
     memory_limit: float | None = None
     has_only_numbers: bool = True  # finite ones, so that a named kernel can read the table
+    # y holds class indicators. They share one scale, so a rare class has a small say in the search,
+    # and none of their values is wild.
+    labels: bool = False
 
     @property
     def is_precomputed(self) -> bool:

@@ -95,9 +95,10 @@ class Scorer:
         *,
         columns: Columns | None = None,
         blocks: list[Indices] | None = None,
+        one_amplitude: bool = False,
     ) -> None:
         self.rows, self._fit_intercept, self._most_rounding = rows, fit_intercept, most_rounding
-        self._columns = columns
+        self._columns, self._one_amplitude = columns, one_amplitude
         if rows.splits is not None:
             blocks = [train for train, _ in rows.splits]
         plain = replace(rows, splits=None)
@@ -256,7 +257,8 @@ class Scorer:
         return bool(_EPS * np.sqrt(terms) <= self._most_rounding)
 
     def _misfit(self, fits: Sequence[_Fit]) -> Floats:
-        return np.maximum(sum(inner(fit.rows.y, fit.dual, False) for fit in fits), _TINY)
+        each = np.maximum(sum(inner(fit.rows.y, fit.dual, False) for fit in fits), _TINY)
+        return np.full_like(each, each.mean()) if self._one_amplitude else each
 
     def _score(self, fits: Sequence[Any]) -> Score:
         squares = sum(fit.rows.weights @ fit.left_out.residuals**2 for fit in fits)

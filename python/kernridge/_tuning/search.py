@@ -79,7 +79,7 @@ class _Search:
         self, rows: TuningRows, columns: Columns | None, request: Request, share: float
     ) -> None:
         self._real, self._columns, self._request = rows, columns, request
-        self._rows = replace(rows, y=tamed(rows.y))
+        self._rows = rows if request.labels else replace(rows, y=tamed(rows.y))
         self._budget = Budget(request.effort, len(rows), share)
         self._records: dict[_View, list[Trial]] = {}
         tables = _TABLES * rows.X.nbytes + 16 * rows.y.nbytes
@@ -105,7 +105,12 @@ class _Search:
     def _tuner(self, view: _View, rows: TuningRows, blocks: list[Indices] | None = None) -> Tuner:
         request = self._request
         scorer = Scorer(
-            rows, request.fit_intercept, request.most_rounding, columns=view.columns, blocks=blocks
+            rows,
+            request.fit_intercept,
+            request.most_rounding,
+            columns=view.columns,
+            blocks=blocks,
+            one_amplitude=request.labels,
         )
         return Tuner(scorer, view.prior, request, self._budget, self._records.setdefault(view, []))
 

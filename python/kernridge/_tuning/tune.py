@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data.columns import Columns
+from .._data.labels import twins_within_classes
 from .._data.points import column_spreads, copy_groups, dense
 from .._data.rows import Rows
 from .._data.twins import find_twins
@@ -72,9 +73,11 @@ def tune(
             "Tuning needs something to hold out, but there is only 1 sample or group with any "
             "weight, or cv gives no split with rows on both sides. Use KernelRidge."
         )
-    origin, units = column_spreads(tamed(rows.y), rows.weights)
+    origin, units = column_spreads(rows.y if request.labels else tamed(rows.y), rows.weights)
     if not request.fit_intercept:
         origin, units = np.zeros_like(origin), np.hypot(origin, units)
+    if request.labels:
+        units = np.full_like(units, np.sqrt(np.mean(units**2)))
     rows = replace(rows, y=(rows.y - origin) / np.where(units > 0, units, np.inf))
     units = np.where(units > 0, units, 1)
 
@@ -122,11 +125,12 @@ def _twins(data: Rows, columns: Columns | None, request: Request) -> Indices:
         return copy_groups(data.X)[1]
     if not request.twins:
         return np.arange(len(data))
+    find = twins_within_classes if request.labels else find_twins
     if request.is_precomputed:
         points = copy_groups(data.X)[1][:, None] * 1.0
-        return find_twins(points, data.y, data.weights, np.ones(1, bool))
+        return find(points, data.y, data.weights, np.ones(1, bool))
     categorical = np.zeros(data.X.shape[1], bool) if columns is None else columns.categorical
-    return find_twins(data.X, data.y, data.weights, categorical)
+    return find(data.X, data.y, data.weights, categorical)
 
 
 def _by_row_number(data: Rows, request: Request) -> tuple[Rows, Request]:
