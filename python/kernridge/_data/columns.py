@@ -1,6 +1,6 @@
 """What each column of a table means, and the table as one matrix of floats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._runtime.types import Data, Floats, Mask, Points
-from .cells import Cells, Kind, Level, MixedKindsError, read_cells
+from .cells import Cells, Kind, Level, MixedKindsError, level_order, read_cells
 from .frames import as_table, column_names, column_types, describe_columns, take_column
 from .unusable import canonical_sparse
 
@@ -19,7 +19,7 @@ _PLURALS = {"number": "numbers", "category": "text", "date": "dates", "duration"
 class Column:
     name: str | None
     kind: Kind
-    levels: tuple[Level, ...] = ()  # of a category, sorted
+    levels: tuple[Level, ...] = ()  # of a category: sorted, but for any that a later batch brought
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,17 @@ class Columns:
         for j, column in cells.items():
             matrix[:, j] = _codes(self.items[j], column) if column.levels else column.values
         return _without_infinity(table, matrix)
+
+    def extended(self, table: Data) -> "Columns":
+        """With this table's new levels after the known ones, so that every code keeps its level."""
+        table, items = _table(table), list(self.items)
+        if table.shape[1] == len(self) and not sparse.issparse(table):
+            categories = dict.fromkeys(np.flatnonzero(self.categorical).tolist(), True)
+            for j, cells in _read_all(table, categories).items():
+                if _is_same_kind(items[j], cells):  # `encode` refuses the others
+                    levels = tuple(dict.fromkeys(items[j].levels + cells.levels))
+                    items[j] = replace(items[j], levels=levels)
+        return Columns(tuple(items))
 
     def decode(self, matrix: Floats) -> Any:
         """An array that `encode` turns back into this matrix, with times to the microsecond."""
@@ -180,7 +191,7 @@ def _decoded(column: Column, values: Floats) -> list[Any]:
     if column.kind == "number":
         return list(values.tolist())
     if column.kind == "category":
-        levels, last = column.levels, column.levels[-1] if column.levels else ""
+        levels, last = column.levels, max(column.levels, key=level_order, default="")
         # What is added to the last level sorts after it, and so is none of them.
         unseen = [
             f"{last} (unseen {k:09})" if isinstance(last, str) else last + 1 + k

@@ -1,8 +1,11 @@
 """Operations on checked points that are the same for dense and sparse storage."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.types import Floats, Indices, Points
@@ -35,6 +38,28 @@ def stored_like(points: Points, model: Points) -> Points:
     if isinstance(model, np.ndarray):
         return dense(points)
     return points if sparse.issparse(points) else sparse.csr_array(points)
+
+
+def stack(blocks: Sequence[Any]) -> Any:
+    """One above the other, stored like the first. They may also be masked, or pandas frames."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    if sparse.issparse(first):
+        return sparse.vstack([stored_like(block, first) for block in blocks], "csr")
+    if hasattr(first, "iloc"):
+        joined = nw.get_native_namespace(first).concat(blocks, ignore_index=True)
+        # Where their levels differ, categories that are numbers would come back as plain numbers.
+        declared = [label for label, dtype in first.dtypes.items() if dtype == "category"]
+        return joined.astype(dict.fromkeys(declared, "category"))
+    join = np.ma.concatenate if any(map(np.ma.is_masked, blocks)) else np.concatenate
+    return join([dense(block) for block in blocks])
+
+
+def scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A hash of each value, which leaves zero as it is."""
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return bits ^ (bits >> np.uint64(29))
 
 
 def values_per_row(table: Any) -> float:

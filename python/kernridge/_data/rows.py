@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._runtime.types import Floats, Points
+from .points import stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,6 @@ class Rows:
 
 
 def concatenate(blocks: list[Rows]) -> Rows:
-    stack = sparse.vstack if sparse.issparse(blocks[0].X) else np.vstack
+    """X may also be raw: a masked array, or a pandas frame."""
     X, y, weights = zip(*((block.X, block.y, block.weights) for block in blocks), strict=True)
     return Rows(stack(X), np.vstack(y), np.concatenate(weights))
