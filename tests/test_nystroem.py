@@ -106,7 +106,7 @@ def test_the_band_widens_away_from_the_centres():
     ("arguments", "message"),
     [
         ({"kernel": "sigmoid"}, "positive definite"),
-        ({"kernel": np.dot}, "positive definite"),
+        ({"kernel": "precomputed"}, "positive definite"),
         ({"centers": "kmeans"}, "centers"),
         ({"centers": np.ones((4, 2))}, "centers has 2 columns"),
         ({"centers": np.full((4, 3), np.nan)}, "centers contains NaN"),

@@ -59,8 +59,3 @@ def test_the_cosine_is_accurate_over_many_turns():
     assert_allclose(
         model.contributions(x) / model.dual_coef_, features_of(model, x), rtol=0, atol=2e-13
     )
-
-
-def test_other_kernels_are_refused():
-    with pytest.raises(ValueError, match="kernel must be one of"):
-        RandomFeatureRidge(kernel="poly").fit(*problem()[:2])

@@ -66,6 +66,7 @@ class DaskSource:
             counts = [rows * _count_weighted(sample_weight, 1) for rows in lengths]
         self._starts = list(itertools.accumulate(counts, initial=0))
         self.rows, self.flat = self._starts[-1], np.ndim(y) == 1
+        self.targets = 1 if self.flat else int(np.nan_to_num(np.shape(y)[-1], nan=1))
         if is_array(X):
             columns = X.shape[1] if np.isfinite(X.shape[1]) else X.blocks[0].compute().shape[1]
             self.example = np.zeros((1, columns), X.dtype)

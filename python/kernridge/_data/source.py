@@ -1,6 +1,7 @@
 """Training rows that are read a block at a time, as often as needed."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -8,10 +9,9 @@ import numpy as np
 
 from .._runtime.memory import BLOCK_BYTES
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Indices
+from .._runtime.types import Data, Floats, Indices, Points
 from .rows import Rows
 from .validation import (
-    as_points,
     as_table,
     as_targets,
     as_weights,
@@ -40,6 +40,7 @@ class Source(Protocol):
     example: Data  # a table with the columns of X
     flat: bool  # y is one-dimensional
     float32: bool  # X and y both are
+    targets: int
     cheap_to_reread: bool
 
     @property
@@ -47,7 +48,8 @@ class Source(Protocol):
         """How many have positive weight."""
 
     def on_sample(self, positions: Indices, function: Callable[[Rows], T]) -> T:
-        """Applies the function to the rows at these ascending positions among those counted."""
+        """Applies the function to the rows at these ascending positions among those counted.
+        Their X is a table as it was given."""
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
         """The sum of function(partition, shared, *arguments) over partitions, each a LocalSource.
@@ -80,12 +82,12 @@ class LocalSource:
         return sum(int(np.count_nonzero(self._weights_of(span))) for span in self._spans)
 
     def _read(self, rows: Any, weights: Floats) -> Rows:
-        X, y = as_points("X", take_rows(self._X, rows)), as_targets(take_rows(self._y, rows))
-        return Rows(X, y, weights)
+        return Rows(take_rows(self._X, rows), as_targets(take_rows(self._y, rows)), weights)
 
-    def blocks(self) -> Iterator[Rows]:
+    def blocks(self, encode: Callable[[Data], Points]) -> Iterator[Rows]:
         for span in track(self._spans, "reading rows"):
             block = self._read(span, self._weights_of(span))
+            block = replace(block, X=encode(block.X))
             if block.weights.any():
                 yield block if block.weights.all() else block.take(block.weights > 0)
 
@@ -107,3 +109,13 @@ class LocalSource:
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
         return function(self, shared, *arguments)
+
+
+class EncodedSource(LocalSource):
+    """Rows that have been encoded already, such as a sample."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows.X, rows.y, rows.weights)
+
+    def blocks(self, encode: Callable[[Data], Points]) -> Iterator[Rows]:
+        return super().blocks(lambda X: X)

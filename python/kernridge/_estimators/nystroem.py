@@ -1,27 +1,14 @@
 """Kernel ridge regression over the span of a few centres."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._data import parameters as check
-from .._data.points import best_storage, copy_groups, for_core
-from .._data.rows import Rows
-from .._data.validation import as_points
-from .._runtime.loader import core
-from .._runtime.memory import require_memory
-from .._runtime.types import Points
-from .._streaming.basis import Basis, pack
-from .._streaming.linear import directions_spanning, linear_basis
-from ..kernels._arguments import MEDIAN_ROWS, kernel_name, kernel_of
-from ..kernels._settled import require_finite
+from .._data.frames import as_table, column_names
+from .._data.validation import require_rows
+from .._model.solution import SolverOptions
+from .._runtime.types import Data
+from .._streaming.centres import Centres
 from .streaming import StreamingRegressor
-
-# A centre is dropped when the others express all but this share of it: the rest is rounding.
-_DEPENDENT = 1e-12
-# Pivoting chooses among this many rows for each centre.
-_CANDIDATES_PER_CENTRE = 6
 
 
 class NystroemRidge(StreamingRegressor):
@@ -79,7 +66,7 @@ class NystroemRidge(StreamingRegressor):
         *,
         n_centers: int = 1000,
         centers: Any = "uniform",
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str | None = "median",
         length_scale: Any = None,
         degree: float = 3,
@@ -111,81 +98,23 @@ class NystroemRidge(StreamingRegressor):
         self.verbose = verbose
 
     @property
-    def centers_(self) -> Points:
-        return self._model.expansion.points
+    def centers_(self) -> Data:
+        model = self._model
+        are_directions = self._featurizer.basis.triangle is None
+        return model.expansion.points if are_directions else model.training_rows
 
-    def _sample_size(self) -> int:
-        count = check.whole("n_centers", self.n_centers, 1)
-        if not isinstance(self.centers, str):
-            names = list(getattr(self, "feature_names_in_", []))
-            if names and list(getattr(self.centers, "columns", names)) != names:
-                raise ValueError("centers must have the columns of X, in the same order.")
-            return MEDIAN_ROWS
-        check.choice("centers, unless it is an array,", self.centers, ("pivoted", "uniform"))
-        # Even uniform centres need spares, to stand in for copies.
-        return max(
-            MEDIAN_ROWS, count * (_CANDIDATES_PER_CENTRE if self.centers == "pivoted" else 2)
-        )
-
-    def _rows_to_settle(self) -> int:
-        return max(
-            super()._rows_to_settle(), self.n_centers if isinstance(self.centers, str) else 0
-        )
-
-    def _basis(self, sample: Rows, seed: int) -> Basis:
-        X = best_storage(sample.X)
-        kernel = kernel_of(self, X, sample.weights, self._gamma())
-        kernel.check_domain("X", X)
-        if not kernel.is_definite or kernel_name(self.kernel) == "expression":
-            raise ValueError(
-                f"kernel must be a named one that is positive definite, and this {kernel.name} "
-                "kernel is not. Use another, or KernelRidge."
-            )
-        if (
-            kernel.name == "linear"
-            and isinstance(self.centers, str)
-            and X.shape[1] <= self.n_centers
-        ):
-            return linear_basis(
-                kernel, np.eye(X.shape[1]), replace(sample, X=X), self.fit_intercept
-            )
+    def _rule(self, options: SolverOptions) -> Centres:
+        count, limit = check.whole("n_centers", self.n_centers, 1), options.memory_limit
         if isinstance(self.centers, str):
-            candidates, most = X[copy_groups(X)[0]], self.n_centers
-            if self.centers == "uniform":
-                candidates = candidates[
-                    np.random.default_rng(seed).permutation(candidates.shape[0])[:most]
-                ]
-        else:
-            candidates = best_storage(as_points("centers", self.centers))
-            most = candidates.shape[0]
-            if candidates.shape[1] != X.shape[1]:
-                raise ValueError(
-                    f"centers has {candidates.shape[1]} columns, but X has {X.shape[1]}."
-                )
-            kernel.check_domain("centers", candidates)
-        count = candidates.shape[0]
-        most = min(most, count)
-        require_memory(
-            8 * most * (count + 2 * most),
-            f"Choosing {most} centres",
-            "Use fewer.",
-            self.memory_limit,
-        )
-        require_finite(kernel.diagonal(candidates)[None])
-        pivots, factor = core.pivoted_cholesky(
-            kernel.native, for_core(candidates), np.ones(count), most, _DEPENDENT, seed
-        )
-        if len(pivots) == 0:
+            check.choice("centers, unless it is an array,", self.centers, ("pivoted", "uniform"))
+            return Centres(count, self.centers == "pivoted", None, options.fit_intercept, limit)
+        given = as_table("centers", self.centers)
+        require_rows("centers", given)
+        if given.shape[1] != self.n_features_in_:
             raise ValueError(
-                "The kernel is zero at every centre. Use other centers, or another kernel."
+                f"centers has {given.shape[1]} columns, but X has {self.n_features_in_}."
             )
-        if kernel.name == "linear" and len(pivots) < most and isinstance(candidates, np.ndarray):
-            # Rows that differ only in small columns look dependent, until those are scaled up.
-            sizes = np.abs(candidates).max(axis=0)
-            scaled = candidates / np.where(sizes > 0, sizes, 1)
-            pivots = core.pivoted_cholesky(
-                kernel.native, scaled, np.ones(count), most, _DEPENDENT, seed
-            )[0]
-            directions = directions_spanning(candidates[pivots])
-            return linear_basis(kernel, directions, replace(sample, X=X), self.fit_intercept)
-        return Basis(kernel, candidates[pivots], pack(factor))
+        names = list(getattr(self, "feature_names_in_", []))
+        if names and (column_names(given) or names) != names:
+            raise ValueError("centers must have the columns of X, in the same order.")
+        return Centres(given.shape[0], False, given, options.fit_intercept, limit)

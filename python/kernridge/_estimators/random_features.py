@@ -2,17 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._data import parameters as check
-from .._data.points import best_storage, dense
-from .._data.rows import Rows
-from .._runtime.memory import require_memory
-from .._streaming.basis import Basis
-from ..kernels._arguments import MEDIAN_ROWS, RADIAL, settle_kernel
-from ..kernels._internal import Waves
-from ..kernels._settled import Kernel
-from ..kernels._stationary import Radial
+from .._model.solution import SolverOptions
+from .._streaming.random_features import RandomFeatures
 from .streaming import StreamingRegressor
 
 
@@ -48,7 +40,7 @@ class RandomFeatureRidge(StreamingRegressor):
         alpha: Any = "auto",
         *,
         n_components: int = 1000,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str | None = "median",
         length_scale: Any = None,
         kernel_params: dict[str, Any] | None = None,
@@ -74,29 +66,6 @@ class RandomFeatureRidge(StreamingRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _sample_size(self) -> int:
-        check.whole("n_components", self.n_components, 1)
-        check.choice("kernel", self.kernel, RADIAL)
-        return MEDIAN_ROWS
-
-    def _basis(self, sample: Rows, seed: int) -> Basis:
-        count, X = self.n_components, best_storage(sample.X)
-        features = X.shape[1]
-        needed = 8 * count * (3 * features + count)
-        require_memory(needed, f"A model with {count} features", "Use fewer.", self.memory_limit)
-        kernel = settle_kernel(
-            X,
-            sample.weights,
-            self.kernel,
-            self._gamma(),
-            self.length_scale,
-            kernel_params=self.kernel_params,
-        )
-        rng, pairs = np.random.default_rng(seed), (count + 1) // 2
-        assert isinstance(kernel.expression, Radial)
-        turns = kernel.expression._frequencies(pairs, features, rng) / (2 * np.pi)
-        # A quarter turn apart, a pair spans the same functions wherever the origin is.
-        phases = rng.random((pairs, 1)) + np.array([0, 0.25])
-        waves = np.column_stack([turns.repeat(2, axis=0), phases.ravel()])[:count]
-        origin = np.median(dense(X[:25]), axis=0)
-        return Basis(Kernel(Waves(float(np.sqrt(2 / count)), origin), features), waves, None)
+    def _rule(self, options: SolverOptions) -> RandomFeatures:
+        count = check.whole("n_components", self.n_components, 1)
+        return RandomFeatures(count, options.memory_limit)

@@ -7,7 +7,6 @@ import math
 from types import NoneType
 from typing import Any
 
-from .._data.cells import level_order
 from .._data.columns import Column, Columns
 from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion, LowParts
@@ -16,8 +15,8 @@ from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import SolverOptions
 from .._tuning.rows import TuningRows
 from ..kernels import Kernel as Expression
-from ..kernels._internal import Waves
 from ..kernels._settled import Kernel
+from ..kernels._waves import Waves
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
 VERSION = 2
@@ -32,8 +31,11 @@ def _check_kernel(kernel: Kernel, reading: Reading) -> None:
     kernel.check_columns()
     coordinates = len(kernel.features)
     if isinstance(kernel.expression, Waves):
-        reading.agree("the kernel's origin", "features", len(kernel.expression.origin))
-        coordinates += 1
+        reading.agree("the kernel's origin", "kernel's features", len(kernel.expression.origin))
+        reading.agree("the kernel", "kernel's features", coordinates)
+        coordinates = kernel.expression.coordinates
+        if kernel.expression.counts is not None:
+            reading.agree("the kernel's terms", "points", sum(kernel.expression.counts))
     if kernel.name == "precomputed":
         reading.agree("the kernel", "points", kernel.width)
         coordinates = 0
@@ -42,7 +44,7 @@ def _check_kernel(kernel: Kernel, reading: Reading) -> None:
 
 def _are_levels(levels: tuple[Any, ...]) -> bool:
     plain = all(isinstance(level, str | int | float) for level in levels)
-    return plain and list(levels) == sorted(set(levels), key=level_order)
+    return plain and len(set(levels)) == len(levels)
 
 
 def _check_columns(columns: Columns, reading: Reading) -> None:

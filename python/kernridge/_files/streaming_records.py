@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._data.rows import Rows
 from .._streaming.basis import Basis
 from .._streaming.featurizer import Featurizer
+from .._streaming.holdout import FOLDS, HoldOut
 from .._streaming.posterior import FeaturePosterior
+from .._streaming.reservoir import Reservoir
 from .fields import Array, Each, Either, Field, Points, Reading, Record
+from .interval_records import CALIBRATION
 from .records import COUNT, FINITE, FLAG, KERNEL, PER_TARGET, POSTERIOR, fitted_model
 
 
@@ -17,6 +22,15 @@ def _check_basis(_: Basis, reading: Reading) -> None:
     reading.agree("the basis", "sums", columns * (columns + 1) // 2)
 
 
+def _check_reservoir(reservoir: Reservoir, _: Reading) -> None:
+    if reservoir.folds is None:
+        sound = reservoir.settled_rows == 0
+    else:
+        sound = bool(np.isin(reservoir.folds, range(FOLDS)).all())
+    if not (sound and len(reservoir.sample) and reservoir.sample.weights.min() > 0):
+        raise ValueError("its sample has rows without a fold or a weight")
+
+
 _BASIS = Record(
     Basis,
     {
@@ -24,6 +38,7 @@ _BASIS = Record(
         "points": Points(),
         "triangle": Either(Array("factor entries")),
         "origin": Either(Array("coordinates")),
+        "rows": Either(Points("points", "features", finite=False)),
     },
     _check_basis,
 )
@@ -39,33 +54,55 @@ _POSTERIOR = Record(
     },
     attributes={"leftover": "missed_variance"},
 )
+_HOLD_OUT = Record(HoldOut, {"replicated": FLAG, "cells": Either(Array("features", finite=False))})
 _FEATURIZER = Record(
     Featurizer,
-    {"basis": _BASIS, "level": PER_TARGET, "unit": PER_TARGET, "replicated": FLAG},
+    {"basis": _BASIS, "level": PER_TARGET, "unit": PER_TARGET, "hold_out": _HOLD_OUT},
     attributes={"level": "y_origin", "unit": "y_scale"},
 )
-_EARLY_ROWS = Record(
+_SAMPLE = Record(
     Rows,
     {
-        "X": Points("early rows", "features"),
-        "y": Array("early rows", "targets"),
-        "weights": Array("early rows"),
+        "X": Points("sampled rows", "features", finite=False),
+        "y": Array("sampled rows", "targets"),
+        "weights": Array("sampled rows"),
     },
+)
+_RESERVOIR = Record(
+    Reservoir,
+    {
+        "sample": _SAMPLE,
+        "folds": Either(Array("sampled rows", kind="i")),
+        "seed": COUNT,
+        "settled_rows": COUNT,
+    },
+    _check_reservoir,
 )
 
 STREAMING: dict[str, Field] = {
     "fitted": fitted_model(_POSTERIOR),
     "design": _FEATURIZER,
-    "early_rows": Either(_EARLY_ROWS),
+    "reservoir": Either(_RESERVOIR),
+    "calibration": Either(CALIBRATION),
     "alpha_": Either(PER_TARGET, float),
 }
-STREAMING_ATTRIBUTES = {"design": "_featurizer", "early_rows": "_early_rows"}
+STREAMING_ATTRIBUTES = {
+    "design": "_featurizer",
+    "reservoir": "_reservoir",
+    "calibration": "_calibration",
+}
 
 
 def streaming_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     """The stored state of either estimator, with what version 2 added to it."""
 
     def with_basis(holder: dict[str, Any]) -> dict[str, Any]:
-        return holder | {"basis": holder["basis"] | {"origin": None}}
+        return holder | {"basis": holder["basis"] | {"origin": None, "rows": None}}
 
-    return state | {key: with_basis(state[key]) for key in ("design", "posterior")}
+    design, early = with_basis(state["design"]), state["early_rows"]
+    design["hold_out"] = {"replicated": design["replicated"], "cells": None}
+    # Its early rows are all that it has seen, and the next batch settles the basis again.
+    reservoir = early and {"sample": early, "folds": None, "seed": 0, "settled_rows": 0}
+    posterior = with_basis(state["posterior"])
+    added = {"reservoir": reservoir, "calibration": None}
+    return state | {"design": design, "posterior": posterior} | added

@@ -15,6 +15,7 @@ from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Points
 from ..kernels._settled import Kernel, require_finite
+from ..kernels._waves import Waves
 from .expansion import Expansion
 from .posterior import Posterior
 from .queries import Values
@@ -116,6 +117,8 @@ class FittedModel:
     def terms(self, table: Data) -> Floats:
         """rows × the kernel's additive terms × targets."""
         fitted, kernels = self.expansion, self.kernel.of_terms()
+        if isinstance(waves := self.kernel.expression, Waves) and waves.counts:
+            return self._terms_by_points(table, waves.counts)
         if len(kernels) < 2:
             return (self.predict(table) - fitted.intercept)[:, None]  # type: ignore[no-any-return]
         own = fitted.points if self.rows is None else self.rows
@@ -127,6 +130,14 @@ class FittedModel:
 
         flat: Floats = self.map_rows(table, each, len(kernels) * self.targets, encoded=True)
         return flat.reshape(len(flat), len(kernels), self.targets)
+
+    def _terms_by_points(self, table: Data, counts: list[int]) -> Floats:
+        """Where each term has its own run of so many points."""
+        fitted, owners = self.expansion, np.eye(len(counts)).repeat(counts, axis=0)
+        dual = (owners[:, :, None] * fitted.dual[:, None]).reshape(len(owners), -1)
+        apart = Expansion(fitted.points, dual, np.zeros(dual.shape[1]))
+        flat: Floats = replace(self, expansion=apart).predict(table)
+        return flat.reshape(len(flat), len(counts), self.targets)
 
     def contributions(self, table: Data) -> Floats:
         """rows × points × targets."""

@@ -14,8 +14,8 @@ import numpy as np
 from .._data.points import dense, shifted
 from .._runtime.loader import core
 from .._runtime.types import Floats, Mask, Points
-from ..kernels._internal import Waves
 from ..kernels._settled import Kernel
+from ..kernels._waves import Waves
 from . import extended
 from .extended import Extended
 
@@ -128,7 +128,7 @@ class Slopes(Query):
         X, points, directions = dense(X), dense(points), directions.reshape(-1, X.shape[1])
         is_waves = isinstance(kernel.expression, Waves)
         if is_waves:
-            rates = np.abs(points[:, :-1]).max(axis=0)
+            rates = np.abs(points[:, : X.shape[1]]).max(axis=0)
         else:
             spans = np.ptp(points, axis=0)
             rates = 1 / np.where(spans > 0, spans, np.maximum(np.abs(points[0]), 1))
@@ -155,9 +155,10 @@ class Slopes(Query):
     def _rows(self) -> Floats:
         return dense(self.X).repeat(self._per_row, axis=0)
 
-    def _ends(self, rows: Floats, step: float) -> list[Extended]:
-        moves = np.zeros_like(rows)  # which have one more column for random features
-        moves[:, : self.X.shape[1]] = self.directions * (step * self.reach)[:, None]
+    def _ends(self, kernel: Kernel, rows: Floats, step: float) -> list[Extended]:
+        moves = self.directions * (step * self.reach)[:, None]
+        if isinstance(kernel.expression, Waves):
+            moves = kernel.expression.lifted_moves(moves)
         return [Extended.sum_of(rows, moves), Extended.sum_of(rows, -moves)]
 
     def _quotient(self, ahead: Extended, behind: Extended, step: float) -> Extended:
@@ -166,13 +167,13 @@ class Slopes(Query):
 
     def _cross(self, kernel: Kernel, points: Points, step: float) -> Extended:
         points = dense(points)
-        ends = self._ends(kernel.prepare(self._rows, points), step)
+        ends = self._ends(kernel, kernel.prepare(self._rows, points), step)
         ahead, behind = (extended.matrix(kernel, end, points) for end in ends)
         return self._quotient(ahead, behind, step)
 
     def _prior(self, kernel: Kernel, step: float) -> Extended:
         rows = self._rows
-        ahead, behind = self._ends(rows, step)
+        ahead, behind = self._ends(kernel, rows, step)
 
         def slope_with(other: "Floats | Extended") -> Extended:
             ends = (extended.pairs(kernel, end, other) for end in (ahead, behind))
@@ -184,7 +185,7 @@ class Slopes(Query):
 
     def of_sum(self, kernel: Kernel, points: Points, dual: Extended) -> Floats:
         """slopes × targets, for the function Σ cᵢ k(xᵢ, x)."""
-        points, ends = dense(points), self._ends(self._rows, _LONG_STEP)
+        points, ends = dense(points), self._ends(kernel, self._rows, _LONG_STEP)
         ahead, behind = (extended.product(kernel, end, points, dual) for end in ends)
         return self._quotient(ahead, behind, _LONG_STEP).high.T
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from .._data.points import dense
+from .._data.rows import Rows
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
@@ -31,6 +32,7 @@ class Basis:
     points: Points  # centres, or frequencies and phases
     triangle: Floats | None  # L, packed: the Cholesky factor of the centres' kernel matrix
     origin: Floats | None = None  # which the linear kernel subtracts from each row
+    rows: Points | None = None  # the encoded rows of the centres, if they are not the points
 
     def __len__(self) -> int:
         return int(self.points.shape[0])
@@ -38,9 +40,17 @@ class Basis:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "factor"}
 
+    @property
+    def centre_rows(self) -> Points:
+        return self.points if self.rows is None else self.rows
+
     @cached_property
     def factor(self) -> "core.Factor | None":
         return None if self.triangle is None else core.as_factor(unpack(self.triangle))
+
+    def drop_factor(self) -> None:
+        """Frees the compiled factor, which is made again on use."""
+        self.__dict__.pop("factor", None)
 
     def whiten(self, columns: Floats) -> Floats:
         """From kernel values to features."""
@@ -60,3 +70,30 @@ class Basis:
     def features(self, X: Points) -> Floats:
         """One column for each row of X."""
         return self.whiten(self.kernel.matrix(self.shifted(X), self.points).T)
+
+    def variances(self, X: Points) -> Floats:
+        """Each row's prior variance, above the part of it that the centres express."""
+        return np.vstack([self.kernel.diagonal(X), (self.features(X) ** 2).sum(axis=0)])
+
+
+class BasisRule(Protocol):
+    """Makes a basis for a kernel, from rows with X encoded."""
+
+    @property
+    def size(self) -> int:
+        """The most features."""
+
+    @property
+    def sample_rows(self) -> int:
+        """How many rows it would choose from."""
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether rows on new ground need a new basis."""
+
+    def basis(self, kernel: Kernel, sample: Rows, seed: int) -> Basis: ...
+
+    def following(
+        self, old: Basis, kernel: Kernel, batch: Rows, sample: Rows, growth: float, seed: int
+    ) -> Basis:
+        """One that takes over from `old`. `sample` is of all rows, the batch's included."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .._data.rows import Rows
 from .._data.source import LocalSource
-from .._runtime.types import Floats, Indices, Points
+from .._runtime.types import Floats
 from .basis import Basis
-from .holdout import fold_of
+from .holdout import HoldOut
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,8 @@ class Featurizer:
     basis: Basis
     y_origin: Floats
     y_scale: Floats
-    replicated: bool  # rows with equal X are separate measurements
+    hold_out: HoldOut
+    rows_before: int = 0  # in earlier batches
 
     @property
     def targets(self) -> int:
@@ -30,24 +32,24 @@ class Featurizer:
         """The length of a."""
         return len(self.basis) + 1 + self.targets
 
-    def folds(self, X: Points, positions: Indices) -> Indices:
-        return fold_of(positions[:, None] * 1.0 if self.replicated else X)
+    def check_targets(self, rows: Rows) -> None:
+        if rows.y.shape[1] != self.targets:
+            raise ValueError(f"y has {rows.y.shape[1]} targets, but it had {self.targets}.")
 
     def blocks(
         self, source: LocalSource, count: int, only: int | None = None
     ) -> Iterator[tuple[int, Rows]]:
-        """Blocks ready for the core, each within one of `count` folds. The last of these takes in
-        the folds that are left over."""
-        first = source.first
-        for block in source.blocks():
-            self.basis.kernel.check_domain("X", block.X)
-            if block.y.shape[1] != self.targets:
-                raise ValueError(f"y has {block.y.shape[1]} targets, but it had {self.targets}.")
+        """The kernel's points and the scaled y, in blocks that each lie within one of `count`
+        folds. The last of these takes in the folds that are left over."""
+        kernel, first = self.basis.kernel, self.rows_before + source.first
+        for block in source.blocks(partial(kernel.encode, "X")):
+            self.check_targets(block)
             if count > 1:
-                labels = np.minimum(self.folds(block.X, first + np.arange(len(block))), count - 1)
+                folds = self.hold_out.folds(block.X, first + np.arange(len(block)))
+                np.minimum(folds, count - 1, out=folds)
             first += len(block)
             for fold in range(count) if only is None else [only]:
-                own = block.take(labels == fold) if count > 1 else block
+                own = block.take(folds == fold) if count > 1 else block
                 if len(own):
                     y = (own.y - self.y_origin) / self.y_scale
-                    yield fold, Rows(self.basis.prepare(own.X), y, own.weights)
+                    yield fold, Rows(kernel.points("X", own.X), y, own.weights)

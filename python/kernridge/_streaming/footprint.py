@@ -5,6 +5,7 @@ from .._data.source import block_rows
 from .._runtime.loader import core
 from .featurizer import Featurizer
 from .passes import sketch_size
+from .reservoir import capacity
 
 # These mirror FeatureGram::add_rows, which transposes a chunk of rows and gives each thread a
 # block, and misfit_product, which keeps a sum for each of at most so many runs of rows.
@@ -13,23 +14,26 @@ _THREAD_ROWS, _LEAST_CHUNK_BLOCKS, _MISFIT_SUMS, _LEAST_MISFIT_ROWS = 96, 10, 64
 _SKETCH_GROUP = 128
 # A block is read, cut into folds, hashed, scaled and handed to the core.
 _COPIES_OF_A_BLOCK = 6
+# Carrying sums over holds this many matrices of old by new features.
+_CARRY_COPIES = 8
 # Conjugate gradients, and the maps around it, hold this many copies of the unknowns.
 _ITERATION_COPIES = 16
 
 
-def sample_bytes(rows: int, values: float, targets: int) -> float:
-    """For settling the basis on so many rows, with so many stored values each."""
-    return _COPIES_OF_A_BLOCK * 8 * rows * (values + targets)
+def sample_bytes(rows: int, values: float) -> float:
+    """For working on so many rows, with so many stored values each in X and y."""
+    return _COPIES_OF_A_BLOCK * 8 * rows * values
 
 
 def _basis_and_block(featurizer: Featurizer) -> tuple[float, int]:
-    """The bytes of the basis and of the rows being read, and how many those rows are."""
+    """The bytes of the basis, the reservoir and the rows being read, and how many those are."""
     basis = featurizer.basis
     features, values = len(basis), values_per_row(basis.points)
     factor = 0 if basis.triangle is None else basis.triangle.nbytes + core.factor_bytes(features)
     rows = block_rows(values, featurizer.targets)
-    block = sample_bytes(rows, values, featurizer.targets)
-    return factor + 2 * 8 * features * values + block, rows
+    both = values + featurizer.targets
+    kept = 8 * both * capacity(features, both)
+    return factor + 2 * 8 * features * values + kept + sample_bytes(rows, both), rows
 
 
 def _summing(featurizer: Featurizer) -> float:
@@ -65,3 +69,10 @@ def iteration_bytes(
     unknowns = 8 * columns * (features * (_ITERATION_COPIES + partial_sums) + 2 * rows)
     iterating = _solving(featurizer, least_squares) + alphas * core.factor_bytes(features)
     return held + 2 * 8 * width**2 + max(sketching, iterating + unknowns)
+
+
+def carry_bytes(old: Featurizer, new_features: int, folds: int) -> float:
+    joint, larger = len(old.basis) + new_features, max(len(old.basis), new_features)
+    sums = 2 * folds * 8 * (larger + old.targets) ** 2
+    working = 8 * joint**2 + core.factor_bytes(joint) + _CARRY_COPIES * 8 * larger**2
+    return 2 * _basis_and_block(old)[0] + sums + working

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ _ALPHA_RANGE = 1e-12, 1e1
 _NO_SHRINKAGE = 1e-3
 # Totals are often round numbers, which rounding would send to either side of a power of ten.
 _OFF_ROUND_NUMBERS = 1.37
+# The order of a sum of weights does not change so many of its digits.
+_WEIGHT_DIGITS = 10
 # Of alphas whose errors are within this share of the lowest, the largest is the safest.
 _TIE = 1e-3
 
@@ -108,6 +111,10 @@ class Gram:
         intercept = right[-1] / self.weight * self._fit_intercept - self.mean[:, 0] @ weights
         return np.vstack([weights, intercept])
 
+    def solver_for(self, alpha: float) -> Callable[[Floats], Floats]:
+        """Solves the normal equations for any right-hand sides."""
+        return partial(self._bordered, self.inverse(alpha).solve)
+
     def solver(self, alphas: Floats) -> Callable[[Floats], Floats] | None:
         """Solves the normal equations for column j of a right-hand side with alphas[j]. It holds a
         factor for each distinct alpha. None if they have more than one solution."""
@@ -128,7 +135,7 @@ class Gram:
         beta, each = np.empty(self.right.shape), np.broadcast_to(alphas, len(self.y_squares))
         for alpha in np.unique(each).tolist():
             own = each == alpha
-            beta[:, own] = self._bordered(self.inverse(alpha).solve, self.right[:, own])
+            beta[:, own] = self.solver_for(alpha)(self.right[:, own])
         return beta
 
     def squared_error(self, beta: Floats) -> Floats:
@@ -144,13 +151,15 @@ class Gram:
         return np.maximum(variance, _ROUNDING * squares + 1e-300)  # type: ignore[no-any-return]
 
     def alpha_ladder(self, steps_per_decade: int) -> Floats:
-        """Ascending. Its rungs are fixed numbers, so that rounding in the sums cannot move them."""
-        low, high = (self._squares.sum() or 1.0) * np.array(_ALPHA_RANGE)
+        """Ascending. Its rungs are powers of ten times the rows' weight, so that scaling the
+        weights scales them alike, and rounding in the other sums cannot move them."""
+        low, high = (self._squares.sum() or self.weight) * np.array(_ALPHA_RANGE)
         variation = self._squares - self.weight * self.mean[:, 0] ** 2
         varying = variation[variation > _ROUNDING * self._squares]
         low = min(low, _NO_SHRINKAGE * varying.min(initial=np.inf))
-        low, high = np.ceil(np.log10(_OFF_ROUND_NUMBERS * np.array([low, high])))
-        return 10.0 ** np.arange(low, high, 1 / steps_per_decade)
+        weight = rounded(np.array([self.weight]))[0]
+        low, high = np.ceil(np.log10(_OFF_ROUND_NUMBERS * np.array([low, high]) / weight))
+        return rounded(weight * 10.0 ** np.arange(low, high, 1 / steps_per_decade))
 
     def held_out_errors(self, held_out: "Gram", ladder: Floats) -> Floats:
         """The squared error on other rows, for each alpha and target. It is infinite for the
@@ -162,6 +171,10 @@ class Gram:
             except core.ConditioningError:
                 break
         return errors
+
+
+def rounded(values: Floats) -> Floats:
+    return np.array([float(f"{value:.{_WEIGHT_DIGITS}g}") for value in values])
 
 
 def best_rung(squared_errors: Floats, variances: Floats) -> int:

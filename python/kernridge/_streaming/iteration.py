@@ -14,7 +14,7 @@ from .._model.solution import SolverOptions
 from .._runtime.loader import core
 from .._runtime.types import Floats
 from .featurizer import Featurizer
-from .gram import Gram, best_rung
+from .gram import Gram, best_rung, rounded
 from .passes import misfit_pass, sketched_pass
 from .plan import ALPHAS_AT_ONCE, RANKING_ACCURACY
 from .sums import Fit, Sums, anchor, choose_alpha
@@ -76,10 +76,23 @@ class _Iteration:
             return None
         # A sketch has the signal of all rows and the noise of a few, so it overstates alpha by up
         # to their ratio.
-        middle = np.round(np.log10(guess * min(1, sketched_share)))
-        ladder = 10.0 ** (middle + np.arange(ALPHAS_AT_ONCE) - ALPHAS_AT_ONCE // 2)
+        middle = np.round(np.log10(min(1, sketched_share)))
+        ladder = rounded(guess * 10.0 ** (middle + np.arange(ALPHAS_AT_ONCE) - ALPHAS_AT_ONCE // 2))
         training, targets = self.gram(sums.grams[_TRAINING]), self._featurizer.targets
-        ladder = ladder[ladder >= min(guess, training.alpha_ladder(1)[0])]
+        lowest, variances = min(guess, training.alpha_ladder(1)[0]), training.y_variance()
+        alphas, errors = np.zeros(0), np.zeros((0, targets))
+        # While the smallest so far is the best, the next ones down are tried.
+        while len(ladder := ladder[ladder >= lowest]):
+            if (found := self._held_out_errors(training, ladder)) is None:
+                break
+            alphas, errors = np.append(ladder, alphas), np.vstack([found, errors])
+            if best_rung(errors, variances) > 0:
+                break
+            ladder = rounded(ladder[0] * 10.0 ** np.arange(-ALPHAS_AT_ONCE, 0))
+        return np.full(targets, alphas[best_rung(errors, variances)]) if len(alphas) else None
+
+    def _held_out_errors(self, training: Gram, ladder: Floats) -> Floats | None:
+        targets = self._featurizer.targets
         least = _LEAST_NOISE * np.tile(training.y_variance(), len(ladder)) * training.weight
         found = self.descend(
             training,
@@ -89,8 +102,7 @@ class _Iteration:
         )
         if found is None:
             return None
-        errors = self.misfit(found[0], True, _HELD_OUT)[1].reshape(len(ladder), targets)
-        return np.full(targets, ladder[best_rung(errors, training.y_variance())])
+        return self.misfit(found[0], True, _HELD_OUT)[1].reshape(len(ladder), targets)
 
     def misfit(self, beta: Floats, with_y: bool, fold: int | None) -> tuple[Floats, Floats]:
         """Half the gradient of the squared error in β, and that error."""

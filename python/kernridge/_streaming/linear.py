@@ -9,6 +9,7 @@ import numpy as np
 from .._data.points import column_spreads, stored_like
 from .._data.rows import Rows
 from .._runtime.types import Floats
+from ..kernels._arguments import training_points
 from ..kernels._settled import Kernel
 from .basis import Basis
 
@@ -26,6 +27,7 @@ def directions_spanning(rows: Floats) -> Floats:
 
 def linear_basis(kernel: Kernel, directions: Floats, sample: Rows, fit_intercept: bool) -> Basis:
     """With an intercept any origin gives the same model, and one amid the rows keeps digits."""
-    centred = fit_intercept and isinstance(sample.X, np.ndarray)
-    origin = column_spreads(sample.X, sample.weights)[0] if centred else None
-    return Basis(kernel, stored_like(directions, sample.X), None, origin)
+    points = training_points(kernel, sample.X)
+    centred = fit_intercept and isinstance(points, np.ndarray)
+    origin = column_spreads(points, sample.weights)[0] if centred else None
+    return Basis(kernel, stored_like(directions, points), None, origin)

@@ -32,6 +32,11 @@ class Sums:
             total += gram
         return total
 
+    def held_folds(self, features: int) -> list[int]:
+        """Those to hold out in turn that have rows, and leave some."""
+        weights = [gram[features, features] for gram in self.grams]
+        return [fold for fold in held_out_folds(len(weights)) if 0 < weights[fold] < sum(weights)]
+
     def merged(self, count: int) -> "Sums":
         """With at most so many folds: the last takes in those beyond it."""
         rest = replace(self, grams=self.grams[count - 1 :])
@@ -55,7 +60,7 @@ def choose_alpha(sums: Sums, features: int, fit_intercept: bool) -> tuple[float,
     """The alpha that best predicts each held-out fold from the others, and its error as a share of
     the variance of y. With nothing to hold out, scikit-learn's default stands."""
     weights = np.array([gram[features, features] for gram in sums.grams])
-    held = [fold for fold in held_out_folds(len(weights)) if 0 < weights[fold] < weights.sum()]
+    held = sums.held_folds(features)
     if not held:
         return 1.0, np.inf
     whole = Gram(sums.total(), features, fit_intercept)

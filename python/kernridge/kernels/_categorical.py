@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data import parameters as check
+from .._runtime.types import Floats
 from ._base import Kernel
 from ._derived import by_column
 from ._parameter import share
@@ -46,6 +47,12 @@ class Categorical(Kernel):
         if check.numbers("correlation", correlation).max() > 1:
             raise ValueError(f"correlation must be from 0 to 1, but it is {correlation!r}.")
         self._keep(columns, correlation=correlation, correlation_bounds=correlation_bounds)
+
+    def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
+        """With the chance `correlation` the levels share a phase. Otherwise a uniform frequency
+        gives whole-numbered codes phases that are uncorrelated."""
+        apart = rng.random((count, columns)) >= np.asarray(self.correlation, float)
+        return apart * rng.uniform(-np.pi, np.pi, (count, columns))
 
     def _emit(self, program: Program) -> dict[str, Slope]:
         correlations = np.asarray(self.correlation, float).ravel()

@@ -33,27 +33,6 @@ class Distance(Kernel):
         return {}
 
 
-class Waves(Kernel):
-    """Random Fourier features, amplitude·cos 2π(ω·(x − origin) + φ). The other point is [ω, φ]."""
-
-    amplitude: float
-    origin: Floats
-    _shorthand = "fourier"
-
-    def __init__(self, amplitude: float, origin: Floats) -> None:
-        self._keep(amplitude=amplitude, origin=origin)
-
-    def _emit(self, program: Program) -> dict[str, Slope]:
-        program.node("wave", program.metric("dot", None), gamma=self.amplitude)
-        return {}
-
-    def lifted(self, rows: Points) -> Floats:
-        # Subtracting first keeps the digits of large offsets. The last column meets the phase.
-        lifted = np.ones((rows.shape[0], len(self.origin) + 1))
-        np.subtract(dense(rows), self.origin, out=lifted[:, :-1])
-        return lifted
-
-
 class Function(Kernel):
     """A Python callable, which takes two rows or, with `on_blocks`, two blocks of them."""
 

@@ -6,8 +6,9 @@ from typing import Any
 from .. import kernels
 from ._base import Kernel
 from ._derived import Derived
-from ._internal import Precomputed, Waves
+from ._internal import Precomputed
 from ._translation import is_foreign, translate
+from ._waves import Waves
 
 # The only classes that a file can name. These names and their arguments' are the file format.
 _CLASSES: dict[str, Any] = {name: getattr(kernels, name) for name in kernels.__all__}

@@ -16,11 +16,12 @@ from .._runtime.types import Data, Floats, Mask, Points
 from ._algebra import Constant, WhiteNoise
 from ._base import Kernel as Expression
 from ._categorical import Categorical
-from ._derived import SECONDS_PER_DAY
+from ._derived import SECONDS_PER_DAY, Level
 from ._features import Features
-from ._internal import Function, Precomputed, Waves
+from ._internal import Function, Precomputed
 from ._mapped import Mapped
 from ._program import Derivatives, Program
+from ._waves import Waves
 
 _CURES = {
     "category": "holds text or categories. Read it with Categorical, or leave it out of columns",
@@ -153,10 +154,18 @@ class Kernel:
                     "and histograms. Rescale with MinMaxScaler, or use another kernel."
                 )
 
+    @cached_property
+    def _known_levels(self) -> dict[int, float]:
+        """For each feature that `Categorical` compares: how many codes have a known level."""
+        items = self.columns.items if self.columns else ()
+        counts = {j: len(column.levels) for j, column in enumerate(items) if column.levels}
+        compared = [(i, f) for i, f in enumerate(self.features.every) if isinstance(f, Level)]
+        return {place: counts.get(feature.column, np.inf) for place, feature in compared}
+
     def prepare(self, rows: Points, cols: Points) -> Points:
         """The rows in the form that the core pairs with these columns."""
         if isinstance(self.expression, Waves):
-            return self.expression.lifted(rows)
+            return self.expression.lifted(rows, self._known_levels)
         return stored_like(rows, cols)
 
     def matrix(self, rows: Points, cols: Points) -> Floats:
@@ -189,10 +198,11 @@ class Kernel:
 
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
-        features, rows = rows.shape[1], self.prepare(rows, cols)
+        rows = self.prepare(rows, cols)
         if self.name == "cosine" and not rows.any(axis=1).all():
             raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")
-        return core.kernel_gradient(self.native, rows, cols, coefficients.copy())[:, :features]
+        slopes = core.kernel_gradient(self.native, rows, cols, coefficients.copy())
+        return self.expression.lowered(slopes) if isinstance(self.expression, Waves) else slopes
 
     def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
         """The same matrix in terms that the core can evaluate."""

@@ -274,6 +274,13 @@ class Periodic(Kernel):
             period_bounds=period_bounds,
         )
 
+    def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
+        """A column's factor is exp((cos θ − 1)/ℓ²), the characteristic function of the difference
+        of two Poisson counts of mean 1/2ℓ². That difference is the harmonic."""
+        mean = 0.5 / np.asarray(self.length_scale, float) ** 2
+        up, down = rng.poisson(mean, (2, count, columns))
+        return np.asarray(2 * np.pi * (up - down) / np.asarray(self.period, float))
+
     def _emit(self, program: Program) -> dict[str, Slope]:
         lengths, periods = (np.asarray(v, float).ravel() for v in (self.length_scale, self.period))
         metric = program.metric("periodic", self.columns, ("length_scale", 1 / lengths), periods)

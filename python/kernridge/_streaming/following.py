@@ -1,0 +1,118 @@
+"""Adds a batch to the sums, and moves the basis when the rows have outgrown it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._data.rows import Rows
+from .._data.source import EncodedSource, Source
+from .._data.validation import as_points
+from .._runtime.types import Floats
+from ..kernels._spectrum import estimated_kernel
+from .carry import carried_over
+from .featurizer import Featurizer
+from .holdout import HoldOut, fold_count
+from .reservoir import Reservoir
+from .settling import Recipe, settle_encoded
+from .solve import exact_sums
+from .sums import Sums
+
+# The kernel is settled again each time the rows have grown by this factor, so that all the
+# searches of a stream cost a few times the first.
+_GROWTH = 2
+# A batch is on new ground if the centres miss this many times as much of it as of the rows before,
+# or express this many times less. It is judged on so many rows, and above this share of rounding.
+_UNCOVERED, _PROBED_ROWS, _ROUNDING = 1.5, 256, 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    featurizer: Featurizer
+    sums: Sums
+    reservoir: Reservoir | None  # a file of version 1 may have none, and then its basis stays
+
+
+def add_batch(stream: Stream, source: Source, recipe: Recipe, alphas: Floats | None) -> Stream:
+    if source.rows and stream.reservoir is not None:
+        stream = _make_room(stream, stream.reservoir, source, recipe, alphas)
+    featurizer, before = stream.featurizer, stream.sums.rows
+    sums = stream.sums.merged(fold_count(len(featurizer.basis), before + source.rows))
+    batch = replace(featurizer, rows_before=before)
+    sums += exact_sums(source, batch, len(sums.grams), alphas, recipe.memory_limit)
+    return replace(stream, sums=sums)
+
+
+def _as_drawn(rows: Rows) -> Rows:
+    return rows
+
+
+def _make_room(
+    stream: Stream, reservoir: Reservoir, source: Source, recipe: Recipe, alphas: Floats | None
+) -> Stream:
+    """The sums of the rows so far, in a basis that suits the batch too, and a sample of both."""
+    featurizer, sums, seed = stream.featurizer, stream.sums, reservoir.seed
+    before, after, most = sums.rows, sums.rows + source.rows, recipe.kept_rows(source)
+    positions = recipe.draw(source, most, np.random.default_rng([seed, before, 1]))
+    featurizer, batch = _encoded(featurizer, source.on_sample(positions, _as_drawn))
+    old, basis = reservoir.sample, featurizer.basis
+    is_due = after >= _GROWTH * reservoir.settled_rows
+    is_uncovered = recipe.rule.follows_rows and _is_uncovered(featurizer, sums, batch)
+
+    # Until the folds are settled, each row's position stands in for its fold.
+    placed = replace(reservoir, folds=-1 - np.arange(len(old)))
+    placed = placed.joined(before, batch, before + positions, source.rows, most)
+    assert placed.folds is not None
+    sample, is_new, old_places = placed.sample, placed.folds >= 0, -1 - placed.folds
+
+    current = estimated_kernel(basis.kernel)
+    if len(old) == before and (is_due or is_uncovered):
+        # Every earlier row is at hand, so the model starts afresh and loses nothing.
+        kernel = recipe.kernels.kernel(sample, current.columns, after, seed) if is_due else current
+        places = np.where(is_new, placed.folds, old_places)
+        featurizer, fresh = settle_encoded(recipe, kernel, sample, sample, places, after, seed)
+        count = fold_count(len(featurizer.basis), after)
+        sums = exact_sums(EncodedSource(old), featurizer, count, alphas, recipe.memory_limit)
+        settled_rows = after if is_due else reservoir.settled_rows
+        return Stream(featurizer, sums, replace(fresh, settled_rows=settled_rows))
+
+    better = recipe.kernels.better(current, sample, after, seed) if is_due else None
+    if better or is_uncovered:
+        growth = source.rows / before * is_uncovered
+        basis = recipe.rule.following(
+            basis, better or current, batch, sample, growth, seed + before
+        )
+        sums = carried_over(sums, featurizer, basis, old, recipe.memory_limit)
+        featurizer = replace(featurizer, basis=basis)
+    if is_due:
+        hold_out = HoldOut.judged_on(sample, after, current.columns, basis.kernel.used)
+        featurizer = replace(featurizer, hold_out=hold_out)
+    assert reservoir.folds is not None
+    folds = featurizer.hold_out.folds(sample.X, placed.folds)
+    folds[~is_new] = reservoir.folds[old_places[~is_new]]
+    settled_rows = after if is_due else reservoir.settled_rows
+    return Stream(featurizer, sums, Reservoir(sample, folds, seed, settled_rows))
+
+
+def _encoded(featurizer: Featurizer, raw: Rows) -> tuple[Featurizer, Rows]:
+    """The featurizer learns the batch's new levels."""
+    featurizer.check_targets(raw)
+    basis, columns = featurizer.basis, featurizer.basis.kernel.columns
+    if columns is None:
+        return featurizer, replace(raw, X=as_points("X", raw.X))
+    columns = columns.extended(raw.X)
+    basis = replace(basis, kernel=replace(basis.kernel, columns=columns))
+    return replace(featurizer, basis=basis), replace(raw, X=columns.encode(raw.X))
+
+
+def _is_uncovered(featurizer: Featurizer, sums: Sums, batch: Rows) -> bool:
+    basis, size = featurizer.basis, len(featurizer.basis)
+    if basis.triangle is None:
+        return False
+    probe = batch.take(np.arange(0, len(batch), len(batch) // _PROBED_ROWS + 1))
+    prior, expressed = basis.variances(basis.kernel.points("X", probe.X)) @ probe.weights
+    diagonal = np.sum([gram.diagonal() for gram in sums.grams], axis=0)
+    scale = probe.weights.sum() / diagonal[size]
+    usual_missed, usual_expressed = scale * sums.missed_variance, scale * diagonal[:size].sum()
+    misses_more = prior - expressed > _UNCOVERED * usual_missed + _ROUNDING * prior
+    # Rows far smaller than those before have little to express, and are not missed.
+    return bool(misses_more or _UNCOVERED * expressed < min(usual_expressed, prior))

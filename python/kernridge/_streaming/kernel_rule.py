@@ -1,0 +1,41 @@
+"""How an approximate model comes by its kernel."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .._data.columns import Columns
+from .._data.rows import Rows
+from ..kernels._arguments import MEDIAN_ROWS, reads_raw_table, settle_kernel
+from ..kernels._settled import Kernel
+
+
+class KernelRule(Protocol):
+    """It travels to the sample, which has X encoded and is a uniform one of so many `rows`."""
+
+    @property
+    def reads_raw_table(self) -> bool: ...
+
+    @property
+    def sample_rows(self) -> int:
+        """How many rows it would like to see."""
+
+    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel: ...
+
+    def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> Kernel | None:
+        """One that is worth leaving the current one for, now that there are more rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class GivenKernel:
+    arguments: dict[str, Any]  # of settle_kernel
+    sample_rows = MEDIAN_ROWS
+
+    @property
+    def reads_raw_table(self) -> bool:
+        return reads_raw_table(self.arguments["kernel"])
+
+    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel:
+        return settle_kernel(sample.X, sample.weights, columns=columns, **self.arguments)
+
+    def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> None:
+        return None

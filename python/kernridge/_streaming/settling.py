@@ -1,0 +1,96 @@
+"""Settles the kernel, the basis and the folds on a sample, before the passes over all rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._data.columns import Columns
+from .._data.points import column_spreads, values_per_row
+from .._data.rows import Rows
+from .._data.source import Source
+from .._data.validation import as_points, require_some_weight
+from .._runtime.memory import require_memory
+from .._runtime.types import Indices
+from ..kernels._settled import Kernel
+from .basis import Basis, BasisRule
+from .featurizer import Featurizer
+from .footprint import sample_bytes
+from .holdout import HoldOut
+from .kernel_rule import KernelRule
+from .reservoir import Reservoir, capacity, sample_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """An estimator's arguments, as far as they make its basis."""
+
+    rule: BasisRule
+    kernels: KernelRule
+    fit_intercept: bool
+    memory_limit: float | None
+
+    def kept_rows(self, source: Source) -> int:
+        return capacity(self.rule.size, _values(source))
+
+    def draw(self, source: Source, count: int, rng: np.random.Generator) -> Indices:
+        """The ascending positions of a sample."""
+        require_some_weight(source.rows)
+        count = min(count, source.rows)
+        needed, cure = (
+            sample_bytes(count, _values(source)),
+            "Use fewer columns, or a smaller basis.",
+        )
+        require_memory(needed, f"A sample of {count} rows", cure, self.memory_limit)
+        return np.sort(rng.choice(source.rows, count, replace=False))
+
+
+def _values(source: Source) -> float:
+    return values_per_row(source.example) + source.targets
+
+
+def settle(source: Source, recipe: Recipe, seed: int) -> tuple[Featurizer, Reservoir]:
+    kept = recipe.kept_rows(source)
+    wanted = sample_rows(recipe.kernels.sample_rows, recipe.rule.size, _values(source))
+    wanted = max(wanted, recipe.rule.sample_rows)
+    positions = recipe.draw(source, kept + wanted, np.random.default_rng([seed, 0]))
+    on_sample = partial(_settle_raw, recipe, positions, source.rows, seed, wanted, kept)
+    return source.on_sample(positions, on_sample)
+
+
+def _settle_raw(
+    recipe: Recipe, positions: Indices, rows: int, seed: int, wanted: int, kept: int, raw: Rows
+) -> tuple[Featurizer, Reservoir]:
+    is_raw = recipe.kernels.reads_raw_table
+    columns, X = Columns.read(raw.X) if is_raw else (None, as_points("X", raw.X))
+    first = last = replace(raw, X=X)
+    if rows > kept:
+        # Where there are rows enough, those that calibrate had no say in the kernel or the centres.
+        order = np.random.default_rng([seed, 1]).permutation(len(raw))
+        first, last = first.take(order[:wanted]), first.take(order[-kept:])
+        positions = positions[order[-kept:]]
+    kernel = recipe.kernels.kernel(first, columns, rows, seed)
+    return settle_encoded(recipe, kernel, first, last, positions, rows, seed)
+
+
+def settle_encoded(
+    recipe: Recipe,
+    kernel: Kernel,
+    sample: Rows,
+    kept: Rows,
+    positions: Indices,
+    rows: int,
+    seed: int,
+) -> tuple[Featurizer, Reservoir]:
+    """`sample` makes the basis. The rows that are `kept` stand at these positions among all."""
+    basis = recipe.rule.basis(kernel, sample, seed)
+    hold_out = HoldOut.judged_on(kept, rows, basis.kernel.columns, basis.kernel.used)
+    featurizer = featurizer_for(basis, sample, hold_out, recipe.fit_intercept)
+    return featurizer, Reservoir(kept, hold_out.folds(kept.X, positions), seed, rows)
+
+
+def featurizer_for(basis: Basis, sample: Rows, hold_out: HoldOut, centred: bool) -> Featurizer:
+    mean, spread = column_spreads(sample.y, sample.weights)
+    # A power of two, so that dividing by it is exact.
+    scale = np.ldexp(1.0, np.frexp(np.where(spread > 0, spread, np.abs(mean)))[1])
+    return Featurizer(basis, mean * centred, scale, hold_out)
