@@ -10,6 +10,9 @@ from .._data import parameters as check
 from .._data.source import Source
 from .._data.validation import match_features, record_features
 from .._intervals.calibration import Calibration
+from .._intervals.gaussian import GaussianErrors
+from .._intervals.held_out import ErrorModel
+from .._intervals.streamed import held_out_rows
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
@@ -99,6 +102,18 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         if kernel.name == "fourier":
             raise AttributeError("A file of version 1 does not hold the features' kernel_.")
         return self.kernel if kernel.function else kernel.expression
+
+    def _errors(self) -> ErrorModel:
+        """Calibrated on first use, from what a model file holds too."""
+        posterior = self._posterior
+        assert isinstance(posterior, FeaturePosterior)
+        if self._calibration is None:
+            with serial_blas():
+                held = held_out_rows(self._featurizer, posterior, self._reservoir)
+            if held is None:
+                return GaussianErrors(posterior.amplitude * posterior.alphas)
+            self._calibration = Calibration.fit(held)
+        return self._calibration
 
     def _rule(self, options: SolverOptions) -> BasisRule:
         raise NotImplementedError
