@@ -42,7 +42,7 @@ void bind_linalg(py::module_& module) {
   py::class_<Factor>(module, "Factor", py::module_local())
       .def("solve", solved<Sweep::both>)
       .def("whiten", solved<Sweep::forward>)
-      .def("unwind", solved<Sweep::backward>)
+      .def("whiten_transposed", solved<Sweep::backward>)
       .def("log_determinant", log_determinant<double>)
       .def("inverse_diagonal",
            [](const Factor& factor) {

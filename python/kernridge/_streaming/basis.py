@@ -58,7 +58,7 @@ class Basis:
 
     def coefficients(self, weights: Floats) -> Floats:
         """From the weights of features to the coefficients of kernel values."""
-        return weights.copy() if self.factor is None else self.factor.unwind(weights)
+        return weights.copy() if self.factor is None else self.factor.whiten_transposed(weights)
 
     def shifted(self, X: Points) -> Points:
         return X if self.origin is None else dense(X) - self.origin
