@@ -208,6 +208,13 @@ def test_an_ordinary_fit_uses_no_extended_precision(monkeypatch):
         assert 0 < model.numerical_error_ <= 1e-8
 
 
+def test_predictions_go_to_extended_precision_just_where_they_must():
+    X, y, _ = problem(40, 1)
+    models = [KernelRidge(a, kernel="rbf").fit(X, y) for a in np.geomspace(1e-6, 1e-9, 40)]
+    assert max(model.numerical_error_ for model in models) <= 1e-8
+    assert {model._model.expansion.is_plain_sum for model in models} == {True, False}
+
+
 def test_a_looser_tol_skips_the_refinement_and_says_so():
     X, y, Z = problem(50, 1)
     model = KernelRidge(1e-8, kernel="rbf", tol=1e-4).fit(X, y)

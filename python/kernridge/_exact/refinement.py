@@ -130,6 +130,6 @@ class Refinement:
         residual = problem.relative(replace(problem, y=before).residual(*step))
         found = Solution(best.dual.high, best.intercept.high, self._solver, best.steps, residual)
         in_float64 = best.error + self._rounding.of_sums(found.dual)
-        if in_float64 <= max(promise(problem.options), 2 * best.error):
+        if in_float64 <= (promise(problem.options) if self.done else 2 * best.error):
             return replace(found, error=in_float64)
         return replace(found, error=best.error, low=LowParts(best.dual.low, best.intercept.low))
