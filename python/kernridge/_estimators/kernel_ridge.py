@@ -4,17 +4,30 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
+from sklearn.utils.metaestimators import available_if
 
 from .._data import parameters as check
-from .._data.validation import training_data
+from .._data.validation import TrainingData, training_data
 from .._exact.posterior import ExactPosterior
 from .._exact.routing import solve_exact
+from .._exact.sequential import Growth
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
-from .._runtime.types import Data, Points
+from .._runtime.types import Data, Floats, Points
 from ..kernels._arguments import kernel_name, kernel_of, reads_raw_table, training_points
+from ..kernels._settled import Kernel
 from .bayesian import BayesianRegressor
 from .lazy import in_memory
+from .more_rows import with_more_rows
+
+
+def _holds_its_rows(estimator: "KernelRidge") -> bool:
+    if isinstance(estimator.kernel, str) and estimator.kernel == "precomputed":
+        raise AttributeError(
+            "partial_fit needs the earlier rows, and a precomputed kernel's matrix is not kept. "
+            "Pass the kernel by name or as a callable, or call fit on the whole matrix."
+        )
+    return True
 
 
 class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
@@ -78,6 +91,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         The steps taken. A direct solve counts as one, and so does each refinement.
     residual_ : float
         The true relative residual of the system, in float64; the largest among the targets.
+        After `partial_fit` it may be judged from a sample of the rows.
     numerical_error_ : float
         A cautious estimate of how far predictions are from the exact ones, as a share of std(y);
         the largest among the targets. It is NaN where alpha is zero and rounding decides the rank.
@@ -85,6 +99,13 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         The number of columns seen at fit.
     feature_names_in_ : ndarray of str
         Their names, if X had any.
+
+    Examples
+    --------
+    >>> from kernridge import KernelRidge
+    >>> model = KernelRidge(1e-6, kernel="rbf").fit([[0.0], [1.0]], [0.0, 1.0])
+    >>> model.partial_fit([[2.0]], [4.0]).predict([[1.0], [2.0]]).round(3)
+    array([1., 4.])
     """
 
     def __init__(
@@ -136,32 +157,79 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             This estimator.
         """
         with self._fitting():
-            options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
-            alphas = check.numbers("alpha", self.alpha)
-            precomputed = kernel_name(self.kernel) == "precomputed"
-            X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-            data = training_data(
-                self, X, y, sample_weight, copy=not precomputed, raw=reads_raw_table(self.kernel)
-            )
-            alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target")
-            kernel = kernel_of(self, data.X, data.weights, self.gamma, data.columns)
-            points, alphas = training_points(kernel, data.X), alphas + kernel.noise
-            found = solve_exact(kernel, points, data.y, data.weights, alphas, options)
-            if precomputed:
-                points = np.empty((len(points), 0))
-            y, weights = data.y.copy(), data.weights
-            posterior = ExactPosterior.of(kernel, points, y, weights, alphas, options, found)
-            self._fitted = FittedModel(
-                kernel,
-                found.expansion(points),
-                posterior,
-                data.flat,
-                data.float32,
-                kernel.rows_beside_points(data.X),
-            )
-            self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
-            self.numerical_error_ = found.error
+            options, alphas = self._solver_arguments()
+            kernel, data = self._first_rows(X, y, sample_weight)
+            self._solve(kernel, data, alphas, options)
         return self
+
+    @available_if(_holds_its_rows)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows, and get the model that `fit` would give on all rows so far.
+
+        Each row extends a Cholesky factor, in time that grows as n² and not n³. The model keeps
+        that factor, of 4n² bytes; after `fit` or `load`, the first call makes it. The kernel stays
+        as first settled, even if its width came from the data. If this fails, the estimator stays
+        as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The new rows, as in `fit`.
+
+        Returns
+        -------
+        KernelRidge
+            This estimator.
+        """
+        first = not self.__sklearn_is_fitted__()
+        with self._fitting(afresh=first):
+            options, alphas = self._solver_arguments()
+            if first:
+                kernel, data = self._first_rows(X, y, sample_weight)
+                growth = Growth(len(set(alphas)))
+            else:
+                kernel, data = with_more_rows(
+                    self, *in_memory(X=X, y=y, sample_weight=sample_weight)
+                )
+                growth = Growth.following(self._posterior, self.solver_, alphas, options)
+            self._solve(kernel, data, alphas, options, growth).systems = growth.after
+        return self
+
+    def _solver_arguments(self) -> tuple[SolverOptions, Floats]:
+        options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
+        return options, check.numbers("alpha", self.alpha)
+
+    def _first_rows(self, X: Data, y: Data, sample_weight: Data) -> tuple[Kernel, TrainingData]:
+        copy, raw = kernel_name(self.kernel) != "precomputed", reads_raw_table(self.kernel)
+        X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
+        data = training_data(self, X, y, sample_weight, copy=copy, raw=raw)
+        return kernel_of(self, data.X, data.weights, self.gamma, data.columns), data
+
+    def _solve(
+        self,
+        kernel: Kernel,
+        data: TrainingData,
+        alphas: Floats,
+        options: SolverOptions,
+        growth: Growth | None = None,
+    ) -> ExactPosterior:
+        alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target") + kernel.noise
+        points = training_points(kernel, data.X)
+        found = solve_exact(kernel, points, data.y, data.weights, alphas, options, growth)
+        if kernel.name == "precomputed":
+            points = np.empty((len(points), 0))
+        posterior = ExactPosterior.of(kernel, points, data.y, data.weights, alphas, options, found)
+        self._fitted = FittedModel(
+            kernel,
+            found.expansion(points),
+            posterior,
+            data.flat,
+            data.float32,
+            kernel.rows_beside_points(data.X),
+        )
+        self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
+        self.numerical_error_ = found.error
+        return posterior
 
     @property
     def X_fit_(self) -> Points:

@@ -31,13 +31,13 @@ def solve_dual(
     """Its error is infinite if no precision could solve it."""
     problem = DualProblem(kernel, X, y, ridge, options)
     try:
-        found, factor = problem.solve_in_float64()
+        found = problem.solve_in_float64()
     except core.ConditioningError:
         if not ridge.any():
             raise
         nothing = Solution(np.zeros_like(y), np.zeros(y.shape[1]), "cholesky", 0, 1.0, np.inf)
         return _refined(problem, Rounding(problem), nothing, None)
-    return made_accurate(problem, found, factor)
+    return made_accurate(problem, found, None)
 
 
 def made_accurate(problem: DualProblem, found: Solution, factor: Solves | None) -> Solution:
@@ -64,7 +64,7 @@ def made_accurate(problem: DualProblem, found: Solution, factor: Solves | None) 
 def _solve_again(problem: DualProblem, found: Solution, y: Floats) -> tuple[Floats, Floats]:
     solver = "cholesky" if found.solver in _DIRECT else found.solver
     options = replace(problem.options, solver=solver, tol=_CORRECTION_TOLERANCE)
-    again = replace(problem, y=y, options=options).solve_in_float64()[0]
+    again = replace(problem, y=y, options=options).solve_in_float64()
     return again.dual, again.intercept
 
 

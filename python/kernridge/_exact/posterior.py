@@ -1,10 +1,11 @@
 """The posterior of an exact model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._data.points import copy_groups, for_core, natural_origin, shifted
+from .._data.points import copy_groups, for_core, shifted
 from .._model.monomials import Monomials
 from .._model.posterior import FLAT_PRIOR, Covariance, Posterior
 from .._model.solution import Solution, SolverOptions
@@ -12,23 +13,19 @@ from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
+from .growing import DualCovariance, GrowingSystem, dual_origin
 from .linear import Coordinates, NormalEquations
 from .polynomial import MonomialEquations
-from .rounding import EPS
 from .routing import counted_rows
 from .system import ExtendedFactor, FactoredSystem, Whitens
-
-# A variance is the prior less what the data explain, and a squared pivot is such a variance. Below
-# this share of the prior, float64 would leave it fewer than three digits.
-SMALLEST_PIVOT = 1e3 * EPS
 
 
 def _amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
     """The amplitude of greatest likelihood, restricted if there is an intercept."""
     energy = found.energy
     if energy is None:
-        level = weights @ y / weights.sum() if fit_intercept else 0
-        energy = np.maximum(np.einsum("it,it->t", y - level, found.dual), 0)
+        mean = weights @ y / weights.sum() if fit_intercept else 0
+        energy = np.maximum(np.einsum("it,it->t", y - mean, found.dual), 0)
     return energy / max(1, int(np.count_nonzero(weights)) - fit_intercept)
 
 
@@ -40,6 +37,14 @@ class ExactPosterior(Posterior):
     options: SolverOptions
     monomials: Monomials | None  # if the fit was on them
     y: Floats | None  # which the oldest files do not hold
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # For each alpha, a factor of the counted rows in their order, to which more can be added.
+        self.systems: dict[float, GrowingSystem] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"systems": {}}
 
     @classmethod
     def of(
@@ -84,34 +89,45 @@ class ExactPosterior(Posterior):
         if self.size < len(self.weights) and alpha > 0:
             return NormalEquations(points, weights, self.options).covariance(alpha, Coordinates())
 
-        # Copies of a row are one heavier row.
+        if alpha in self.systems:
+            return DualCovariance(
+                self.systems[alpha], self.kernel, points, self.options.fit_intercept
+            )
+        return self._in_dual(points, weights, alpha)
+
+    def _in_dual(self, points: Points, weights: Floats, alpha: float) -> Covariance:
+        kernel, fit_intercept = self.kernel, self.options.fit_intercept
         firsts, groups = copy_groups(points)
-        points, weights = points[firsts], np.bincount(groups, weights).astype(np.float64)
-        origin = np.zeros(0)
-        if self.kernel.name == "linear" and self.options.fit_intercept:
-            origin = natural_origin(points)
-        points, kernel = shifted(points, origin), self.kernel
-        factor = self._factor_in_dual(points, alpha / weights)
-        system = FactoredSystem(factor, len(weights), self.options.fit_intercept)
+        if has_copies := len(firsts) < len(weights):
+            # They are one heavier row.
+            points, weights = points[firsts], np.bincount(groups, weights).astype(np.float64)
+        ridge = alpha / weights
+        self._require_memory(core.factor_bytes(len(ridge)))
+        if growing := GrowingSystem.of(kernel, points, ridge, self.options):
+            # With several alphas, it is the base class that decides how many factors to keep.
+            if not has_copies and (self.alphas == alpha).all():
+                self.systems[alpha] = growing
+            return DualCovariance(growing, kernel, points, fit_intercept)
+        origin = dual_origin(kernel, points, fit_intercept)
+        points = shifted(points, origin)
+        system = FactoredSystem(self._with_tiny_pivots(points, ridge), len(ridge), fit_intercept)
         return lambda query: system.answer(query.about(origin), kernel, points)
 
-    def _factor_in_dual(self, points: Points, ridge: Floats) -> Whitens:
-        rows, limit = len(ridge), self.options.memory_limit
-        what = f"The factor for error bars on {rows} rows"
+    def _require_memory(self, needed: float, first_cure: str = "") -> None:
+        what = f"The factor for error bars on {len(self.weights)} rows"
         cure = "Use NystroemRidge, whose error bars need no n × n matrix, or fit fewer rows."
-        require_memory(core.factor_bytes(rows), what, cure, limit)
-        kernel, matrix = self.kernel.for_solver(points, limit)
+        require_memory(needed, what, first_cure + cure, self.options.memory_limit)
+
+    def _with_tiny_pivots(self, points: Points, ridge: Floats) -> Whitens:
+        kernel, matrix = self.kernel.for_solver(points, self.options.memory_limit)
         # Extended precision cannot mend a callable's own rounding, nor a singular matrix.
-        can_extend = self.kernel.function is None and ridge.any()
-        smallest = SMALLEST_PIVOT * kernel.diagonal(matrix).mean() if can_extend else 0.0
-        factor = core.factor_kernel(kernel.native, for_core(matrix), ridge, smallest)
-        if factor is not None:
-            return factor
-        if can_extend:
-            require_memory(core.extended_factor_bytes(rows), what, f"Raise alpha. {cure}", limit)
+        if self.kernel.function is None and ridge.any():
+            self._require_memory(core.extended_factor_bytes(len(ridge)), "Raise alpha. ")
             wide = core.extended_factor(kernel.native, for_core(matrix), ridge)
             if wide is not None and wide.is_definite:
                 return ExtendedFactor(wide)
+        elif (factor := core.factor_kernel(kernel.native, for_core(matrix), ridge)) is not None:
+            return factor
         raise core.ConditioningError(
             "Error bars need the kernel matrix plus alpha to be positive definite, but it is "
             "indefinite or too ill-conditioned. Raise alpha."

@@ -11,6 +11,9 @@ from .._runtime.memory import working_limit
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
 
+# Enough to show a residual's size to within a factor of two or so.
+_SAMPLED_ROWS = 24
+
 
 @dataclass(frozen=True, eq=False)
 class DualProblem:
@@ -25,8 +28,7 @@ class DualProblem:
     def __len__(self) -> int:
         return len(self.ridge)
 
-    def solve_in_float64(self) -> tuple[Solution, "core.Factor | None"]:
-        """With the Cholesky factor, if the solver made one."""
+    def solve_in_float64(self) -> Solution:
         (rows, targets), options = self.y.shape, self.options
         dual, intercept, solver, steps, residual = core.solve_exact(
             self.kernel.native,
@@ -39,7 +41,7 @@ class DualProblem:
             options.max_iter,
             working_limit(options.memory_limit, 8 * rows * (rows + 16 * targets)),
         )
-        return Solution(dual, intercept, solver, steps, residual), None
+        return Solution(dual, intercept, solver, steps, residual)
 
     def factor(self) -> "core.Factor | None":
         return core.factor_kernel(self.kernel.native, for_core(self.points), self.ridge)
@@ -47,6 +49,13 @@ class DualProblem:
     def residual(self, dual: Floats, intercept: Floats) -> Floats:
         sums = self.kernel.product(self.points, self.points, dual)
         return self.y - intercept - self.ridge[:, None] * dual - sums
+
+    def sampled_residual(self, found: Solution) -> float:
+        """The relative residual, judged from a few rows that include the last."""
+        rows = np.linspace(0, len(self) - 1, min(len(self), _SAMPLED_ROWS)).astype(np.intp)
+        sums = self.kernel.product(self.points[rows], self.points, found.dual)
+        residual = self.y[rows] - found.intercept - self.ridge[rows, None] * found.dual[rows] - sums
+        return self.relative(residual) * float(np.sqrt(len(self) / len(rows)))
 
     def relative(self, residual: Floats) -> float:
         """Its norm over that of y, the largest among the targets."""

@@ -67,7 +67,7 @@ def vouch_for(found: Solution, options: SolverOptions) -> None:
             f"The system is so ill-conditioned that rounding may move predictions by "
             f"{found.error:.1g} of std(y), which is more than tol asks for. {cure}",
             LinAlgWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from .._data.points import natural_origin, shifted
+from .._data.points import shifted
 from .._model import extended
 from .._model.solution import Solution, SolverOptions, joined
 from .._runtime.loader import core
@@ -14,6 +14,7 @@ from .._runtime.progress import track
 from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import Kernel
 from .core_solver import solve_dual
+from .growing import dual_origin
 from .interpolation import interpolate
 from .linear import NormalEquations
 from .polynomial import MonomialEquations, feature_count, monomials_of
@@ -35,9 +36,16 @@ def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
 
 
 def solve_exact(
-    kernel: Kernel, X: Points, y: Floats, weights: Floats, alphas: Floats, options: SolverOptions
+    kernel: Kernel,
+    X: Points,
+    y: Floats,
+    weights: Floats,
+    alphas: Floats,
+    options: SolverOptions,
+    dual_method: Method | None = None,
 ) -> Solution:
-    """Solves for each column of y with its alpha, factoring once for each distinct value."""
+    """Solves for each column of y with its alpha, factoring once for each distinct value. A
+    `dual_method` stands in for `in_dual`."""
     if options.solver in ("mixed", "sparse", "cg") and not (
         kernel.is_definite and alphas.min() > 0
     ):
@@ -50,7 +58,7 @@ def solve_exact(
         raise ValueError("alpha over the largest sample_weight must be below 1e300. Lower alpha.")
     rows = counted_rows(weights, alphas)
     if rows is None:
-        found = _most_accurate(kernel, X, y, weights, alphas, options)
+        found = _most_accurate(kernel, X, y, weights, alphas, options, dual_method or in_dual)
         vouch_for(found, options)
         return found
 
@@ -59,23 +67,31 @@ def solve_exact(
         every[rows] = dual
         return every
 
-    found = solve_exact(kernel, kernel.subset(X, rows), y[rows], weights[rows], alphas, options)
+    X = kernel.subset(X, rows)
+    found = solve_exact(kernel, X, y[rows], weights[rows], alphas, options, dual_method)
     return found.with_rows(among_all_rows)
 
 
 def _most_accurate(
-    kernel: Kernel, X: Points, y: Floats, weights: Floats, alphas: Floats, options: SolverOptions
+    kernel: Kernel,
+    X: Points,
+    y: Floats,
+    weights: Floats,
+    alphas: Floats,
+    options: SolverOptions,
+    dual_method: Method,
 ) -> Solution:
     """Tries each method that suits the kernel, until one keeps the promise."""
     best: Solution | None = None
     refusal: Exception | None = None
     for method in _methods(kernel, X, alphas, options):
-        if best is not None and method is _in_dual and len(y) > _LARGEST_SECOND_TRY:
+        if best is not None and method is in_dual and len(y) > _LARGEST_SECOND_TRY:
             continue
         try:
-            found = _for_each_alpha(method(kernel, X, weights, options), y, alphas)
+            solve = (dual_method if method is in_dual else method)(kernel, X, weights, options)
+            found = _for_each_alpha(solve, y, alphas)
         except (core.MemoryLimitError, core.ConditioningError) as error:
-            refusal = error if method is _in_dual else refusal
+            refusal = error if method is in_dual else refusal
             continue
         if not found.error > promise(options):
             return found
@@ -89,17 +105,17 @@ def _most_accurate(
 def _methods(kernel: Kernel, X: Points, alphas: Floats, options: SolverOptions) -> list[Method]:
     rows, count = X.shape[0], feature_count(kernel, X, options.fit_intercept)
     if count is None:
-        return [_in_dual]
+        return [in_dual]
     direct = options.solver in ("auto", "cholesky")
     affordable = rows * count**2 + count**3 <= 2 * _LARGEST_SECOND_TRY**3
     second_try: list[Method] = [_in_monomials] if affordable else []
     if kernel.name == "linear":
         if direct and X.shape[1] < rows:
-            return [_in_columns, *second_try, _in_dual]
+            return [_in_columns, *second_try, in_dual]
     # Their system costs rows·count² against the dual's rows³/3. Without alpha the dual is singular.
     elif direct and count * (3 if alphas.all() else 1) <= rows:
-        return [_in_monomials, _in_dual]
-    return [_in_dual, *second_try]
+        return [_in_monomials, in_dual]
+    return [in_dual, *second_try]
 
 
 def _for_each_alpha(solve: Solve, y: Floats, alphas: Floats) -> Solution:
@@ -128,10 +144,8 @@ def _in_monomials(kernel: Kernel, X: Points, weights: Floats, options: SolverOpt
     return solve
 
 
-def _in_dual(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
-    origin = np.zeros(0)
-    if kernel.name == "linear" and options.fit_intercept:
-        origin = natural_origin(X)
+def in_dual(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+    origin = dual_origin(kernel, X, options.fit_intercept)
     kernel, X = kernel.for_solver(shifted(X, origin), options.memory_limit)
 
     def solve(y: Floats, alpha: float) -> Solution:
@@ -139,12 +153,12 @@ def _in_dual(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions)
             found = interpolate(kernel, X, y, weights, options)
         else:
             found = solve_dual(kernel, X, y, alpha / weights, options)
-        return _with_primal(found, X, origin) if kernel.name == "linear" else found
+        return with_primal(found, X, origin) if kernel.name == "linear" else found
 
     return solve
 
 
-def _with_primal(found: Solution, X: Points, origin: Floats) -> Solution:
+def with_primal(found: Solution, X: Points, origin: Floats) -> Solution:
     if found.low is None:
         primal = X.T @ found.dual
     else:

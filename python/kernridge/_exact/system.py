@@ -131,6 +131,18 @@ class FactoredSystem(Generic[Factor_co]):
         explained = self.factor.whiten(cross)
         return self._with_intercept(prior - pair(explained), explained, 1.0, pair)
 
+    def variance_and_weights(
+        self: "FactoredSystem[Whitens]", cross: Floats, prior: Floats
+    ) -> tuple[Floats, Floats]:
+        """That diagonal, and Lᵀ·w for the weights w that make each prediction wᵀy."""
+        whitened = self.factor.whiten(cross)
+        variance = prior - inner(whitened, whitened, False)
+        if self.fit_intercept:
+            ones = self._whitened_ones
+            shortfall, precision = 1 - inner(ones, whitened, True)[0], inner(ones, ones, False)
+            return variance + shortfall**2 / precision, whitened + ones * shortfall / precision
+        return variance, whitened
+
     def answer(
         self: "FactoredSystem[Whitens]", query: Query, kernel: Kernel, points: Points
     ) -> Floats:

@@ -1,5 +1,6 @@
 """The uncertainty of a fit, read as a Gaussian process with covariance amplitude × k."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,17 @@ FLAT_PRIOR = 1e-100
 
 # With one alpha for each target, factors are kept only up to this size in all.
 _KEPT_BYTES = 1e9
+
+
+class DifferentiableCovariance(ABC):
+    """A covariance that has a quicker way to its own gradient than a query for each slope."""
+
+    @abstractmethod
+    def __call__(self, query: Query) -> Floats: ...
+
+    @abstractmethod
+    def variance_and_gradient(self, X: Floats) -> tuple[Floats, Floats]:
+        """The variance at each of these points, and its gradient: points × coordinates."""
 
 
 @dataclass(eq=False)
