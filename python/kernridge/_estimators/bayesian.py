@@ -11,6 +11,7 @@ from .._data.validation import as_points, as_weights, weight_table
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
 from .._model.posterior import Posterior
+from .._model.uncertainty import draws, gradient_std, std_gradient
 from .._runtime.memory import row_slices
 from .._runtime.types import Data, Floats, Mask
 from .regressor import KernelRegressor
@@ -128,6 +129,75 @@ class BayesianRegressor(KernelRegressor):
         if model.flat or is_frame(found):
             return found
         return np.stack([found[:, t :: model.targets] for t in range(model.targets)], axis=-1)
+
+    def predict_gradient(self, X: Data, return_std: bool = False) -> Any:
+        """The analytic derivative of the prediction in each feature.
+
+        Where "laplacian" and "matern12" have a kink, this is the mean of the two slopes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to differentiate.
+        return_std : bool, default=False
+            Also return the standard deviation of each slope.
+
+        Returns
+        -------
+        gradient : ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
+            In units of y for each unit of the feature: a day for dates. A category has zero.
+        std : ndarray of the same shape
+            Only with `return_std`. It is infinite for a column that "laplacian" or "matern12"
+            reads, since the functions that they describe are too rough to have slopes.
+        """
+        gradient = super().predict_gradient(X)
+        if not return_std:
+            return gradient
+        with self._progress():
+            return gradient, self._model.like_y(gradient_std(self._model, self._query_table(X)))
+
+    def predict_std_gradient(self, X: Data) -> Floats:
+        """The derivative in each feature of the standard deviation that `predict` returns.
+
+        It is always that of the exact standard deviation, and so needs the factor of 4n² bytes.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            Where to differentiate.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
+            In the units of `predict_gradient`. It is zero where the standard deviation is.
+        """
+        with self._progress():
+            return self._model.like_y(std_gradient(self._model, self._query_table(X)))
+
+    def sample_y(self, X: Data, n_samples: int = 1, random_state: Any = 0) -> Floats:
+        """Draw functions from the posterior, and evaluate them at these rows.
+
+        The draws have the mean and the covariance that `predict` returns, so they leave out the
+        noise. Their time grows as the cube of the number of rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        n_samples : int, default=1
+            How many functions to draw.
+        random_state : int, RandomState, Generator or None, default=0
+            The same number gives the same draws. None gives new ones each time.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
+            The targets are drawn independently.
+        """
+        count, rng = check.whole("n_samples", n_samples, 1), check.generator(random_state)
+        with self._progress():
+            found = draws(self._model, self._query_table(X), count, rng)
+        return np.ascontiguousarray(found[:, 0] if self._model.flat else found)
 
     @property
     def amplitude_(self) -> Any:

@@ -97,11 +97,14 @@ class FittedModel:
         least = room // (table.shape[1] + self.targets)
         return self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
 
+    def require_gradient(self) -> None:
+        if self.kernel.name in ("precomputed", "callable"):
+            raise ValueError(f"A {self.kernel.name} kernel has no known gradient. Use a named one.")
+
     def gradient(self, table: Data) -> Floats:
         """rows × features × targets."""
         fitted, (rows, features) = self.expansion, table.shape
-        if self.kernel.name in ("precomputed", "callable"):
-            raise ValueError(f"A {self.kernel.name} kernel has no known gradient. Use a named one.")
+        self.require_gradient()
         made_dense = fitted.points.shape[0] * sparse.issparse(fitted.points)
         needed = 8 * features * (rows * self.targets + made_dense)
         require_memory(needed, "This gradient", "Pass fewer rows at a time.")
@@ -153,13 +156,17 @@ class FittedModel:
         flat: Floats = self.map_rows(table, bumps, fitted.dual.size)
         return flat.reshape(len(flat), *fitted.dual.shape)
 
+    @property
+    def finite_posterior(self) -> Posterior:
+        assert self.posterior is not None
+        if not np.isfinite(self.posterior.amplitude).all():
+            raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
+        return self.posterior
+
     def unit_covariance(self, table: Data, full: bool) -> Floats:
         """The function's variance at each row, or with `full` its covariance between them, for an
         amplitude of one."""
-        posterior, rows = self.posterior, table.shape[0]
-        assert posterior is not None
-        if not np.isfinite(posterior.amplitude).all():
-            raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
+        posterior, rows = self.finite_posterior, table.shape[0]
         if full:
             needed = 8 * rows * (2 * rows * (1 + self.targets) + 2 * posterior.size)
             require_memory(needed, f"The covariance of {rows} rows", "Use return_std instead.")

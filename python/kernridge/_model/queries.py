@@ -192,6 +192,8 @@ class Slopes(Query):
     def are_unbounded(self, kernel: Kernel) -> Mask:
         """Where the prior has no slope, the variance of a difference quotient grows as its step
         shrinks, at least in proportion."""
+        if isinstance(kernel.expression, Waves):
+            return np.zeros(len(self.directions), bool)  # a finite sum of waves is smooth
         long, short = (self._prior(kernel, step).high for step in (_LONG_STEP, _SHORT_STEP))
         size = np.abs(kernel.diagonal(self.X)).repeat(self._per_row)
         noise = np.finfo(float).eps * size / self.reach**2

@@ -1,0 +1,106 @@
+"""What a posterior says beyond an error bar: draws of the function, and slopes."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._data.points import dense
+from .._runtime.loader import core
+from .._runtime.memory import require_memory, row_slices
+from .._runtime.progress import track
+from .._runtime.types import Data, Floats, Points
+from ..kernels._settled import require_finite
+from .fitted import FittedModel
+from .posterior import Covariance, DifferentiableCovariance
+from .queries import Slopes, Values
+
+# A difference in extended precision holds about this many arrays of its size at once.
+_ARRAYS_IN_A_DIFFERENCE = 12
+# A triangular solve on fewer slopes at a time would spend its time reading the factor.
+_LEAST_SLOPES = 96
+
+
+def draws(model: FittedModel, table: Data, count: int, rng: np.random.Generator) -> Floats:
+    """rows × targets × count.
+
+    Each is the mean plus C^½·z for standard normal z. The symmetric root needs nothing added to a
+    singular covariance, and is unique, so a seed gives the same draws on any processor.
+    """
+    posterior, rows = model.finite_posterior, table.shape[0]
+    needed = 8 * rows * (rows * (1 + model.targets) + count * (3 + model.targets))
+    what, cure = f"Drawing {count} samples at {rows} rows", "Use fewer rows, or fewer samples."
+    require_memory(needed + core.eigensolver_bytes(rows), what, cure)
+    covariances = model.unit_covariance(table, True)
+    # Samples come first, so that asking for more of them leaves the earlier ones as they were.
+    result = rng.standard_normal((count, model.targets, rows)).T
+    for alpha in np.unique(posterior.alphas):
+        targets = np.flatnonzero(posterior.alphas == alpha)
+        values, vectors = core.eigendecompose_in_place(covariances[..., targets[0]].copy())
+        roots = np.sqrt(np.maximum(values, 0))[:, None]
+        for target in targets:
+            along = core.matmul(vectors.T, result[:, target])
+            result[:, target] = core.matmul(vectors, roots * along)
+    result *= np.sqrt(posterior.amplitude)[:, None]
+    result += model.predict(table)[..., None]
+    return result
+
+
+def gradient_std(model: FittedModel, table: Data) -> Floats:
+    """The standard deviation of each slope: rows × features × targets."""
+
+    def spreads(covariance: Covariance, X: Points) -> Floats:
+        slopes = _slopes(model, X, False)
+        variance = np.maximum(require_finite(covariance(slopes).reshape(X.shape)), 0)
+        unbounded = slopes.are_unbounded(model.kernel).reshape(X.shape)
+        return np.where(unbounded, np.inf, np.sqrt(variance))
+
+    return _for_each_slope(model, table, spreads)
+
+
+def std_gradient(model: FittedModel, table: Data) -> Floats:
+    """The slope of the standard deviation: rows × features × targets."""
+
+    def slopes(covariance: Covariance, X: Points) -> Floats:
+        points = model.kernel.points("X", X)
+        if isinstance(covariance, DifferentiableCovariance):
+            variance, gradient = covariance.variance_and_gradient(dense(points))
+            gradient = model.kernel.by_column(X, gradient)
+        else:
+            # The variance's slope is twice the covariance of the value with the slope.
+            variance = covariance(Values(points, False))
+            gradient = 2 * covariance(_slopes(model, X, True)).reshape(X.shape)
+        std = np.sqrt(np.maximum(require_finite(variance[:, None]), 0))
+        return require_finite(gradient) / np.where(std > 0, 2 * std, np.inf)
+
+    return _for_each_slope(model, table, slopes)
+
+
+def _for_each_slope(
+    model: FittedModel, table: Data, function: Callable[[Covariance, Points], Floats]
+) -> Floats:
+    """`function` gives a value for each entry of some encoded rows, for an amplitude of one."""
+    model.require_gradient()
+    posterior, (rows, features) = model.finite_posterior, table.shape
+    count, coordinates = model.expansion.points.shape
+    per_row = _ARRAYS_IN_A_DIFFERENCE * (features + 1) * (posterior.size + coordinates)
+    least = -(-_LEAST_SLOPES // features)
+    needed = min(rows, least) * per_row + rows * features * model.targets + count * coordinates
+    require_memory(8 * needed, "The error bars of this gradient", "Use fewer rows or columns.")
+
+    encoded, result = model.kernel.encode("X", table), np.empty((rows, features, model.targets))
+    for alpha in np.unique(posterior.alphas):
+        covariance, targets = posterior.covariance(float(alpha)), posterior.alphas == alpha
+        for block in track(row_slices(rows, per_row, least), "differentiating"):
+            result[block, :, targets] = function(covariance, encoded[block])[..., None]
+    # An amplitude of zero leaves the function no room to vary, however rough the kernel.
+    return np.where(posterior.amplitude > 0, result, 0) * np.sqrt(posterior.amplitude)
+
+
+def _slopes(model: FittedModel, X: Points, with_values: bool) -> Slopes:
+    """The query for the slope in each column of these encoded rows."""
+    kernel, points = model.kernel, model.kernel.points("X", X)
+    rows, coordinates = points.shape
+    # The chain rule, applied to each coordinate alone, gives how the point moves with each column.
+    each = dense(X).repeat(coordinates, axis=0), np.tile(np.eye(coordinates), (rows, 1))
+    directions = kernel.by_column(*each).reshape(rows, coordinates, -1).transpose(0, 2, 1)
+    return Slopes.of(kernel, model.expansion.points, points, directions, with_values)
