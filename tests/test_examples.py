@@ -69,6 +69,11 @@ def test_hougen_watson_names_what_it_cannot_read(read_rates, text, message):
         read_rates(text)
 
 
+def test_the_optimisation_example_finds_the_least_value(tmp_path):
+    printed = run(EXAMPLES / "bayesian_optimisation.py", cwd=tmp_path).stdout
+    assert float(re.search(r"found is (\S+),", printed)[1]) < 0.42  # the least is 0.398
+
+
 def test_the_dask_example_learns(tmp_path):
     printed = run(EXAMPLES / "dask_parquet.py", cwd=tmp_path).stdout
     assert float(re.search(r"R2 (\S+)", printed)[1]) > 0.993  # the noise allows 0.994
