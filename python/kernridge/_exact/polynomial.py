@@ -1,6 +1,8 @@
 """A polynomial kernel as ridge regression on its monomials. The linear kernel is of degree one."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from ..kernels import Polynomial
 from ..kernels._settled import Kernel
 from .linear import NormalEquations
 from .rounding import target_spreads
+
+# A fit reads the features eight times. Up to this size they are made once, and kept.
+_KEPT_BYTES = 64e6
 
 
 def _parameters(kernel: Kernel, fit_intercept: bool) -> tuple[float, float, int] | None:
@@ -67,7 +72,9 @@ class MonomialEquations:
         self._monomials, self._share = monomials, weights / weights.sum()
         self._constant = monomials.constant() if options.fit_intercept else None
         free = None if self._constant is None else self._constant / np.linalg.norm(self._constant)
-        rows = _FeatureRows(monomials, monomials.coordinates(X))
+        rows: Any = _FeatureRows(monomials, monomials.coordinates(X))
+        if 8 * math.prod(rows.shape) <= min(_KEPT_BYTES, (options.memory_limit or np.inf) / 4):
+            rows = rows[:]
         self._equations = NormalEquations(
             rows, weights, replace(options, fit_intercept=False), free
         )

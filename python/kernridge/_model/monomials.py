@@ -24,6 +24,7 @@ from .extended import matmul
 
 # Beyond this, float64 cannot tell one monomial from a sum of the others in any coordinates.
 MOST_DEGREE = 64
+_CACHED_VALUES = 2**14
 
 
 def monomial_count(coordinates: int, degree: int) -> int:
@@ -83,12 +84,16 @@ class Monomials:
         """rows × features."""
         factors, weights = _factors(len(self.floors), self.degree)
         columns = np.ascontiguousarray(coordinates.T)
-        features = np.ones((len(self), len(coordinates)))
-        monomials = features[: len(weights)]
-        monomials[:] = weights
+        features = np.empty((len(self), len(coordinates)))
+        features[len(weights) :] = 1
         with np.errstate(over="ignore", invalid="ignore"):
-            for factor in factors:
-                monomials *= columns[factor]
+            # A few monomials at a time stay in the cache through all their factors.
+            step = max(1, _CACHED_VALUES // max(1, len(coordinates)))
+            for first in range(0, len(weights), step):
+                some = slice(first, min(first + step, len(weights)))
+                np.multiply(weights[some], columns[factors[0, some]], out=features[some])
+                for factor in factors[1:, some]:
+                    features[some] *= columns[factor]
         return features.T
 
     def values(self, X: Points) -> Floats:
