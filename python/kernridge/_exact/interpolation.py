@@ -66,20 +66,20 @@ def _least_squares(
     # The rank is that of K itself: extreme weights must not decide it.
     matrix = kernel.matrix(X, X)
     size = np.abs(matrix).sum(axis=1).max()
-    level = np.zeros(y.shape[1])
+    mean = np.zeros(y.shape[1])
     if options.fit_intercept:
-        level = y.mean(axis=0)
+        mean = y.mean(axis=0)
         matrix -= matrix.mean(axis=0)
         matrix -= matrix.mean(axis=1, keepdims=True)
     values, vectors = core.eigendecompose_in_place(matrix)
     kept = _significant(values, size)
     values, vectors = values[kept], vectors[:, kept]
-    dual = vectors @ (_project(vectors, y - level, share, options.fit_intercept) / values[:, None])
+    dual = vectors @ (_project(vectors, y - mean, share, options.fit_intercept) / values[:, None])
     dual -= options.fit_intercept * dual.mean(axis=0)
 
     misfit = y - kernel.product(X, X, dual)
-    intercept = share @ misfit if options.fit_intercept else level
-    sizes = np.linalg.norm(y - level, axis=0)
+    intercept = share @ misfit if options.fit_intercept else mean
+    sizes = np.linalg.norm(y - mean, axis=0)
     residual = float((np.linalg.norm(misfit - intercept, axis=0) / np.where(sizes, sizes, 1)).max())
     if residual > _INTERPOLATES:
         clear_gap = bool((np.abs(values) > _CLEAR_OF_ROUNDING * size).all())

@@ -243,8 +243,8 @@ class NormalEquations:
 
     def solve(self, y: Floats, alpha: float, spreads: Floats) -> Solution:
         """Its error is a share of these `spreads`."""
-        level = self._share @ y if self._options.fit_intercept else np.zeros(y.shape[1])
-        y = y - level
+        mean = self._share @ y if self._options.fit_intercept else np.zeros(y.shape[1])
+        y = y - mean
         found = self._by_cholesky(y, alpha)
         theta, factor = found or self._by_qr(y, alpha)
         errors, pull = y - self._times(theta), self._penalised(theta)
@@ -266,7 +266,7 @@ class NormalEquations:
             energy = squares / (alpha or FLAT_PRIOR) + inner(penalised, penalised, False)
         return Solution(
             dual,
-            level - self.origin @ theta,
+            mean - self.origin @ theta,
             "qr" if found is None else "cholesky",
             1,
             float(residual.max()),
