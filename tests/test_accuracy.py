@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 import precise
 import reference
 from kernridge import KernelRidge, load, save
+from kernridge._exact import core_solver
 from kernridge._runtime.loader import core
 from kernridge.kernels import RBF, Linear
 from support import assert_close, problem, some_weights
@@ -236,6 +237,29 @@ def test_extended_precision_keeps_to_the_memory_limit():
     X, y, _ = problem(600, 1)
     with pytest.raises(np.linalg.LinAlgError, match="memory"):
         KernelRidge(1e-16, kernel="rbf", solver="cholesky", memory_limit=2.6e6).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("features", "limit", "refined"), [(1, 6000, 1), (1, 5999, 0), (9, 5999, 1)]
+)
+def test_a_nearly_linear_fit_is_not_refined_in_quadratic_time(
+    features, limit, refined, monkeypatch
+):
+    monkeypatch.setattr(core_solver, "_MOST_ROWS_AFTER_FAST_PRODUCT", limit)
+    rows, product = [], core.extended_product
+
+    def counted(kernel, left, *others):
+        rows.append(len(left[0]))
+        if rows[-1] == 6000:
+            raise KeyboardInterrupt  # to spare the test that time
+        return product(kernel, left, *others)
+
+    monkeypatch.setattr(core, "extended_product", counted)
+    X, y, _ = problem(6000, features)
+    model = KernelRidge(1e-7, kernel="rbf", gamma=1e-4, solver="cg")
+    with pytest.raises(KeyboardInterrupt) if refined else pytest.warns(LinAlgWarning):
+        model.fit(X, y)
+    assert refined or (max(rows) == 24 and model.numerical_error_ > 1e-8)
 
 
 def test_a_grid_search_loses_no_setting():

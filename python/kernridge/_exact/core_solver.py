@@ -20,9 +20,9 @@ _DIRECT = ("cholesky", "lu")
 _CORRECTION_TOLERANCE = 1e-3
 # Up to this many rows, a factor costs less than two residuals in extended precision.
 _CHEAP_FACTOR_ROWS = 2500
-# The sparse solver's work can be nearly linear in the rows, but a residual in extended precision is
-# quadratic. Beyond this many it would take minutes, and many times as long as the fit.
-_MOST_ROWS_AFTER_SPARSE = 100_000
+# With the fast product a fit's work is nearly linear in the rows, but a residual in extended
+# precision is quadratic. Beyond this many it would take minutes, and far longer than the fit.
+_MOST_ROWS_AFTER_FAST_PRODUCT = 100_000
 
 
 def solve_dual(
@@ -46,19 +46,21 @@ def made_accurate(problem: DualProblem, found: Solution, factor: Solves | None) 
     iterated = found.solver not in _DIRECT
     if found.solver == "lu":
         rounding.allow_for_indefinite(found.dual)
-    if not rounding.of_solve(found.dual) <= promised:
+    error = rounding.of_solve(found.dual)
+    if error > promised:
         rounding.measure_noise(found, iterated)
-    if not rounding.of_solve(found.dual) <= promised and found.solver == "sparse":
+        error = rounding.of_solve(found.dual)
+    if error > promised and found.solver == "sparse":
         # Under a rough kernel no eigenvalue need be near alpha.
         with contextlib.suppress(core.ConditioningError, core.ConvergenceError):
             rounding.measure_gain(lambda columns: _solve_again(problem, found, columns)[0])
-    found = replace(found, error=rounding.of_solve(found.dual))
-    if not found.error <= promised:
-        return _refined(problem, rounding, found, factor)
+        error = rounding.of_solve(found.dual)
+    if error > promised:
+        return _refined(problem, rounding, replace(found, error=error), factor)
     if iterated:
         # Its stopping rule keeps the promise, and a small residual may show that it did better.
-        return replace(found, error=max(found.error, min(promised, rounding.of_residual(found))))
-    return found
+        error = max(error, min(promised, rounding.of_residual(found)))
+    return replace(found, error=error)
 
 
 def _solve_again(problem: DualProblem, found: Solution, y: Floats) -> tuple[Floats, Floats]:
@@ -73,7 +75,7 @@ def _refined(
 ) -> Solution:
     """Corrects by each solver in turn, from the cheapest to the surest."""
     rows, options = len(problem), problem.options
-    if found.solver == "sparse" and rows > _MOST_ROWS_AFTER_SPARSE:
+    if rows > _MOST_ROWS_AFTER_FAST_PRODUCT and problem.has_fast_product():
         return found
     can_factor = found.solver != "lu" and fits_in_memory(
         core.factor_bytes(rows), options.memory_limit

@@ -43,6 +43,11 @@ class DualProblem:
         )
         return Solution(dual, intercept, solver, steps, residual)
 
+    def has_fast_product(self) -> bool:
+        """Whether a solver could multiply by K in less than quadratic time."""
+        points, limit = for_core(self.points), working_limit(self.options.memory_limit)
+        return not core.FastProduct(self.kernel.native, points, points, 1, 1, limit).is_plain
+
     def factor(self) -> "core.Factor | None":
         return core.factor_kernel(self.kernel.native, for_core(self.points), self.ridge)
 

@@ -6,6 +6,7 @@ takes ‖w‖ times that noise. No x has ‖w‖² above k(x, x) times the large
 eigenvalues, which is at most 1/4α, and at most one over A's least eigenvalue.
 """
 
+import math
 import warnings
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ from scipy.linalg import LinAlgWarning
 
 from .._model import extended
 from .._model.extended import Extended
+from .._model.queries import inner
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices
@@ -45,12 +47,19 @@ def promise(options: SolverOptions) -> float:
     return max(_ERROR_PER_TOLERANCE * options.tol, _STRICTEST_PROMISE)
 
 
+def _lengths(columns: Floats) -> Floats:
+    """numpy's norm and std would add a third to the time of a small fit."""
+    return np.sqrt(inner(columns, columns, False))
+
+
 def target_spreads(y: Floats) -> Floats:
     """std(y), or its size where it is constant. It is never so small that y's own last digit would
     break the default promise."""
     sizes = np.abs(y).max(axis=0)
     sizes[sizes == 0] = 1
-    spreads = (y / sizes).std(axis=0)
+    scaled = y / sizes
+    scaled -= scaled.sum(axis=0) / len(y)
+    spreads = _lengths(scaled) / len(y) ** 0.5
     return sizes * np.where(spreads > 0, np.maximum(spreads, 16 * EPS / _DEFAULT_PROMISE), 1)  # type: ignore[no-any-return]
 
 
@@ -95,7 +104,7 @@ class Rounding:
     def _unit(self, dual: Floats) -> Floats:
         """eps·k·‖c‖ for each target, as a share of its spread."""
         with np.errstate(over="ignore", invalid="ignore"):
-            terms = np.linalg.norm(dual / self.spreads * self._roots, axis=0)
+            terms = _lengths(dual / self.spreads * self._roots)
             return EPS * self._largest_root * terms  # type: ignore[no-any-return]
 
     def of_sums(self, dual: Floats) -> float:
@@ -112,17 +121,17 @@ class Rounding:
         """The error of a solve in float64 that gave these coefficients."""
         noise = self._in_solve * float(self._unit(dual).max())
         error = noise * (_PEAK + self.gain) if noise != 0 else 0.0
-        return np.inf if np.isnan(error) else error
+        return np.inf if math.isnan(error) else error
 
     def of_residual(self, found: Solution) -> float:
         """The most that the residual can move a prediction, whatever its direction."""
-        size = float(np.linalg.norm(self._y / self.spreads, axis=0).max())
+        size = float(_lengths(self._y / self.spreads).max())
         return self.gain * found.residual * size
 
     def allow_for_indefinite(self, dual: Floats) -> None:
         """A ridge no longer bounds the eigenvalues, but large coefficients betray a small one."""
         with np.errstate(over="ignore"):
-            growth = np.linalg.norm(dual / self.spreads, axis=0).max()
+            growth = _lengths(dual / self.spreads).max()
         if growth > 0:
             self._least_eigenvalue = min(self._least_eigenvalue or np.inf, float(1 / growth))
 
