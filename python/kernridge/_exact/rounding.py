@@ -105,7 +105,7 @@ class Rounding:
         """eps·k·‖c‖ for each target, as a share of its spread."""
         with np.errstate(over="ignore", invalid="ignore"):
             terms = _lengths(dual / self.spreads * self._roots)
-            return EPS * self._largest_root * terms  # type: ignore[no-any-return]
+            return EPS * self._largest_root * terms
 
     def of_sums(self, dual: Floats) -> float:
         """What predicting in float64 would add to the error."""
