@@ -19,6 +19,7 @@ class Repeat:
     predictions: Floats  # of every held-out row, with the kernel that this search found
     unseen: Mask  # its fold
     tuned_on: Mask
+    length: float = 1.0  # the rows that it had, as a share of those of the fullest repeat
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,11 @@ def without_flattery(
         # What is worse than luck explains is a failure of a search with fewer rows, and says
         # nothing of the final model.
         allowed = np.exp(_MOST_GAIN * unexplained / units)
-        predictions[fold] = (seen + (predictions - seen) / np.maximum(worse / allowed, 1))[fold]
+        # Nor is a search on the first stretch of a series the final one: it may not have seen a
+        # season twice. Its failure counts in proportion to its length, on a logarithmic scale.
+        failure = _ratio(after[fold].sum(axis=0), before[fold].sum(axis=0))
+        discount = np.maximum(np.maximum(worse / allowed, failure ** (1 - repeat.length)), 1)
+        predictions[fold] = (seen + (predictions - seen) / discount)[fold]
     flattery = np.where(searched[:, None], 1, np.maximum(_ratio(measured, expected), 1))
     return Unflattered(predictions, flattery, 1 + _MARGIN * unexplained / len(y))
 

@@ -38,6 +38,7 @@ _BUDGET_SHARE = 0.9
 class _Fold:
     searched: Indices  # the rows that its search may see
     predicted: Mask  # among the held-out predictions, those that it makes anew
+    length: float = 1.0  # in a series: its history, as a share of the longest
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class NestedSearch:
             predictions = scorer.held_out(best.kernel, best.alphas).predictions
         except core.ConditioningError:  # a kernel that only just interpolates fewer rows
             return None
-        return Repeat(predictions, fold.predicted, np.isin(seen.rows, fold.searched))
+        return Repeat(predictions, fold.predicted, np.isin(seen.rows, fold.searched), fold.length)
 
     def _affordable_folds(self) -> list[_Fold]:
         ends = np.log([_ROWS_FOR_ALL_FOLDS, _ROWS_FOR_ONE_FOLD])
@@ -118,13 +119,13 @@ class NestedSearch:
         """Splits share a search while they share most of their training rows. The last come first,
         since in a series they are the most like the final model."""
         splits, numbers = self.rows.splits or [], self._split_numbers()
-        end = len(splits)
+        end, most = len(splits), max(len(train) for train, _ in splits)
         while end:
             start, searched = end - 1, splits[end - 1][0]
             fewest = len(searched) - len(searched) // _FOLDS - 1
             while start and len(shared := np.intersect1d(searched, splits[start - 1][0])) >= fewest:
                 start, searched = start - 1, shared
-            yield _Fold(searched, (start <= numbers) & (numbers < end))
+            yield _Fold(searched, (start <= numbers) & (numbers < end), len(splits[end - 1][0]) / most)
             end = start
 
     def _split_numbers(self) -> Indices:
