@@ -103,7 +103,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         n_rows, mean_squared_error and log_likelihood (for each row). Scores are NaN where a fit
         was too ill-conditioned.
     loo_predictions_ : ndarray of the shape of y, or None
-        Each row's prediction when it is left out of the fit and, up to about 300 rows, of the
+        Each row's prediction when it is left out of the fit and, up to about 450 rows, of the
         search too. None with `cv`, or above 3,000 distinct rows.
     dual_coef_, intercept_, amplitude_, n_features_in_, feature_names_in_
         As in `KernelRidge`.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
 from .._runtime.types import Floats, Mask
 
@@ -12,6 +13,8 @@ from .._runtime.types import Floats, Mask
 # fifth by _MARGIN × luck. Both were set on simulations of 15 to 100 rows, as in bench/intervals.py.
 _MOST_GAIN, _MARGIN = 80.0, 6.0
 _LEAST_UNEXPLAINED = 0.1
+# Flattery is measured between these quantiles of the errors' sizes.
+_BANDS = np.array([[0.2, 0.65], [0.65, 0.9], [0.9, 1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,22 +51,44 @@ def without_flattery(
     )
 
     precision = np.divide(1, deviation, out=np.zeros_like(y), where=deviation > 0)
-    before, (measured, expected) = precision * np.abs(y - seen), np.zeros((2, y.shape[1]))
+    before, afters = precision * np.abs(y - seen), []
     for repeat in repeats:
         after, fold = precision * np.abs(y - repeat.predictions), repeat.unseen
-        worse = _ratio(after[repeat.tuned_on].sum(axis=0), before[repeat.tuned_on].sum(axis=0))
-        measured += after[fold].sum(axis=0)
-        expected += worse * before[fold].sum(axis=0)
+        worse, failure = (
+            _ratio(after[rows].sum(axis=0), before[rows].sum(axis=0))
+            for rows in (repeat.tuned_on, fold)
+        )
         # What is worse than luck explains is a failure of a search with fewer rows, and says
         # nothing of the final model.
-        allowed = np.exp(_MOST_GAIN * unexplained / units)
+        discount = np.maximum(worse / np.exp(_MOST_GAIN * unexplained / units), 1)
         # Nor is a search on the first stretch of a series the final one: it may not have seen a
         # season twice. Its failure counts in proportion to its length, on a logarithmic scale.
-        failure = _ratio(after[fold].sum(axis=0), before[fold].sum(axis=0))
-        discount = np.maximum(np.maximum(worse / allowed, failure ** (1 - repeat.length)), 1)
+        discount = np.maximum(discount, failure ** (1 - repeat.length))
         predictions[fold] = (seen + (predictions - seen) / discount)[fold]
-    flattery = np.where(searched[:, None], 1, np.maximum(_ratio(measured, expected), 1))
+        afters.append(after)
+    flattery = np.where(searched[:, None], 1, _flattery(before, afters, repeats))
     return Unflattered(predictions, flattery, 1 + _MARGIN * unexplained / len(y))
+
+
+def _flattery(before: Floats, afters: list[Floats], repeats: list[Repeat]) -> Floats:
+    """For each error, by its rank: a search works hardest on the largest."""
+    measured, expected = np.zeros((2, len(_BANDS), before.shape[1]))
+    for after, repeat in zip(afters, repeats, strict=True):
+        worse = _ratio(_band_sums(after[repeat.tuned_on]), _band_sums(before[repeat.tuned_on]))
+        measured += _band_sums(after[repeat.unseen])
+        expected += worse * _band_sums(before[repeat.unseen])
+    factors, ranks = (
+        np.maximum(_ratio(measured, expected), 1),
+        rankdata(before, axis=0) / len(before),
+    )
+    each = zip(ranks.T, factors.T, strict=True)
+    return np.column_stack([np.interp(own, _BANDS.mean(axis=1), factor) for own, factor in each])
+
+
+def _band_sums(sizes: Floats) -> Floats:
+    """bands × targets. A value on the edge of a band counts in part."""
+    starts, ends = _BANDS.T[:, :, None] * len(sizes) - np.arange(len(sizes))
+    return (np.clip(ends, 0, 1) - np.clip(starts, 0, 1)) @ np.sort(sizes, axis=0)  # type: ignore[no-any-return]
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

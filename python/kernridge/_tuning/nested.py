@@ -103,7 +103,7 @@ class NestedSearch:
 
     def _affordable_folds(self) -> list[_Fold]:
         ends = np.log([_ROWS_FOR_ALL_FOLDS, _ROWS_FOR_ONE_FOLD])
-        count = round(float(np.interp(np.log(len(self.rows)), ends, [_FOLDS, 1])))
+        count = int(np.ceil(np.interp(np.log(len(self.rows)), ends, [_FOLDS, 1])))
         folds = self._folds_of_splits() if self.rows.splits else self._folds_of_units()
         return [fold for _, fold in zip(range(count), folds, strict=False)]
 
@@ -125,7 +125,9 @@ class NestedSearch:
             fewest = len(searched) - len(searched) // _FOLDS - 1
             while start and len(shared := np.intersect1d(searched, splits[start - 1][0])) >= fewest:
                 start, searched = start - 1, shared
-            yield _Fold(searched, (start <= numbers) & (numbers < end), len(splits[end - 1][0]) / most)
+            yield _Fold(
+                searched, (start <= numbers) & (numbers < end), len(splits[end - 1][0]) / most
+            )
             end = start
 
     def _split_numbers(self) -> Indices:
