@@ -94,3 +94,12 @@ def test_the_suggested_conversion_of_times_works(t):
         kr.KernelRidge().fit(pd.DataFrame({"t": t}), [1, 2, 3])
     cure = re.search(r"predict: (.*)\.$", str(caught.value))[1]
     assert_array_equal(eval(cure, {"pd": pd, "t": t}), [0, 60, 86400])
+
+
+@pytest.mark.parametrize("hold", [np.array, pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize(
+    "model", [kr.KernelRidge, kr.NystroemRidge, kr.RandomFeatureRidge, kr.KernelRidgeClassifier]
+)
+def test_every_row_without_a_target_is_named(model, hold):
+    with pytest.raises(ValueError, match=r"rows? 3\b.* 17\b"):
+        model().fit(X, hold(np.where(np.isin(np.arange(30), [3, 17]), np.nan, y > 0.5)))

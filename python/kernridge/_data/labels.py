@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import column_or_1d
 
 from .._runtime.types import Data, Floats, Indices, Mask, Points
+from .frames import listed
 from .points import copy_groups
 from .twins import find_twins
 from .validation import target_table
@@ -23,12 +24,13 @@ def _is_label(value: object) -> bool:
 
 def _plain(labels: NDArray[Any]) -> NDArray[Any]:
     """Objects as text or numbers. Nullable and categorical columns arrive as objects."""
-    for place, value in np.ndenumerate(labels):
-        if not _is_label(value):
-            raise ValueError(
-                f"Unknown label type: y is {value!r} in row {place[0]}, but a label must be text "
-                "or a whole number. Drop the rows that have none, or give them a class."
-            )
+    if bad := {place[0]: value for place, value in np.ndenumerate(labels) if not _is_label(value)}:
+        (first, value), *others = bad.items()
+        also = f", and has no label in {listed([row for row, _ in others])} either" * bool(others)
+        raise ValueError(
+            f"Unknown label type: y is {value} in row {first}{also}. A label must be text or a "
+            "whole number. Drop the rows that have none, or give them a class."
+        )
     is_text = [isinstance(value, str) for value in labels.flat]
     if not any(is_text):
         return np.array(labels.tolist())

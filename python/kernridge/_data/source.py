@@ -61,9 +61,12 @@ class LocalSource:
 
     cheap_to_reread = True
 
-    def __init__(self, X: Data, y: Data, sample_weight: Data, first: int = 0) -> None:
-        """`first` is how many rows with positive weight came before these."""
-        self.first = first
+    def __init__(
+        self, X: Data, y: Data, sample_weight: Data, first: int = 0, *, whole: bool = False
+    ) -> None:
+        """`first` is how many rows with positive weight came before these. If they are the `whole`
+        of the user's table, errors name rows by their place in it."""
+        self.first, self._whole = first, whole
         self.example = self._X = as_table("X", X)
         require_rows("X", self._X)
         count, features = self._X.shape
@@ -82,7 +85,13 @@ class LocalSource:
         return sum(int(np.count_nonzero(self._weights_of(span))) for span in self._spans)
 
     def _read(self, rows: Any, weights: Floats) -> Rows:
-        return Rows(take_rows(self._X, rows), as_targets(take_rows(self._y, rows)), weights)
+        try:
+            y = as_targets(take_rows(self._y, rows))
+        except ValueError:
+            if self._whole:
+                as_targets(self._y, whole=True)  # fails as its part did, and names every bad row
+            raise
+        return Rows(take_rows(self._X, rows), y, weights)
 
     def blocks(self, encode: Callable[[Data], Points]) -> Iterator[Rows]:
         for span in track(self._spans, "reading rows"):

@@ -23,7 +23,7 @@ def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> 
 
 def source_of(X: Data, y: Data, sample_weight: Data, memory_limit: float | None) -> Source:
     if not is_lazy(X):
-        return LocalSource(*in_memory(X=X, y=y, sample_weight=sample_weight))
+        return LocalSource(*in_memory(X=X, y=y, sample_weight=sample_weight), whole=True)
     from .._dask.source import DaskSource
 
     return DaskSource(X, y, sample_weight, memory_limit)
