@@ -9,6 +9,7 @@ nav:
   - mathematics.md
   - kernels.md
   - tuning.md
+  - intervals.md
   - sequential.md
   - solvers.md
   - scale.md
