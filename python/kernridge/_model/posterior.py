@@ -7,7 +7,6 @@ from typing import Any
 
 from .._runtime.types import Floats
 from .queries import Query
-from .queries import inner as inner
 
 # Gives the covariances that a query asks for, for an amplitude of one.
 Covariance = Callable[[Query], Floats]

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._data.columns import Columns
 from .._exact.system import FactoredSystem, LeftOut, group_members
-from .._model.posterior import inner
+from .._model.queries import inner
 from .._runtime.loader import core
 from .._runtime.memory import row_slices
 from .._runtime.types import Floats, Indices, Points
