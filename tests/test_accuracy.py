@@ -158,6 +158,14 @@ def test_small_alphas(kernel, alpha, fit_intercept, solver):
         assert_allclose(model.predict(Z[:3], return_std=True)[1], truth.std(Z[:3]), rtol=0.02)
 
 
+@pytest.mark.parametrize("alpha", [1e-11, 1e-17])
+def test_error_bars_at_replicated_rows_with_a_tiny_alpha(alpha):
+    X, y = np.arange(5.0).repeat(4)[:, None], problem(20)[1]
+    model = KernelRidge(alpha, kernel="rbf").fit(X, y)
+    expected = precise.Fit(X, y, alpha, kernel="rbf").std(X[::4])
+    assert_allclose(model.predict(X[::4], return_std=True)[1], expected, rtol=1e-3)
+
+
 def test_an_expression_on_raw_columns():
     X, y, Z = raw_table("timestamps")
 

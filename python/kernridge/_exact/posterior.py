@@ -13,7 +13,7 @@ from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
-from .growing import DualCovariance, GrowingSystem, dual_origin
+from .growing import DualCovariance, GrowingSystem, dual_origin, smallest_pivot
 from .linear import Coordinates, NormalEquations
 from .polynomial import MonomialEquations
 from .routing import counted_rows
@@ -103,7 +103,10 @@ class ExactPosterior(Posterior):
             points, weights = points[firsts], np.bincount(groups, weights).astype(np.float64)
         ridge = alpha / weights
         self._require_memory(core.factor_bytes(len(ridge)))
-        if growing := GrowingSystem.of(kernel, points, ridge, self.options):
+        # The variance at a row is below its ridge. That matters where copies disagree, since the
+        # amplitude is then as large as the ridge is small.
+        too_fine = has_copies and 0 < ridge.min() < smallest_pivot(kernel.diagonal(points))
+        if not too_fine and (growing := GrowingSystem.of(kernel, points, ridge, self.options)):
             # With several alphas, it is the base class that decides how many factors to keep.
             if not has_copies and (self.alphas == alpha).all():
                 self.systems[alpha] = growing
