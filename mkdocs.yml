@@ -6,10 +6,13 @@ validation:
 nav:
   - index.md
   - install.md
+  - getting-started.md
   - mathematics.md
   - kernels.md
   - tuning.md
   - intervals.md
+  - classification.md
+  - plots.md
   - sequential.md
   - solvers.md
   - scale.md
@@ -30,6 +33,7 @@ plugins:
           paths: [python]
           options:
             docstring_style: numpy
+            heading_level: 3
             inherited_members: true
             show_root_heading: true
             show_source: false
