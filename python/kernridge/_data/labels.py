@@ -26,7 +26,7 @@ def _plain(labels: NDArray[Any]) -> NDArray[Any]:
     """Objects as text or numbers. Nullable and categorical columns arrive as objects."""
     if bad := {place[0]: value for place, value in np.ndenumerate(labels) if not _is_label(value)}:
         (first, value), *others = bad.items()
-        also = f", and has no label in {listed([row for row, _ in others])} either" * bool(others)
+        also = f", and has no label in {listed([r for r, _ in others])} either" if others else ""
         raise ValueError(
             f"Unknown label type: y is {value} in row {first}{also}. A label must be text or a "
             "whole number. Drop the rows that have none, or give them a class."
