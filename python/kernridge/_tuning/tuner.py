@@ -19,6 +19,10 @@ from .trials import Trial
 # alpha stays above this share of the kernel matrix's trace, where rounding cannot decide a score,
 # and below this multiple, where the model is already constant.
 _ALPHA_RANGE = 1e-13, 1e2
+# A label holds only a few bits, so halving an error that is already small proves little: a rich
+# kernel can shrink each class to a point. Fitted numbers therefore pay in the error itself, and not
+# in its logarithm, as in Mallows's rule with the labels' own variance for the noise.
+_PRICE_FOR_LABELS = 3.0
 # For the linear kernel, the lower end is this share of its least eigenvalue.
 _LINEAR_FLOOR = 1e-7
 # Descent stops when its last steps have together gained less than this much deviance for each row,
@@ -57,6 +61,9 @@ class Tuner:
         self.last_work = 0.0
 
     def merit(self, trial: Trial) -> float:
+        if self.request.labels and not self._chooses_by_likelihood:
+            price = _PRICE_FOR_LABELS * trial.learnt / trial.rows
+            return float(np.logaddexp(trial.score.objective(False), np.log(price + 1e-300)))
         return trial.merit(self._chooses_by_likelihood)
 
     def height(self, trial: Trial) -> float:
