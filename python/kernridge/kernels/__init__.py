@@ -8,7 +8,7 @@ Linear(columns=['year']) + 0.1 * Periodic(1, columns=['year']) * RBF(50)
 from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
-from ._derived import Days, Filled, Missing, Scaled, Warped
+from ._derived import Days, Filled, Missing, Scaled, Scored, Warped
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from ._mapped import Mapped
@@ -34,6 +34,7 @@ __all__ = [
     "Product",
     "RationalQuadratic",
     "Scaled",
+    "Scored",
     "Sigmoid",
     "Sum",
     "Tanimoto",

@@ -1,8 +1,9 @@
 """Columns derived from a table's own, which a kernel's `columns` may list."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -186,6 +187,50 @@ class Warped(Derived):
     def slopes(self, x: Floats) -> Floats:
         inside, slope = self._beyond(x)
         return np.where(x == inside, _curve(self.knots, self.heights)(inside, 1), slope)
+
+
+@dataclass(frozen=True, repr=False)
+class Scored(Derived):
+    """A category as numbers: each of `levels` has its score, and any other value has zero.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from kernridge.kernels import Linear, Scored
+    >>> grade = Scored("grade", ["poor", "good"], [-1.0, 2.0])
+    >>> Linear(columns=[grade])(pd.DataFrame({"grade": ["good", "unheard of"]}))
+    array([[4., 0.],
+           [0., 0.]])
+    """
+
+    levels: Any
+    scores: Any
+    reads = ("number", "category")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        levels = tuple(v.item() if isinstance(v, np.generic) else v for v in self.levels)
+        scores = np.asarray(self.scores, float)
+        if scores.shape != (len(set(levels)),) or len(scores) != len(levels):
+            raise ValueError("scores must have one number for each level, and no level may repeat.")
+        if not np.isfinite(scores).all():
+            raise ValueError("scores must be finite.")
+        vars(self).update(levels=levels, scores=tuple(scores.tolist()))
+
+    def on_codes(self, known: Sequence[Any]) -> "Scored":
+        """For a column that is encoded as places among the `known` levels."""
+        places = {level: place for place, level in enumerate(known)}
+        pairs = zip(self.levels, self.scores, strict=True)
+        coded = {places[level]: score for level, score in pairs if level in places}
+        return Scored(self.column, list(coded), list(coded.values()))
+
+    def values(self, x: Floats) -> Floats:
+        if not all(isinstance(level, Real) for level in self.levels):
+            raise ValueError("Scored has levels of text, but its column holds numbers.")
+        levels = np.append(self.levels, np.nan)  # it sorts last, and equals nothing
+        order = np.argsort(levels)
+        place = order[np.searchsorted(levels[order], x)]
+        return np.where(levels[place] == x, np.append(self.scores, 0.0)[place], 0.0)
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from .._data import parameters as check
+from .._data.columns import Columns
 from .._runtime.loader import core
 from .._runtime.types import Floats
-from ._derived import Derived, Level
+from ._derived import Derived, Level, Scored
 from ._features import Features, LinearMap, Output
 
 
@@ -32,12 +33,14 @@ Slope = Callable[[Derivatives], Any]
 class Program:
     """Kernels add their metrics and nodes to it, operands first."""
 
-    def __init__(self, features: Features, names: Sequence[str] | None, share: bool) -> None:
+    def __init__(self, features: Features, columns: Columns | None, share: bool) -> None:
         """With `share`, equal distances are computed once. Their scales' derivatives would then be
         summed, so a program for derivatives shares only distances that have no scales."""
         self.features, self._share = features, share
         self._scope: Sequence[Any] = range(features.columns)
-        self._positions = {name: place for place, name in enumerate(names or ())}
+        self._columns = columns.items if columns else ()
+        named = (pair for pair in enumerate(self._columns) if pair[1].name is not None)
+        self._positions: dict[Any, int] = {column.name: place for place, column in named}
         self.metrics: list[tuple[str, int, int, Floats | None, Floats | None]] = []
         self.nodes: list[tuple[str, int, float, float, float, float]] = []
         self.slopes: list[Slope] = []
@@ -71,7 +74,11 @@ class Program:
 
     def _feature(self, column: Any) -> Any:
         if isinstance(column, Derived):
-            return column.of(self._feature(column.column))
+            inner = self._feature(column.column)
+            if isinstance(column, Scored) and type(inner) is int and self._columns:
+                own = self._columns[inner]
+                column = column.on_codes(own.levels) if own.kind == "category" else column
+            return column.of(inner)
         if column in self._positions:
             return self._scope[self._positions[column]]
         if isinstance(column, int) and -len(self._scope) <= column < len(self._scope):

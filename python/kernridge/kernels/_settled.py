@@ -53,9 +53,8 @@ class Kernel:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def _compiled(self, share: bool) -> Program:
-        names: Any = self.columns and [column.name for column in self.columns.items]
         features = Features(self.width, _keeps_table(self.expression))
-        program = Program(features, names if names and names[0] is not None else None, share)
+        program = Program(features, self.columns, share)
         program.add(self.expression)
         features.keeps_table |= not features.listed  # a constant still needs points
         return program
