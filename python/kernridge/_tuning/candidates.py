@@ -83,6 +83,21 @@ def with_warps(kernel: Kernel, warp_of: dict[int, int]) -> Kernel:
     return product([with_lengths(radial, [*lengths], np.array([*lengths.values()])), categorical])
 
 
+def with_columns(kernel: Kernel, added: list[int]) -> Kernel:
+    """With more columns, each at first as long as a middling one."""
+    radial, categorical = factors(kernel)
+    length = np.clip(np.median(radial.length_scale), 3, 10 * radial.length_scale.min() + 3)
+    lengths = np.append(radial.length_scale, np.full(len(added), length))
+    return product([with_lengths(radial, radial.columns + added, lengths), categorical])
+
+
+def with_maps(kernel: Kernel, *, free: bool) -> Kernel:
+    """With the entries of its maps open to tuning, or held."""
+    if isinstance(kernel, Mapped):
+        return copy.copy(kernel).set_params(matrix_bounds=None if free else "fixed")
+    return kernel._with_children([with_maps(child, free=free) for child in kernel._children])
+
+
 def as_l1(kernel: Kernel, stretch: float) -> Kernel:
     radial, categorical = factors(kernel)
     rates = 1 / radial.length_scale
@@ -163,11 +178,3 @@ def relevance(kernel: Kernel, count: int) -> Floats:
         elif isinstance(own, Categorical):
             rates[own.columns] += 1 - own.correlation
     return rates
-
-
-def without_idle_columns(kernel: Kernel) -> Kernel:
-    if isinstance(kernel, Radial) and np.size(kernel.length_scale) > 1:
-        lengths, columns = kernel.length_scale, np.array(kernel.columns)
-        kept = lengths < _IDLE * lengths.min()
-        return with_lengths(kernel, columns[kept].tolist(), lengths[kept])
-    return kernel._with_children([without_idle_columns(child) for child in kernel._children])

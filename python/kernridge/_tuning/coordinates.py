@@ -23,6 +23,7 @@ from ..kernels import (
     Missing,
     Periodic,
     Scaled,
+    Scored,
     Warped,
 )
 from ..kernels._derived import SECONDS_PER_DAY, Level, source_of
@@ -69,6 +70,7 @@ class Coordinates:
     def __init__(self, X: Floats, weights: Floats, columns: Columns, *, warps: bool) -> None:
         self.columns, self.items = columns, list[Coordinate]()
         self.numbers, self.categories = list[int](), list[int]()
+        self.scores_of: dict[int, int] = {}  # categories as numbers, which a search adds later
         self.warp_of: dict[int, int] = {}
         self.dates: set[int] = set()
         self.has_far_values: set[int] = set()
@@ -121,6 +123,22 @@ class Coordinates:
             if 0 < gaps[:, j].sum() < len(X) and gaps[:, j].tobytes() not in patterns:
                 patterns.add(gaps[:, j].tobytes())
                 self.categories.append(self._add(Coordinate(Missing(self._name(j)), j)))
+
+    @property
+    def levelled(self) -> list[int]:
+        """The categories that are the table's own, and not a column's gaps."""
+        return [j for j in self.categories if not isinstance(self.items[j].column, Missing)]
+
+    def add_scores(self, category: int, codes: Floats, scores: Floats) -> int:
+        own = self.items[category]
+        levels = [self.columns.items[own.source].levels[int(code)] for code in codes]
+        return self._add_scored(category, Scored(own.column, levels, scores))
+
+    def _add_scored(self, category: int, column: Scored) -> int:
+        if category not in self.scores_of:
+            coordinate = Coordinate(column, self.items[category].source, 0.0, 1.0)
+            self.scores_of[category] = self._add(coordinate)
+        return self.scores_of[category]
 
     def _add(self, coordinate: Coordinate) -> int:
         self.items.append(coordinate)
@@ -197,6 +215,9 @@ class Coordinates:
 
     def _nearest(self, column: Any, levels: bool) -> int | None:
         column = column.column if isinstance(column, Scaled) else column
+        if isinstance(column, Scored):
+            category = self._nearest(column.column, True)
+            return None if category is None else self._add_scored(category, column)
         for index in self.categories if levels else self.numbers:
             if source_of(self.items[index].column) == source_of(column):
                 return self.warp_of.get(index, index) if isinstance(column, Warped) else index

@@ -143,7 +143,7 @@ def _shrunk_lengths(log_spreads: Floats, width: float) -> Penalty:
         moved = (z * width) ** 2 / (0.1 + (z * width) ** 2)
         active = 1 / (1 + np.exp(2 * (theta - theta.min())) / _IDLE_LENGTH**4)
         prices = _PRICE_OF_AN_IDLE_COLUMN + (1 - _PRICE_OF_AN_IDLE_COLUMN) * active
-        return value, 4 * z / (1 + z**2) / width, float(1 + moved @ prices)
+        return value, 4 * z / (1 + z**2) / width, float(1 + moved.max() + moved @ prices)
 
     return penalty
 

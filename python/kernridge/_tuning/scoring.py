@@ -6,8 +6,8 @@ section 5.4). The gradient of any score is Σ M ∘ dA for some matrix M, which 
 the kernel's derivatives a block at a time.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,15 @@ class Score:
     error: Floats  # the weighted mean of the squared held-out residuals
     deviance: Floats  # minus twice the log likelihood for each row, less a constant
     gradient: Floats | None = None  # of the objective, in log alpha and then in theta
+    # Each scored row's share of the error, which is summed over the targets.
+    squares: Floats = field(default_factory=lambda: np.ones(1))
+    amplitude: float = 1.0  # the kernel's most likely factor
+
+    @cached_property
+    def kurtosis(self) -> float:
+        """Of the residuals: 3 for Gaussian ones, and more where a few rows make the error."""
+        shares = self.squares / (self.squares.sum() + _TINY)
+        return float(len(shares) * shares @ shares)
 
     def objective(self, by_likelihood: bool) -> float:
         """On either scale, a change of 2/n is worth one parameter."""
@@ -55,6 +64,15 @@ class HeldOut:
     rows: Indices
     predictions: Floats  # rows × targets
     variance: Floats  # likewise, of the function there, for an amplitude of one
+
+
+@dataclass(frozen=True, eq=False)
+class _Tested:
+    """One split's weighted squared misses, and half of the gradient of their sum."""
+
+    squares: Floats
+    amplitude: float
+    gradient: Floats | None
 
 
 @dataclass(eq=False)
@@ -120,6 +138,13 @@ class Scorer:
         return sum(map(len, self._blocks))
 
     @property
+    def scored_ids(self) -> Indices:
+        """The row behind each of a score's `squares`."""
+        if self.rows.splits is not None:
+            return np.concatenate([self.rows.ids[test] for _, test in self.rows.splits])
+        return np.concatenate([own.ids for own in self._blocks])
+
+    @property
     def has_likelihood(self) -> bool:
         return self.rows.splits is None
 
@@ -132,11 +157,11 @@ class Scorer:
         each = [self._fits(kernel, block, alphas, False) for block in range(len(self._blocks))]
         if self.rows.splits is not None:
             # Split by split, so that one factor is alive at a time.
-            squares = [
-                [self._on_split(kernel, fit, test, None)[0] for fit in fits]
+            tested = [
+                [self._on_split(kernel, fit, test, None) for fit in fits]
                 for fits, (_, test) in zip(each, self.rows.splits, strict=True)
             ]
-            return [self._split_score(total, None) for total in np.sum(squares, axis=0)]
+            return [self._split_score(splits) for splits in zip(*tested, strict=True)]
         return [self._score(fits) if all(fits) else None for fits in zip(*each, strict=True)]
 
     def with_gradient(
@@ -148,7 +173,7 @@ class Scorer:
                 self._on_split(kernel, next(self._fits(kernel, block, [alpha], False)), test, alpha)
                 for block, (_, test) in zip(blocks, self.rows.splits, strict=True)
             ]
-            return self._split_score(sum(s for s, _ in sums), sum(g for _, g in sums))
+            return self._split_score(sums)
         fits: list[Any] = [next(self._fits(kernel, block, [alpha], True)) for block in blocks]
         if not all(fits):
             return None
@@ -188,6 +213,12 @@ class Scorer:
                 variance[:, alphas == alpha] = spread[:, None]
             parts.append((place, predictions, variance))
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def predictor(self, expression: Expression, alpha: float) -> Callable[[Floats], Floats] | None:
+        """The function that the last block of rows gives."""
+        kernel, self.try_single = self.settle(expression), False
+        fit = next(self._fits(kernel, len(self._blocks) - 1, [alpha], False))
+        return (lambda X: self._mean(kernel, fit, kernel.features.of(X))) if fit else None
 
     def spectrum(self, kernel: Kernel, block: int = 0) -> Spectrum:
         """The last is kept, because calibration will ask for it again."""
@@ -261,13 +292,14 @@ class Scorer:
         return np.full_like(each, each.mean()) if self._one_amplitude else each
 
     def _score(self, fits: Sequence[Any]) -> Score:
-        squares = sum(fit.rows.weights @ fit.left_out.residuals**2 for fit in fits)
+        weights = np.concatenate([fit.rows.weights for fit in fits])
+        squares = np.vstack([fit.left_out.residuals for fit in fits]) ** 2
+        squares *= (weights / weights.sum())[:, None]
         freedom = sum(fit.system.freedom for fit in fits)
         volume = sum(fit.system.log_determinant() for fit in fits)
-        return Score(
-            np.asarray(squares) / sum(fit.rows.weights.sum() for fit in fits),
-            np.log(self._misfit(fits) / freedom) + volume / freedom,
-        )
+        amplitudes = self._misfit(fits) / freedom
+        deviance = np.log(amplitudes) + volume / freedom
+        return Score(squares.sum(axis=0), deviance, None, squares.mean(axis=1), amplitudes.mean())
 
     def _likelihood_weights(self, fit: _Fit, shares: Floats) -> tuple[Any, Floats, Floats]:
         """M = P - Σ c·cᵀ / amplitude."""
@@ -338,16 +370,16 @@ class Scorer:
 
     def _on_split(
         self, kernel: Kernel, fit: _Fit | None, test: Indices, alpha: float | None
-    ) -> tuple[Floats, Any]:
-        """The weighted squared misses and, given alpha, half of their gradient."""
+    ) -> _Tested | None:
         if fit is None:
-            return np.full(self.rows.y.shape[1], np.nan), 0.0
+            return None
         held = replace(self.rows, splits=None).take(test)
         points = kernel.features.of(held.X)
         misses = self._mean(kernel, fit, points) - held.y
         weighted = held.weights[:, None] * misses
+        amplitude = float(self._misfit([fit]).mean()) / len(fit.rows)
         if alpha is None:
-            return inner(weighted, misses, False), 0.0
+            return _Tested(weighted * misses, amplitude, None)
         pulled = -fit.system.solve(kernel.product(fit.points, points, weighted))[0]
         pulled -= fit.system.solved_ones * weighted.sum(axis=0) / fit.system.intercept_precision
         both = replace(
@@ -365,11 +397,14 @@ class Scorer:
             np.vstack([fit.dual, np.zeros_like(weighted)]),
             float(np.vdot(pulled, fit.dual / fit.rows.weights[:, None])),
         )
-        return inner(weighted, misses, False), gradient
+        return _Tested(weighted * misses, amplitude, gradient)
 
-    def _split_score(self, squares: Any, gradient: Any) -> Score | None:
-        if np.isnan(squares).any():
+    def _split_score(self, splits: Sequence[Any]) -> Score | None:
+        if not all(splits):
             return None
         counted = sum(self.rows.weights[test].sum() for _, test in self.rows.splits or [])
-        gradient = None if gradient is None else 2 * gradient / (squares.sum() + _TINY)
-        return Score(squares / counted, np.full(len(squares), np.nan), gradient)
+        squares, gradient = np.vstack([split.squares for split in splits]), None
+        if splits[0].gradient is not None:
+            gradient = 2 * sum(split.gradient for split in splits) / (squares.sum() + _TINY)
+        error, amplitude = squares.sum(axis=0) / counted, splits[-1].amplitude
+        return Score(error, error * np.nan, gradient, squares.mean(axis=1) / counted, amplitude)

@@ -13,8 +13,9 @@ from ..kernels._arguments import kernel_name, settle_kernel
 from . import candidates, given
 from .budget import Budget
 from .coordinates import Coordinates, robust_spreads
-from .explorer import EUCLIDEAN, Explorer
+from .explorer import Explorer
 from .prior import FlatPrior, Prior, StandardPrior
+from .radial import EUCLIDEAN
 from .request import Request
 from .rows import TuningRows, patches
 from .scoring import HeldOut, Scorer
@@ -191,37 +192,35 @@ class _Search:
     def _by_default(
         self, names: list[str] | None, start: Trial | None
     ) -> tuple[_View, list[Trial]]:
-        rows, request = self._rows, self._request
+        rows, budget = self._rows, self._budget
         assert self._columns is not None
         coordinates = Coordinates(rows.X, rows.weights, self._columns, warps=names is None)
-        X = coordinates.of(rows.X)
-        prior = StandardPrior(X, coordinates.log_spreads, len(rows))
-        view = _View(replace(rows, X=X), prior, coordinates=coordinates)
-        shape = given.shape_of(request)
-        explorer = Explorer(
-            self._tuner(view, self._sample(view, EXPLORING_ROWS)), coordinates, names, shape
-        )
+        earlier = start and coordinates.from_table(start.kernel)
+        view, shape = _View(rows, FlatPrior(rows.X)), given.shape_of(self._request)
+
+        def on_coordinates() -> Tuner:
+            nonlocal view
+            X = coordinates.of(rows.X)
+            prior = StandardPrior(X, coordinates.log_spreads, len(rows))
+            view = _View(replace(view.rows, X=X), prior, coordinates=coordinates)
+            return self._tuner(view, self._sample(view, EXPLORING_ROWS))
+
+        explorer = Explorer(on_coordinates(), coordinates, names, shape)
         if not np.array_equal(rows.y, self._real.y):
             view = self._with_believed_targets(view, explorer)
-            explorer = Explorer(
-                self._tuner(view, self._sample(view, EXPLORING_ROWS)), coordinates, names, shape
-            )
+            explorer = Explorer(on_coordinates(), coordinates, names, shape)
         is_sample = len(explorer.tuner.scorer.rows) < len(rows)
-        earlier = start and coordinates.from_table(start.kernel)
-        with self._budget.share(
-            min(1.0, 1.2 * Budget(request.effort, EXPLORING_ROWS).total / self._budget.left)
-            * (0.7 if is_sample else 0.9)
-        ):
+        usual = Budget(self._request.effort, EXPLORING_ROWS).total
+        with budget.share(min(0.7, usual / budget.left) if is_sample else 0.95):
             if start and earlier:
                 explorer.resume(replace(start, kernel=earlier))
             else:
-                explorer.run(X, view.rows.y)
-        if is_sample and explorer.best:
-            explorer.improve(self._on_blocks(view, explorer.best))
-        ranked = explorer.tuner.ranked(explorer.champions.values())
-        if ranked:
-            with self._budget.share(1.0, "polishing"):
-                ranked[0] = explorer.tuner.polished(ranked[0])
+                explorer.run(view.rows.X, view.rows.y, on_coordinates)
+        if is_sample and (best := explorer.found.best()):
+            explorer.move_to(self._on_blocks(view, best))
+        ranked = explorer.tuner.ranked(explorer.found.values())
+        with budget.share(1.0, "polishing"):
+            ranked[:1] = map(explorer.tuner.polished, ranked[:1])
         return view, ranked[: _FINALISTS if is_sample else 1]
 
     def _on_blocks(self, view: _View, best: Trial) -> Tuner:
@@ -294,8 +293,8 @@ class _Search:
     def _with_believed_targets(self, view: _View, explorer: Explorer) -> _View:
         """Far targets that their neighbours predict belong to the function, and are restored."""
         with self._budget.share(0.15, "looking at far targets"):
-            explorer.shared_lengths()
-        if (found := explorer.best) is None:
+            explorer.radial.shared_lengths()
+        if (found := explorer.found.best()) is None:
             return view
         far = np.flatnonzero((view.rows.y != self._real.y).any(axis=1))[: EXPLORING_ROWS // 2]
         chosen = np.union1d(far, self._order[: self._affordable(EXPLORING_ROWS) - len(far)])
@@ -319,10 +318,14 @@ class _Search:
         if self._request.alphas:
             ladder = [np.maximum(best.alphas, alpha) for alpha in self._request.alphas]
         errors: list[Floats] = []
+        mean = np.average(real.scorer.rows.y, axis=0, weights=rows.weights)
         for alphas in ladder:
             held = real.scorer.held_out(best.kernel, alphas)
-            errors.append(rows.weights[held.rows] @ (held.predictions - rows.y[held.rows]) ** 2)
-            if len(errors) > 1 and (errors[-1] >= errors[-2]).all():
+            weights, believed_y = rows.weights[held.rows], rows.y[held.rows]
+            errors.append(weights @ (held.predictions - believed_y) ** 2)
+            constant = weights @ (mean - believed_y) ** 2
+            # The error may rise at first, while the fit is still worse than a constant.
+            if len(errors) > 1 and ((errors[-2] <= errors[-1]) & (errors[-2] < constant)).all():
                 break
         if not self._request.alpha_per_target:
             errors = [own.mean(keepdims=True) for own in errors]

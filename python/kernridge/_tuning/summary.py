@@ -7,7 +7,8 @@ import numpy as np
 from .._data.points import dense
 from .._model.fitted import FittedModel
 from .._runtime.types import Floats
-from ..kernels import Categorical, Mapped, Periodic, Warped
+from ..kernels import Categorical, Mapped, Periodic, Sum, Warped
+from ..kernels import Kernel as Expression
 from ..kernels._derived import Derived
 from ..kernels._features import Features
 from ..kernels._program import Program
@@ -22,11 +23,11 @@ def _names(model: Any) -> list[Any]:
     return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
 
 
-def _readers(kernel: Kernel, names: list[Any]) -> list[tuple[Any, int, Any, int]]:
+def _readers(kernel: Kernel) -> list[tuple[Any, int, Any, int]]:
     """Each kernel that reads the table, the place of each of its columns, and that column as a
     feature and as the table's."""
     features = Features(kernel.width, False)
-    program = Program(features, names, share=False)
+    program = Program(features, kernel.columns, share=False)
     inner = {
         id(k)
         for own in kernel.expression._walk()
@@ -41,14 +42,26 @@ def _readers(kernel: Kernel, names: list[Any]) -> list[tuple[Any, int, Any, int]
     ]
 
 
+def _shares(expression: Expression, share: float) -> dict[int, float]:
+    """By its id, how much of the whole's variance passes through each kernel in the expression."""
+    found, children = {id(expression): share}, expression._children
+    variances = np.array([child._variance or 0.0 for child in children])
+    for child, variance in zip(children, variances, strict=True):
+        is_term = isinstance(expression, Sum) and variances.any()
+        found |= _shares(child, share * variance / variances.sum() if is_term else share)
+    return found
+
+
 def lengths_by_column(model: Any) -> dict[Any, float]:
     """How far each column must move, near its median, for the kernel to fall by one length scale.
-    Where several kernels read it, their rates add in quadrature."""
+    Where several kernels read it, their rates add in quadrature, each by its share of variance."""
     kernel, names = model._model.kernel, _names(model)
-    rates, middle = np.zeros(len(names)), None
+    rates, shares = np.zeros(len(names)), _shares(kernel.expression, 1.0)
     for own, place, feature, column in (
-        [] if kernel.name in ("precomputed", "callable") else _readers(kernel, names)
+        [] if kernel.name in ("precomputed", "callable") else _readers(kernel)
     ):
+        if kernel.columns and kernel.columns.categorical[column]:
+            continue
         if isinstance(own, Radial):
             lengths = np.ravel(own.length_scale)
             rate = 1 / lengths[place % len(lengths)]
@@ -69,7 +82,7 @@ def lengths_by_column(model: Any) -> dict[Any, float]:
                 )
             rate /= getattr(feature, "spread", 1)
             feature = feature.column
-        rates[column] = np.hypot(rates[column], rate)
+        rates[column] = np.hypot(rates[column], rate * np.sqrt(shares[id(own)]))
     return {
         name: float(1 / rate) for name, rate in zip(names, rates, strict=True) if rate > 2 / IGNORED
     }
@@ -98,9 +111,7 @@ def _column_lines(model: Any) -> list[str]:
     fitted, names, lengths = model._model, _names(model), lengths_by_column(model)
     columns, notes = fitted.kernel.columns, dict[int, list[str]]()
     kinds = ["number"] * len(names) if columns is None else [own.kind for own in columns.items]
-    for own, place, feature, column in (
-        [] if fitted.kernel.function else _readers(fitted.kernel, names)
-    ):
+    for own, place, feature, column in [] if fitted.kernel.function else _readers(fitted.kernel):
         unit = " days" * (kinds[column] in ("date", "duration"))
         if isinstance(own, Periodic):
             periods = np.ravel(own.period)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 import numpy as np
 from scipy.optimize import minimize
 
-from .._runtime.types import Floats
+from .._runtime.types import Floats, Mask
 from ..kernels import Kernel
 from .budget import Budget
 from .prior import Prior, Ranges
@@ -32,8 +32,10 @@ _STEPS_JUDGED, _SMALL_GAIN_PER_ROW, _SMALL_GAIN = 3, 6e-4, 0.15
 _PATIENCE = 0.01
 # It also stops when this many times that gain would not bring it near its rival.
 _HOPE = 6
-# What a polish must gain for each number that it moves, beyond the price in Akaike's rule.
-_POLISHING_PRICE = 2
+# A descent on the held-out error fits chance this many times as well as one on the likelihood.
+_EAGERNESS_OF_ERROR = 2
+# A polish must gain the price of this many numbers.
+_POLISHING_PRICES = 4
 
 
 class Moves(Enum):
@@ -59,6 +61,20 @@ class Tuner:
         self._descends_by_likelihood = request.criterion != "loo" and scorer.has_likelihood
         self._chooses_by_likelihood = request.criterion == "likelihood" and scorer.has_likelihood
         self.last_work = 0.0
+
+    def halves(self) -> list[tuple["Tuner", Mask]]:
+        """A tuner on each half of the rows, with the scored rows that it does not see."""
+        rows, request, found = self.scorer.rows, self.request, []
+        units = np.arange(len(rows)) if rows.groups is None else rows.groups
+        first = np.isin(units, np.random.default_rng(0).permutation(np.unique(units))[::2])
+        for side in first, ~first:
+            own = rows.take(np.flatnonzero(side))
+            if not own.can_be_scored():
+                return []
+            scorer = Scorer(own, request.fit_intercept, request.most_rounding)
+            unseen = ~np.isin(self.scorer.scored_ids, own.ids)
+            found.append((Tuner(scorer, self._prior, request, self.budget, []), unseen))
+        return found
 
     def merit(self, trial: Trial) -> float:
         if self.request.labels and not self._chooses_by_likelihood:
@@ -163,19 +179,14 @@ class Tuner:
         return replace(trials[0], alphas=chosen, score=Score(errors[each], deviances[each]))
 
     def polished(self, start: Trial) -> Trial:
-        """The likelihood assumes Gaussian noise of one size. Where that is far from true, the
-        held-out error can be lowered by more than its own freedom to overfit explains."""
-        if self._chooses_by_likelihood or not self._descends_by_likelihood:
+        """The likelihood assumes Gaussian noise of one size. Where that is far from true, another
+        alpha and overall width can lower the held-out error by more than their price."""
+        if self._chooses_by_likelihood or not self._descends_by_likelihood or not self.affords(8):
             return start
-        for moves, evaluations in (Moves.WEIGHTS, 8), (Moves.ALL, 14):
-            if not self.affords(8):
-                break
-            found = self.descend(start, moves, evaluations, by_error=True) or start
-            gain = start.score.objective(False) - found.score.objective(False)
-            moved = 2 + (start.learnt if moves is Moves.ALL else len(start.kernel.terms) - 1)
-            if gain > _POLISHING_PRICE * moved / self.rows:
-                start = found
-        return start
+        found = self.descend(start, Moves.WIDTH, 8, by_error=True) or start
+        gain = start.score.objective(False) - found.score.objective(False)
+        clear = gain > _POLISHING_PRICES * start.price
+        return replace(found, learnt=start.learnt) if clear else start
 
     def _alpha_of(self, trial: Trial) -> float:
         alphas = trial.alphas
@@ -191,13 +202,15 @@ class Tuner:
         by_error: bool = False,
         rival: float = np.inf,
         patient: bool = False,
+        first_weight: int = 0,
     ) -> Trial | None:
         """Moves downhill from `start`, while the budget lasts. It gives up early if it will not
-        come near the merit of `rival`."""
+        come near the merit of `rival`. WEIGHTS moves those from `first_weight` in theta on."""
         if start is None:
             return None
         by_likelihood = self._descends_by_likelihood and not by_error
         ranges = self._prior.ranges(self.scorer.settle(start.kernel))
+        ranges.is_weight[:first_weight] = False
         theta, basis = np.clip(start.kernel.theta, *ranges.bounds.T), _basis(ranges, moves)
         low, high = self.alpha_limits(start.kernel)
         alpha = self._alpha_of(start)
@@ -208,6 +221,9 @@ class Tuner:
             alpha_room = np.log(max(low / alpha, 1e-30)), np.log(high / alpha)
         best: tuple[float, Trial | None] = np.inf, None
         history: list[float] = []
+        # Heavy tails make the rows worth fewer than the likelihood takes them for.
+        caution = max(start.score.kurtosis / 3, 1)
+        eagerness = 1 if by_likelihood else _EAGERNESS_OF_ERROR
         calls, self.scorer.try_single, has_weights = 0, True, ranges.is_weight.any()
 
         def objective(point: Floats) -> tuple[float, Floats]:
@@ -227,15 +243,13 @@ class Tuner:
                 # Uphill from the best so far, so that the line search backs away.
                 return (best[0] + self.rows / 10 if best[1] else 0.0), np.zeros_like(point)
             penalty, slopes, learnt = ranges.penalty(moved)
+            penalty, slopes = caution * eagerness * penalty, caution * eagerness * slopes
+            learnt = eagerness * learnt + start.inherited
             value = self.rows * score.objective(by_likelihood) + penalty
             if value < best[0]:
+                found = replace(start, kernel=kernel, score=score, rows=self.rows, gamma=None)
                 alphas = np.full(self._targets, ridge)
-                best = (
-                    value,
-                    Trial(
-                        kernel, alphas, score, self.rows, start.label, learnt, None, start.written
-                    ),
-                )
+                best = value, replace(found, alphas=alphas, learnt=learnt)
             slopes += self.rows * score.gradient[1:]
             slopes = ranges.steps * slopes if basis is None else (slopes * (free == moved)) @ basis
             return value, np.append(self.rows * score.gradient[0], slopes)
