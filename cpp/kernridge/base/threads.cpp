@@ -100,7 +100,7 @@ void run_on_new_threads(int threads, const std::function<void(int)>& work) {
 int allowed_threads() {
   if (forked_since_loading) return 1;
   if (fixed_count) return fixed_count;
-  return thread_limit ? std::min(thread_limit, requested_threads()) : requested_threads();
+  return thread_limit ? thread_limit : requested_threads();
 }
 
 bool has_openmp() {

@@ -49,7 +49,8 @@ def serial_blas() -> Iterator[None]:
 
 @contextmanager
 def limit_core_threads(threads: int) -> Iterator[None]:
-    """Applies to the calling thread alone, which OpenMP's own limit does not on Windows."""
+    """Applies to the calling thread alone, which OpenMP's own limit does not on Windows. It may be
+    above OMP_NUM_THREADS, which Dask sets to 1 in workers of any size."""
     previous = core.limit_threads(threads)
     try:
         yield
