@@ -1,9 +1,12 @@
 #include "kernridge/kernels/fused_products.hpp"
 
+#include <cmath>
+
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
+#include "kernridge/kernels/point_subset.hpp"
 #include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
@@ -108,6 +111,63 @@ void add_triangle_part(BlockBuilder& builder, BlockShape shape, Index row, Index
   }
 }
 
+// The pair of groups (i, j) adds to both groups' rows. In round r the pairs with i + j ≡ r touch
+// each group once, so every row is summed in one order with no lock and no copy for each thread.
+// A share is a run of these pairs.
+struct Pairs {
+  struct Pair {
+    Index i, j;
+    Index turn_of_i, turn_of_j;  // how many earlier pairs of the share touch that group
+  };
+
+  Pairs(Index rows, Index unit, Share share) : rows(rows) {
+    // These give each part of the work about 32 pairs or more, so that the parts are nearly equal.
+    const Index most_groups = std::max<Index>(48, Index(8 * std::sqrt(double(share.of))));
+    size = round_up(std::max(ceil_div(rows, most_groups), std::min<Index>(rows / 8, 768)), unit);
+    groups = ceil_div(rows, size);
+    const Index count = groups * (groups + 1) / 2;
+    const Index first = count * share.first / share.of, end = count * share.end / share.of;
+    std::vector<Index> turns(groups);
+    for (Index round = 0, place = 0; round < groups; ++round) {
+      for (Index i = 0; i < groups; ++i) {
+        const Index j = (round + groups - i) % groups;
+        if (j > i || place++ < first || place > end) continue;
+        list.push_back({i, j, turns[i], turns[j]});
+        ++turns[i];
+        if (j != i) ++turns[j];
+      }
+    }
+  }
+
+  Index start(Index group) const { return std::min(rows, group * size); }
+
+  Index rows, size, groups;
+  std::vector<Pair> list;
+};
+
+// For many columns, where evaluating an entry twice is quicker than using it twice.
+Matrix product_by_rectangles(const Kernel& kernel, const Points& points, ConstView v,
+                             const Pairs& pairs) {
+  const std::vector<Index> all = every(points.count);
+  const auto group = [&](Index i) {
+    return PointSubset(points, {all.begin() + pairs.start(i), all.begin() + pairs.start(i + 1)});
+  };
+  Matrix out = Matrix::Zero(v.rows(), v.cols()), part;
+  const auto add = [&](const Points& rows, Index i, const Points& cols, Index j) {
+    part.resize(rows.count, v.cols());
+    kernel_product(kernel, rows, cols, view(v.middleRows(pairs.start(j), cols.count)),
+                   writable(part));
+    out.middleRows(pairs.start(i), rows.count) += part;
+  };
+  for (const Pairs::Pair& pair : pairs.list) {
+    const PointSubset first = group(pair.i), second = group(pair.j);
+    add(first.points(), pair.i, second.points(), pair.j);
+    if (pair.i != pair.j) add(second.points(), pair.j, first.points(), pair.i);
+    checkpoint();
+  }
+  return out;
+}
+
 }  // namespace
 
 void kernel_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
@@ -146,47 +206,38 @@ double symmetric_product_flops(const Kernel& kernel, const Points& points, Index
                   triangle_product_flops(kernel, points, columns));
 }
 
-Matrix symmetric_kernel_product(const Kernel& kernel, const Points& points, ConstView v) {
+Matrix symmetric_kernel_product(const Kernel& kernel, const Points& points, ConstView v,
+                                Share share) {
   const Index n = points.count, columns = v.cols();
   require(v.rows() == n, "the coefficients do not match the points");
-  if (whole_product_flops(kernel, points, columns) <=
-      triangle_product_flops(kernel, points, columns)) {
+  require(0 <= share.first && share.first <= share.end && share.end <= share.of && share.of > 0,
+          "the share must lie within the whole");
+  const bool by_triangle = triangle_product_flops(kernel, points, columns) <
+                           whole_product_flops(kernel, points, columns);
+  if (!by_triangle && share.end - share.first == share.of) {
     Matrix out(n, columns);
     kernel_product(kernel, points, points, v, writable(out));
     return out;
   }
+  const BlockShape shape = block_shape(points);
+  const Pairs pairs(n, shape.rows, share);
+  if (!by_triangle) return product_by_rectangles(kernel, points, v, pairs);
+
   Matrix padded = Matrix::Zero(round_up(n, kPanelRows), columns), out = padded;
   padded.topRows(n) = v;
-
-  // The pair of groups (i, j) adds to both groups' rows. In round r the pairs with i + j ≡ r touch
-  // each group once, so every row is summed in one order with no lock and no copy for each thread.
-  constexpr Index kMostGroups = 48;
-  const BlockShape shape = block_shape(points);
-  const Index size =
-      round_up(std::max(ceil_div(n, kMostGroups), std::min<Index>(n / 8, 768)), shape.rows);
-  const Index groups = ceil_div(n, size);
-  struct Pair {
-    Index round, i, j;
-  };
-  std::vector<Pair> pairs;
-  for (Index round = 0; round < groups; ++round) {
-    for (Index i = 0; i < groups; ++i) {
-      if (const Index j = (round + groups - i) % groups; j <= i) pairs.push_back({round, i, j});
-    }
-  }
-  std::vector<Milestone> rounds_done(groups);
+  const double flops = symmetric_product_flops(kernel, points, columns) *
+                       double(share.end - share.first) / double(share.of);
+  std::vector<Milestone> turns_taken(pairs.groups);
   PerWorker<BlockBuilder> builders;
-  parallel_for(std::ssize(pairs), symmetric_product_flops(kernel, points, columns),
-               [&](Index task) {
-                 const auto [round, i, j] = pairs[task];
-                 wait_until(rounds_done[i], round);
-                 wait_until(rounds_done[j], round);
-                 add_triangle_part(builders.get(kernel, points, points), shape, i * size,
-                                   std::min(n, (i + 1) * size), j * size,
-                                   std::min(n, (j + 1) * size), padded, out);
-                 rounds_done[i] = round + 1;
-                 if (j != i) rounds_done[j] = round + 1;
-               });
+  parallel_for(std::ssize(pairs.list), flops, [&](Index task) {
+    const auto [i, j, turn_of_i, turn_of_j] = pairs.list[task];
+    wait_until(turns_taken[i], turn_of_i);
+    wait_until(turns_taken[j], turn_of_j);
+    add_triangle_part(builders.get(kernel, points, points), shape, pairs.start(i),
+                      pairs.start(i + 1), pairs.start(j), pairs.start(j + 1), padded, out);
+    turns_taken[i] = turn_of_i + 1;
+    if (j != i) turns_taken[j] = turn_of_j + 1;
+  });
   return out.topRows(n);
 }
 

@@ -10,8 +10,15 @@ namespace kernridge {
 void kernel_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
                     View out);
 
-// k(points, points)·v, evaluating only one triangle where that is faster.
-Matrix symmetric_kernel_product(const Kernel& kernel, const Points& points, ConstView v);
+// Parts [first, end) of some work that is cut into `of` equal ones.
+struct Share {
+  Index first = 0, end = 1, of = 1;
+};
+
+// k(points, points)·v, evaluating only one triangle where that is faster. The products of shares
+// that cover the work add up to that, whichever kinds of processor computed them.
+Matrix symmetric_kernel_product(const Kernel& kernel, const Points& points, ConstView v,
+                                Share share = {});
 
 // Its cost in flops.
 double symmetric_product_flops(const Kernel& kernel, const Points& points, Index columns);
