@@ -2,91 +2,13 @@
 
 #include <cmath>
 
-#include "kernridge/base/monitor.hpp"
-#include "kernridge/base/parallel.hpp"
 #include "kernridge/exact/cost_model.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/linalg/cholesky.hpp"
-#include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
+#include "kernridge/low_rank/thin_factor.hpp"
 
 namespace kernridge {
-namespace {
-
-using Blocks = std::vector<Panels<double>>;
-
-constexpr Index kRows = 5 * kBlockUnit;
-
-// Writes block b's part of the transpose of rows [first, first + kRows) of diag(scales)·F.
-void transpose_rows(const Blocks& f, Index b, Index first, const Vector& scales,
-                    Panels<double> out) {
-  Index col = 0;
-  for (Index earlier = 0; earlier < b; ++earlier) col += f[earlier].cols;
-  for (Index j = 0; j < f[b].cols; ++j) {
-    double* to = &out(col + j, 0);
-    f[b].row_range(first, kRows).col_range(j, 1).visit([&](Index i, Index, double value) {
-      to[i * kPanelRows] = value * scales[first + i];
-    });
-  }
-}
-
-// I + Fᵀ·diag(scales)²·F.
-LowerMatrix<double> capacitance(const Blocks& f, Index rank, const Vector& scales) {
-  LowerMatrix<double> gram = scaled_identity(rank, 1);
-  Buffer<double> storage;
-  const auto transposed = Panels<double>::in(storage, rank, kRows);
-  transposed.set_zero();
-  const Index n = scales.size();
-  Stage stage("preparing the preconditioner", double(n));
-  for (Index first = 0; first < n; first += kRows) {
-    parallel_for(std::ssize(f), 40.0 * kRows * double(rank),
-                 [&](Index b) { transpose_rows(f, b, first, scales, transposed); });
-    add_outer_product(gram, transposed.col_range(0, n - first));
-    stage.advance(kRows);
-  }
-  return gram;
-}
-
-// Fᵀ·x, for x padded to whole panels.
-Matrix transposed_times(const Blocks& f, Index rank, const Matrix& x) {
-  constexpr Index kParts = 16, kStrip = 2 * kBlockUnit;
-  const Index n = f.front().rows, t = x.cols(), span = round_up(ceil_div(n, kParts), kStrip);
-  std::vector<Matrix> parts(ceil_div(n, span), Matrix::Zero(rank, t));
-  parallel_for(std::ssize(parts), 40 * double(x.size() * rank), [&](Index part) {
-    Index col = 0;
-    for (const Panels<double>& block : f) {
-      for (Index row = part * span; row < std::min(n, (part + 1) * span); row += kStrip) {
-        for (Index j = 0; j < t; ++j) {
-          add_transposed_product(&parts[part](col, j), 1.0, block.row_range(row, kStrip),
-                                 &x(row, j));
-        }
-      }
-      col += block.cols;
-      checkpoint();
-    }
-  });
-  for (Index part = 1; part < std::ssize(parts); ++part) parts[0] += parts[part];
-  return parts[0];
-}
-
-// x -= F·w.
-void subtract_product(const Blocks& f, const Matrix& w, Matrix& x) {
-  PerWorker<Buffer<double>> buffers;
-  parallel_for(ceil_div(x.rows(), kRows), 40 * double(x.size() * w.rows()), [&](Index task) {
-    const Index first = task * kRows;
-    const auto sum = Panels<double>::in(buffers.get(), std::min(kRows, x.rows() - first), x.cols());
-    sum.set_zero();
-    Index col = 0;
-    for (const Panels<double>& block : f) {
-      multiply(sum, Update::add, block.row_range(first, kRows),
-               Operand<double>::of(w.middleRows(col, block.cols)));
-      col += block.cols;
-    }
-    sum.visit([&](Index i, Index j, double value) { x(first + i, j) -= value; });
-  });
-}
-
-}  // namespace
 
 std::optional<LinearMap> single_precision_preconditioner(const RidgeSystem& system, bool insist) {
   // A unit diagonal puts every kernel and weight within float32's range.
@@ -123,20 +45,15 @@ PivotedCholesky low_rank_factor(const Kernel& kernel, const Points& points, cons
   return {kernel, points, ridge.cwiseInverse(), kSmallestPivot, kSeed};
 }
 
-std::optional<LinearMap> low_rank_preconditioner(const Blocks& f, const Vector& ridge) {
+std::optional<LinearMap> low_rank_preconditioner(const thin::Blocks& f, const Vector& ridge) {
   const Vector inverse = ridge.cwiseInverse();
-  const Index n = ridge.size();
-  Index rank = 0;
-  for (const Panels<double>& block : f) rank += block.cols;
-  if (rank == 0) return [inverse](const Matrix& r) { return Matrix(inverse.asDiagonal() * r); };
-  auto core = std::make_shared<LowerMatrix<double>>(capacitance(f, rank, inverse.cwiseSqrt()));
+  if (f.empty()) return [inverse](const Matrix& r) { return Matrix(inverse.asDiagonal() * r); };
+  auto core = std::make_shared<LowerMatrix<double>>(thin::gram(f, inverse.cwiseSqrt(), 1));
   if (!factor_in_place(*core)) return std::nullopt;
-  return [&f, core, inverse, rank, n](const Matrix& r) {
-    Matrix padded = Matrix::Zero(round_up(n, kPanelRows), r.cols());
-    padded.topRows(n) = inverse.asDiagonal() * r;
-    Matrix w = transposed_times(f, rank, padded), z = r;
+  return [&f, core, inverse](const Matrix& r) {
+    Matrix w = thin::transposed_times(f, inverse.asDiagonal() * r), z = r;
     solve_in_place(*core, writable(w));
-    subtract_product(f, w, z);
+    thin::subtract_product(f, w, z);
     return Matrix(inverse.asDiagonal() * z);
   };
 }

@@ -1,11 +1,11 @@
 #include "kernridge/low_rank/pivoted_cholesky.hpp"
 
 #include <numeric>
+#include <utility>
 
-#include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/point_subset.hpp"
-#include "kernridge/linalg/triangular.hpp"
+#include "kernridge/low_rank/thin_factor.hpp"
 #include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
@@ -42,6 +42,10 @@ std::vector<Index> PivotedCholesky::propose(Index count) {
 Panels<double> PivotedCholesky::factor_rows(const std::vector<Index>& chosen,
                                             Buffer<double>& storage) const {
   const auto rows = Panels<double>::in(storage, std::ssize(chosen), rank());
+  if (remote_ && rank() > 0) {
+    const Matrix fetched = remote_->rows_at(chosen);
+    rows.assign([&](Index i, Index j) { return fetched(i, j); });
+  }
   Index col = 0;
   for (const Panels<double>& block : blocks_) {
     rows.col_range(col, block.cols).assign([&](Index i, Index j) { return block(chosen[i], j); });
@@ -95,39 +99,34 @@ std::vector<Index> PivotedCholesky::thin(const std::vector<Index>& candidates, I
 }
 
 void PivotedCholesky::append(const std::vector<Index>& accepted, const Matrix& factor) {
-  const Index n = points_.count, width = std::ssize(accepted);
-  const PointSubset subset(points_, accepted);
-  Buffer<double> row_storage, tile_storage;
-  const Panels<double> pivot_rows = factor_rows(accepted, row_storage);
-  const auto tile = Panels<double>::in(tile_storage, width, width);
-  tile.assign([&](Index i, Index j) { return factor(i, j); });
-  const auto fresh = Panels<double>::in(storage_.emplace_back(), n, width);
-
-  constexpr Index kRows = 2 * kBlockUnit;
-  const double flops =
-      double(n * width) * (kernel_.flops_per_entry(points_) + double(2 * rank() + width));
-  PerWorker<BlockBuilder> builders;
-  parallel_for(ceil_div(n, kRows), flops, [&](Index task) {
-    const Index first = task * kRows;
-    const Panels<double> rows = fresh.row_range(first, kRows);
-    BlockBuilder& builder = builders.get(kernel_, points_, subset.points());
-    builder.load_rows(first, rows.rows);
-    builder.fill(0, rows);
-    require_finite(rows);
-    Index col = 0;
-    for (const Panels<double>& block : blocks_) {
-      multiply(rows, Update::subtract, block.row_range(first, kRows),
-               Operand<double>::transpose_of(pivot_rows.col_range(col, block.cols)));
-      col += block.cols;
-    }
-    divide_by_tile(rows, tile);
-    double* leftover = &leftover_[first];
-    rows.visit([&](Index i, Index, double value) { leftover[i] -= value * value; });
-  });
+  if (remote_) {
+    leftover_ += remote_->append(accepted, factor);
+  } else {
+    const PointSubset subset(points_, accepted);
+    Buffer<double> row_storage;
+    const thin::Pivots pivots{subset.points(), factor_rows(accepted, row_storage), view(factor)};
+    const auto fresh = Panels<double>::in(storage_.emplace_back(), points_.count, factor.cols());
+    thin::fill_next_columns(kernel_, points_, blocks_, pivots, fresh, leftover_);
+    blocks_.push_back(fresh);
+  }
   leftover_ = (leftover_.array() > negligible_.array()).select(leftover_, 0);
   for (const Index pivot : accepted) leftover_[pivot] = 0;
-  blocks_.push_back(fresh);
   pivots_.insert(pivots_.end(), accepted.begin(), accepted.end());
+}
+
+// Computing the columns again where they are to lie is quicker than sending them.
+void PivotedCholesky::move_rows_to(RemoteRows& remote) {
+  const Matrix triangle = pivot_factor();
+  const std::vector<Panels<double>> shapes = std::exchange(blocks_, {});
+  storage_.clear();
+  return_freed_memory();
+  remote_ = &remote;
+  for (Index first = 0; const Panels<double>& block : shapes) {
+    const auto begin = pivots_.begin() + first;
+    remote.append({begin, begin + block.cols},
+                  triangle.block(first, first, block.cols, block.cols));
+    first += block.cols;
+  }
 }
 
 }  // namespace kernridge

@@ -8,6 +8,18 @@
 
 namespace kernridge {
 
+// The rows of a factor F, kept by other processes.
+class RemoteRows {
+ public:
+  virtual ~RemoteRows() = default;
+
+  virtual Matrix rows_at(const std::vector<Index>& rows) = 0;
+  // Adds the columns of these pivots, given the Cholesky factor of what F leaves of their kernel
+  // matrix. Returns the change in the diagonal of K - F·Fᵀ.
+  virtual Vector append(const std::vector<Index>& pivots, const Matrix& triangle) = 0;
+  virtual void clear() = 0;
+};
+
 // K ≈ F·Fᵀ by randomly pivoted Cholesky, grown a block at a time. Pivots are drawn in proportion to
 // the weighted diagonal of K - F·Fᵀ and thinned by rejection, which gives the distribution of
 // drawing them one by one (Epperly, Tropp and Webber, arXiv 2410.03969).
@@ -19,6 +31,9 @@ class PivotedCholesky {
 
   // Draws `proposals` candidates and adds at most `most` of them. Returns false if none was left.
   bool grow(Index proposals, Index most);
+
+  // From now on F lies there, and `blocks` is empty. The pivots to come are the same.
+  void move_rows_to(RemoteRows& remote);
 
   Index rank() const { return std::ssize(pivots_); }
   const std::vector<Index>& pivots() const { return pivots_; }
@@ -44,6 +59,7 @@ class PivotedCholesky {
   std::vector<Index> pivots_;
   std::vector<Buffer<double>> storage_;
   std::vector<Panels<double>> blocks_;
+  RemoteRows* remote_ = nullptr;
 };
 
 }  // namespace kernridge
