@@ -37,6 +37,14 @@ class WithoutGil {
   WithoutGil(const WithoutGil&) = delete;
 };
 
+// Takes the GIL back inside a WithoutGil, for a call into Python that may use the core again.
+class WithGil {
+ public:
+  WithGil();
+  ~WithGil();
+  WithGil(const WithGil&) = delete;
+};
+
 // Runs `work` without the GIL, and lets Ctrl-C stop it.
 template <class Work>
 auto interruptible(const Work& work) {

@@ -54,6 +54,10 @@ WithoutGil::WithoutGil() { released_state = PyEval_SaveThread(); }
 
 WithoutGil::~WithoutGil() { take_gil(std::exchange(released_state, nullptr)); }
 
+WithGil::WithGil() { take_gil(std::exchange(released_state, nullptr)); }
+
+WithGil::~WithGil() { released_state = PyEval_SaveThread(); }
+
 void listen(const Stage* stage) {
   if (!released_state) return;  // a hook has called back into the core
   take_gil(std::exchange(released_state, nullptr));

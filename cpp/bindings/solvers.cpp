@@ -1,3 +1,4 @@
+#include "cluster.hpp"
 #include "conversions.hpp"
 #include "kernridge/exact/cost_model.hpp"
 #include "kernridge/exact/exact.hpp"
@@ -10,11 +11,12 @@ namespace {
 
 py::tuple exact(const Kernel& kernel, py::handle points, const py::array& ridge,
                 const py::array& targets, std::string_view solver, bool fit_intercept,
-                double tolerance, Index max_steps, double memory_limit) {
+                double tolerance, Index max_steps, double memory_limit, py::handle workers) {
   const RidgeSystem system{kernel, as_points(points), as_vector(ridge)};
   const ConstView y = as_view(targets);
+  const std::unique_ptr<Cluster> cluster = as_cluster(workers, system.size());
   const ExactOptions options{solver_named(solver), fit_intercept, tolerance, max_steps,
-                             memory_limit};
+                             memory_limit,         cluster.get()};
   const ExactSolution found = interruptible([&] { return solve_exact(system, y, options); });
   return py::make_tuple(to_numpy(found.coefficients), to_numpy(found.intercept), found.solver,
                         found.steps, found.residual);

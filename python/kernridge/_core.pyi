@@ -39,6 +39,9 @@ def kernel_matrix(kernel: Kernel, rows: _Points, cols: _Points, /) -> Floats: ..
 def kernel_diagonal(kernel: Kernel, points: _Points, /) -> Floats: ...
 def kernel_product(kernel: Kernel, rows: _Points, cols: _Points, v: Floats, /) -> Floats: ...
 def symmetric_kernel_product(kernel: Kernel, points: _Points, v: Floats, /) -> Floats: ...
+def symmetric_product_share(
+    kernel: Kernel, points: _Points, v: Floats, first: int, end: int, of: int, /
+) -> Floats: ...
 def kernel_gradient(kernel: Kernel, rows: Floats, cols: Floats, c: Floats, /) -> Floats: ...
 def contract_derivatives(
     kernel: Kernel,
@@ -140,6 +143,7 @@ def solve_exact(
     tolerance: float,
     max_steps: int,
     memory_limit: float,
+    cluster: object,
     /,
 ) -> tuple[Floats, Floats, str, int, float]: ...
 def solve_smo(
@@ -157,6 +161,21 @@ def solve_smo(
 def pivoted_cholesky(
     kernel: Kernel, points: _Points, weights: Floats, most: int, tolerance: float, seed: int, /
 ) -> tuple[Indices, Floats]: ...
+
+# A thin factor is a sequence of blocks of columns, each panels × columns × the rows of a panel.
+def thin_next_columns(
+    kernel: Kernel,
+    points: _Points,
+    pivots: _Points,
+    earlier: Floats,
+    triangle: Floats,
+    blocks: Sequence[Floats],
+    /,
+) -> tuple[Floats, Floats]: ...
+def thin_gram(scales: Floats, blocks: Sequence[Floats], /) -> Floats: ...
+def factor_capacitance(rank: int, grams: Sequence[Floats], /) -> Factor | None: ...
+def thin_transposed_times(x: Floats, blocks: Sequence[Floats], /) -> Floats: ...
+def thin_subtract_product(x: Floats, w: Floats, blocks: Sequence[Floats], /) -> Floats: ...
 
 class FeatureGram:
     def __init__(

@@ -35,6 +35,13 @@ constexpr double kDearEntry = 100 * kFirstTouchCostPerByte;
 // Pivots are proposed in blocks of half the rank, at least this share of the rows, and at most this
 // many, beyond which the block's own factorisation, on one thread, would show.
 constexpr Index kRowsPerProposal = 100, kMostProposals = 5 * kBlockUnit;
+// A round of pivots on a cluster fetches the candidates' rows and the pivots', and sends the
+// latter out. It accepts about two thirds of its proposals.
+constexpr double kExchangesInARound = 3, kPivotsInARound = 2 * kMostProposals / 3;
+
+bool is_cheaper(const ProductCost& one, const ProductCost& other) {
+  return one.setup_flops - other.setup_flops < kTypicalSteps * (other.flops - one.flops);
+}
 
 }  // namespace
 
@@ -52,22 +59,42 @@ double low_rank_bytes(Index size, Index rank, Index targets) {
 }
 
 CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance,
-                     double product_bytes)
+                     double product_bytes, const ClusterSpeed& cluster)
     : n_(double(system.size())),
       targets_(double(targets)),
       entry_cost_(system.kernel.flops_per_entry(system.points)),
       product_cost_(symmetric_product_flops(system.kernel, system.points, targets)),
-      digits_(std::log(kErrorBoundFactor / tolerance)) {
+      digits_(std::log(kErrorBoundFactor / tolerance)),
+      plain_product_{0, product_cost_, 0},
+      cluster_(cluster),
+      copying_cost_(cluster.exchange_cost(8 * double(system.points.start(system.size())))) {
   fast_product_ = product_bytes > 0
                       ? guess_product_cost(system.kernel, system.points, system.points,
                                            {targets, kTypicalSteps, product_bytes})
-                      : ProductCost{0, product_cost_, 0};
+                      : plain_product_;
+  const ProductCost spread{
+      copying_cost_, product_cost_ / cluster.speedup + cluster.exchange_cost(2 * 8 * n_ * targets_),
+      0};
+  if (is_cheaper(spread, plain_product_)) {
+    plain_product_ = spread;
+    if (is_cheaper(spread, fast_product_)) fast_product_ = spread;
+  }
   const Vector diagonal = kernel_diagonal(system.kernel, system.points) + system.ridge;
   smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal).minCoeff();
 }
 
 double CostModel::share_of_default_digits() const {
   return std::max(digits_, 0.0) / std::log(kErrorBoundFactor / ExactOptions().tolerance);
+}
+
+CostModel CostModel::with_spread_factor() const {
+  CostModel spread = *this;
+  spread.factor_holder_ = cluster_;
+  return spread;
+}
+
+double CostModel::moving_cost(Index rank) const {
+  return copying_cost_ + factor_cost(double(rank));
 }
 
 double CostModel::vector_bytes() const { return iteration_bytes(Index(n_), Index(targets_)); }
@@ -83,10 +110,11 @@ double CostModel::mixed_bytes() const {
 }
 
 double CostModel::cg_bytes(Index rank) const {
-  return low_rank_bytes(Index(n_), rank, Index(targets_)) + vector_bytes();
+  return low_rank_bytes(Index(n_ / factor_holder_.speedup), rank, Index(targets_)) + vector_bytes();
 }
 
 Index CostModel::largest_rank(double bytes) const {
+  if (factor_holder_.speedup > 1) return factor_holder_.largest_rank;
   Index rank = 0;
   for (Index step = Index{1} << 20; step > 0; step /= 2) {
     if (double(rank + step) <= n_ && cg_bytes(rank + step) <= bytes) rank += step;
@@ -133,15 +161,20 @@ double CostModel::mixed_cost() const {
 
 double CostModel::cg_step_cost(Index rank) const {
   const double per_entry = 2 * 8 * kReadCostPerByte + kThinCostPerTarget * targets_;
-  return fast_product_.flops + n_ * (double(rank) * per_entry + kVectorCost * targets_);
+  return fast_product_.flops + 2 * factor_holder_.exchange_cost(8 * n_ * targets_) +
+         n_ * (double(rank) * per_entry / factor_holder_.speedup + kVectorCost * targets_);
 }
 
 double CostModel::factor_cost(double rank) const {
-  return n_ * rank * (entry_cost_ + 8 * kFirstTouchCostPerByte + kThinBlockPenalty * rank);
+  const double exchanges = kExchangesInARound * rank / kPivotsInARound;
+  return n_ * rank * (entry_cost_ + 8 * kFirstTouchCostPerByte + kThinBlockPenalty * rank) /
+             factor_holder_.speedup +
+         exchanges * factor_holder_.exchange_cost(8 * kPivotsInARound * rank / 2);
 }
 
 double CostModel::woodbury_cost(double rank) const {
-  return n_ * rank * (kThinBlockPenalty * rank + kTransposeCost) + rank * rank * rank / 3;
+  return n_ * rank * (kThinBlockPenalty * rank + kTransposeCost) / factor_holder_.speedup +
+         factor_holder_.exchange_cost(8 * rank * rank / 2) + rank * rank * rank / 3;
 }
 
 double CostModel::remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const {
@@ -160,7 +193,7 @@ CostModel::Forecast CostModel::forecast_cg(const std::vector<SpectrumSample>& sa
   // A random pivot removes tr(R²)/tr(R) from the leftover R on average, which is the size of R's
   // leading eigenvalues. Those are taken to go on falling as a power of the rank.
   const SpectrumSample last = samples.back();
-  if (samples.size() < 3 || last.trace <= 0) {
+  if (samples.size() < kSamplesForAForecast || last.trace <= 0) {
     const double cost = remaining_cg_cost(last.rank, last.rank, last.trace);
     return {last.trace > 0 ? largest_rank : last.rank, cost};
   }

@@ -13,6 +13,8 @@ namespace kernridge {
 inline constexpr double kProbeShare = 0.04;
 // The steps over which a fast product is expected to spread the cost of setting it up.
 inline constexpr double kTypicalSteps = 20;
+// With fewer samples of the spectrum, a forecast knows nothing of its decay.
+inline constexpr std::size_t kSamplesForAForecast = 3;
 
 // The error of a float32 Cholesky factor of a matrix with unit diagonal, in the 2-norm.
 double single_precision_noise(Index size);
@@ -29,14 +31,31 @@ struct SpectrumSample {
   double trace;
 };
 
+// The default is this process alone.
+struct ClusterSpeed {
+  double speedup = 1;      // its threads over this process's
+  double latency = 0;      // of sending a task to every process and hearing back
+  double byte_cost = 0;    // of each byte that goes to every process, or that each adds to a sum
+  Index largest_rank = 0;  // of a factor that its memory holds
+
+  double exchange_cost(double bytes) const { return latency + bytes * byte_cost; }
+};
+
 class CostModel {
  public:
   // With `product_bytes` the steps of "cg" may take a fast product that needs no more.
-  CostModel(const RidgeSystem& system, Index targets, double tolerance, double product_bytes = 0);
+  CostModel(const RidgeSystem& system, Index targets, double tolerance, double product_bytes = 0,
+            const ClusterSpeed& cluster = {});
 
   // It is the plain one where nothing faster is expected.
   const ProductCost& fast_product() const { return fast_product_; }
-  bool has_fast_product() const { return fast_product_.flops < product_cost_; }
+  bool has_fast_product() const { return fast_product_.flops < plain_product_.flops; }
+  // Whether the cluster takes the plain products of an iteration.
+  bool spreads_plain_product() const { return plain_product_.flops < product_cost_; }
+  // The same model, with the low-rank factor's rows on the cluster.
+  CostModel with_spread_factor() const;
+  // Of building a factor of this rank again there.
+  double moving_cost(Index rank) const;
   // The digits that an iteration must gain, over those for the default tolerance.
   double share_of_default_digits() const;
 
@@ -78,7 +97,9 @@ class CostModel {
   double vector_bytes() const;
 
   double n_, targets_, entry_cost_, product_cost_, digits_, smallest_relative_ridge_;
-  ProductCost fast_product_;
+  ProductCost plain_product_, fast_product_;
+  ClusterSpeed cluster_, factor_holder_;
+  double copying_cost_;  // of giving the cluster the points
 };
 
 }  // namespace kernridge

@@ -5,6 +5,7 @@
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/sentence.hpp"
+#include "kernridge/exact/cluster.hpp"
 #include "kernridge/exact/solver.hpp"
 #include "kernridge/neighbours/column_scales.hpp"
 
@@ -116,7 +117,8 @@ ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOpt
   }
   // A fast product may take half of the memory that the iteration's vectors leave.
   const double product_bytes = (options.memory_limit - iteration_bytes(y.rows(), y.cols())) / 2;
-  const CostModel costs(system, y.cols(), options.tolerance, product_bytes);
+  const CostModel costs(system, y.cols(), options.tolerance, product_bytes,
+                        options.cluster ? options.cluster->speed : ClusterSpeed{});
   ExactProblem problem{system, scaled, options, costs};
   ExactSolution solution = solve_by_cheapest(problem);
   solution.coefficients *= units.asDiagonal();

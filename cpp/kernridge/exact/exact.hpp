@@ -12,12 +12,15 @@ enum class Solver { automatic, cholesky, mixed, sparse, cg };
 // "auto", "cholesky", "mixed", "sparse" or "cg".
 Solver solver_named(std::string_view name);
 
+class Cluster;
+
 struct ExactOptions {
   Solver solver = Solver::automatic;
   bool fit_intercept = false;
   double tolerance = 1e-10;
   Index max_steps = 1000;
   double memory_limit = kInfinity;  // bytes
+  Cluster* cluster = nullptr;       // used where it saves time
 };
 
 struct ExactSolution {

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "kernridge/base/monitor.hpp"
+#include "kernridge/exact/cluster.hpp"
 #include "kernridge/exact/exact_methods.hpp"
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/fused_products.hpp"
@@ -81,14 +82,15 @@ std::optional<ExactSolution> iterate(ExactProblem& problem, std::string_view nam
   if (!precondition) return std::nullopt;
   const RidgeSystem& system = problem.system;
   std::optional<FastProduct> fast;
-  if (limits.product_bytes > 0) {
+  const bool spread = limits.may_use_cluster && problem.costs.spreads_plain_product();
+  if (limits.product_bytes > 0 && (!spread || problem.costs.has_fast_product())) {
     fast.emplace(system.kernel, system.points, system.points,
                  ProductWorkload{problem.y.cols(), kTypicalSteps, limits.product_bytes});
     if (fast->is_plain()) fast.reset();
   }
   const LinearMap apply = [&](const Matrix& v) {
-    if (!fast) return system.apply(v);
-    Matrix product = fast->apply(view(v));
+    if (!fast && !spread) return system.apply(v);
+    Matrix product = fast ? fast->apply(view(v)) : problem.options.cluster->product(v);
     product += system.ridge.asDiagonal() * v;
     return product;
   };

@@ -9,6 +9,7 @@ namespace kernridge {
 struct IterationLimits {
   double steps;          // it gives up once it sees that it needs more
   double product_bytes;  // for a fast product; with none, the product is the plain one
+  bool may_use_cluster = true;
 };
 
 // Conjugate gradients, with the answer of a fast product checked against the plain one.

@@ -1,5 +1,8 @@
 """One system in the dual, and the calls into the core that solve or factor it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +16,21 @@ from ..kernels._settled import Kernel
 
 # Enough to show a residual's size to within a factor of two or so.
 _SAMPLED_ROWS = 24
+
+# From a kernel, its points and the number of targets to what the core takes as a cluster, or None.
+Spread = Callable[[Kernel, Points, int], object]
+
+_spread: ContextVar[Spread] = ContextVar("spread", default=lambda *_: None)
+
+
+@contextmanager
+def spreading_by(spread: Spread) -> Iterator[None]:
+    """Offers a cluster to the solves inside it. Each uses it only where that saves time."""
+    token = _spread.set(spread)
+    try:
+        yield
+    finally:
+        _spread.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,7 @@ class DualProblem:
             options.tol,
             options.max_iter,
             working_limit(options.memory_limit, 8 * rows * (rows + 16 * targets)),
+            _spread.get()(self.kernel, self.points, targets),
         )
         return Solution(dual, intercept, solver, steps, residual)
 
