@@ -7,7 +7,13 @@ from distributed import Client, LocalCluster
 
 @pytest.fixture(scope="session")
 def cluster():
-    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    # With no address for its dashboard, a scheduler would still claim port 8787.
+    arguments = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+        "silence_logs": logging.CRITICAL,
+    }
     # Workers get two OpenMP threads, so that the limit under test is ours and not Dask's.
     with dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 2}):
         started = LocalCluster(n_workers=2, threads_per_worker=1, **arguments)

@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+from collections import Counter
 
 import dask
 import dask.array as da
@@ -12,11 +13,12 @@ import pandas as pd
 import pytest
 from dask.callbacks import Callback
 from dask.sizeof import sizeof
-from distributed import wait
+from distributed import get_worker, wait
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge
+from kernridge._dask.placement import deal
 from kernridge._dask.source import DaskSource
 from kernridge._runtime import loader
 from kernridge._streaming.sums import Sums
@@ -194,3 +196,23 @@ def test_score_on_a_filtered_frame(client):
     assert model.score(lazy[list("abc")], lazy.y) == pytest.approx(
         model.score(frame[list("abc")], frame.y)
     )
+
+
+def test_partitions_stay_with_their_holders_up_to_a_fair_share():
+    threads = {"a": 1, "b": 1}
+    assert deal([5] * 4, ["a", "b", "b", "a"], threads) == ["a", "b", "b", "a"]
+    assert deal([5] * 4, ["a"] * 4, threads) == ["a", "a", "b", "b"]
+    assert deal([9, 3, 3, 3], ["gone", "a", "a", "a"], threads) == ["b", "a", "a", "a"]
+    assert deal([5] * 4, [()] * 4, {"a": 3, "b": 1}).count("a") == 3
+
+
+def test_passes_run_where_their_partitions_were_dealt(client):
+    lazy = (da.from_array(X, 1500) + 1).persist()
+    wait(lazy)
+    source = DaskSource(lazy - lazy.mean(axis=0), y, None)
+
+    def wanted_here(*_):
+        state = get_worker().state.tasks[get_worker().get_current_task()]
+        return Counter(state.annotations["workers"])
+
+    assert source.total(wanted_here, "shared") == dict.fromkeys(client.nthreads(), 2)

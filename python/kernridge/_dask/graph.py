@@ -4,27 +4,20 @@ Graphs are plain dictionaries, since `dask.delayed` takes time quadratic in the 
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.array
 import dask.base
+from dask.core import get_dependencies
 from dask.optimization import cull
 from dask.task_spec import DataNode, Task, TaskRef
 
-from .._runtime.progress import Progress
-from .._runtime.threads import limit_core_threads
-
-T = TypeVar("T")
+from .tasks import on_one_thread
 
 # How many partial results one task combines.
-_FAN_IN = 4
-
-
-def on_one_thread(function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
-    """Dask runs one task on each of its threads, so a task must not start more."""
-    with limit_core_threads(1), Progress(False):
-        return function(*arguments, **keywords)
+FAN_IN = 4
 
 
 def _scheduler() -> Any:
@@ -43,6 +36,7 @@ def new_name(label: str) -> str:
 class Graph:
     def __init__(self, tasks: dict[Hashable, Any]) -> None:
         self.tasks = tasks
+        self._places: defaultdict[Hashable, list[str]] = defaultdict(list)
 
     def copy(self) -> "Graph":
         return Graph(dict(self.tasks))
@@ -70,13 +64,26 @@ class Graph:
     def sum(self, terms: list[TaskRef]) -> TaskRef:
         """Adds in a tree of fixed shape, so that the bits do not depend on the schedule."""
         while len(terms) > 1:
-            groups = (terms[i : i + _FAN_IN] for i in range(0, len(terms), _FAN_IN))
+            groups = (terms[i : i + FAN_IN] for i in range(0, len(terms), FAN_IN))
             terms = self.map("add", add, groups)
         return terms[0]
 
     def behind(self, results: Iterable[TaskRef]) -> dict[Hashable, Any]:
         """The tasks that these results need."""
         return cull(self.tasks, [result.key for result in results])[0]  # type: ignore[no-any-return]
+
+    def nearest_futures(self, result: TaskRef) -> list[TaskRef]:
+        """The persisted data that is the fewest steps behind this result."""
+        keys = {result.key}
+        while keys:
+            if futures := [self.tasks[key] for key in keys if isinstance(self.tasks[key], TaskRef)]:
+                return futures
+            keys = {earlier for key in keys for earlier in get_dependencies(self.tasks, key)}
+        return []
+
+    def place(self, results: list[TaskRef], workers: Sequence[str | None]) -> None:
+        """Each task then runs on its worker, unless that has died or another is idle."""
+        self._places |= {own.key: [to] for own, to in zip(results, workers, strict=True) if to}
 
     def compute(self, results: list[TaskRef]) -> list[Any]:
         return self._run(results)
@@ -90,14 +97,24 @@ class Graph:
             kept = self._run(results, sync=False)
         self.tasks.update(zip(keys, kept, strict=True))
 
+    def start(self, label: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The future of a task on a cluster, which chooses its own number of threads."""
+        key = new_name(label)
+        self.tasks[key] = Task(key, function, *arguments)
+        return self._run([TaskRef(key)], sync=False)[0]
+
     def _run(self, results: list[TaskRef], **options: Any) -> list[Any]:
         if not results:
             return []
         keys = [result.key for result in results]
         # This may import distributed, whose defaults the block below would take away as it ends.
         scheduler = _scheduler()
+        placed = {"workers": self._places.__getitem__, "allow_other_workers": True}
         # Dask advises scattering what is large, but scattered data is lost with its worker.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        with (
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}),
+            dask.annotate(**placed if self._places else {}),
+        ):
             return list(scheduler(self.behind(results), keys, **options))
 
 

@@ -12,8 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from .._data.validation import match_features
 from .._runtime.types import Data
-from .graph import new_name, on_one_thread
+from .graph import new_name
 from .tables import is_array, length, require_dimensions
+from .tasks import on_one_thread
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,11 +2,12 @@
 
 import copy
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from dask.task_spec import List, TaskRef
+from dask.task_spec import List
 
 from .._data.frames import is_float32, is_lazy
 from .._data.rows import Rows, concatenate
@@ -15,6 +16,7 @@ from .._data.validation import as_weights, target_table, weight_table
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Indices
 from .graph import current_client
+from .placement import workers_for
 from .tables import Tables, is_array
 
 T = TypeVar("T")
@@ -74,7 +76,7 @@ class DaskSource:
             self.example = X._meta_nonempty
         self.float32 = is_float32(X._meta) and is_float32(y._meta if is_lazy(y) else y)
         self.cheap_to_reread = tables.are_held
-        self._shared: tuple[Any, TaskRef] | None = None
+        self._tables, self._shared = tables, object()
 
     def on_sample(self, positions: Indices, function: Callable[[Rows], T]) -> T:
         pieces = np.split(positions, np.searchsorted(positions, self._starts[1:-1]))
@@ -88,15 +90,32 @@ class DaskSource:
         return graph.compute([graph.call("basis", _on_samples, function, samples)])[0]  # type: ignore[no-any-return]
 
     def total(self, function: Callable[..., T], shared: Any, *arguments: Any) -> T:
-        if self._shared is None or self._shared[0] is not shared:
-            self._shared = (
-                shared,
-                self._graph.call("shared", copy.copy, self._graph.constant(shared)),
-            )
-            self._graph.persist([self._shared[1]])
+        if shared is not self._shared:
+            self._hand_out(shared)
         graph = self._graph.copy()
         calls = (
-            (function, tables, start, self._shared[1], *arguments)
-            for tables, start in zip(self._partitions, self._starts, strict=False)
+            (function, tables, start, self._copies[worker], *arguments)
+            for tables, start, worker in zip(
+                self._partitions, self._starts, self._workers, strict=False
+            )
         )
-        return graph.compute([graph.sum(graph.map("pass", _on_rows, calls))])[0]  # type: ignore[no-any-return]
+        terms = graph.map("pass", _on_rows, calls)
+        graph.place(terms, self._workers)
+        return graph.compute([graph.sum(terms)])[0]  # type: ignore[no-any-return]
+
+    @cached_property
+    def _workers(self) -> Sequence[str | None]:
+        """Where each partition's passes run, or None to leave that to the scheduler."""
+        if not self.cheap_to_reread:
+            return [None] * len(self._partitions)
+        rows = np.diff(self._starts).tolist()
+        return workers_for(self._tables.graph, self._tables.partitions["X"], rows)
+
+    def _hand_out(self, shared: Any) -> None:
+        """Gives each worker a copy under its own key, since Dask drops idle replicas."""
+        graph, workers = self._tables.graph.copy(), list(dict.fromkeys(self._workers))
+        copies = graph.map("shared", copy.copy, [[graph.constant(shared)]] * len(workers))
+        graph.place(copies, workers)
+        graph.persist(copies)
+        self._graph, self._shared = graph, shared
+        self._copies = dict(zip(workers, copies, strict=True))

@@ -108,7 +108,9 @@ class Tables:
         if not (self._build(optimize=True) or self._build(optimize=False)):
             self._pair_by_index()
         # Whether a pass over the partitions reads only memory.
-        self.are_held = all(history.futures for history in self._histories[: len(self._lazy)])
+        self.are_held = all(
+            own.futures and not own.shuffles for own in self._histories[: len(self._lazy)]
+        )
 
     def _build(self, optimize: bool) -> bool:
         """Puts all tables in one graph, and returns whether that pairs their rows."""
