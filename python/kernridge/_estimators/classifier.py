@@ -15,7 +15,7 @@ from .._model.fitted import FittedModel
 from .._runtime.types import Data, Floats
 from .base import KernelEstimator
 from .kernel_ridge import KernelRidge
-from .lazy import in_memory
+from .lazy import fit_on_cluster, in_memory, is_on_cluster
 
 
 class IndicatorClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[misc]
@@ -257,6 +257,9 @@ class KernelRidgeClassifier(IndicatorClassifier):
         KernelRidgeClassifier
             This estimator.
         """
+        if is_on_cluster(X):
+            fit = KernelRidgeClassifier.fit
+            return fit_on_cluster(self, fit, X=X, y=y, sample_weight=sample_weight)
         with self._fitting():
             X, labels, weights = self._read(*in_memory(X=X, y=y, sample_weight=sample_weight))
             gives_way = self.length_scale is not None and str(self.gamma) == "scale"

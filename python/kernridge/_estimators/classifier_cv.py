@@ -11,7 +11,7 @@ from .._intervals.probabilities import Link
 from .._runtime.types import Data, Floats
 from .classifier import IndicatorClassifier
 from .kernel_ridge_cv import KernelRidgeCV
-from .lazy import in_memory
+from .lazy import fit_on_cluster, in_memory, is_on_cluster
 
 
 class KernelRidgeClassifierCV(IndicatorClassifier):
@@ -112,6 +112,9 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
         KernelRidgeClassifierCV
             This estimator.
         """
+        if is_on_cluster(X):
+            tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+            return fit_on_cluster(self, KernelRidgeClassifierCV.fit, **tables)
         with self._fitting():
             X, y, sample_weight, groups = in_memory(
                 X=X, y=y, sample_weight=sample_weight, groups=groups

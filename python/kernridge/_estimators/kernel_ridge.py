@@ -17,7 +17,7 @@ from .._runtime.types import Data, Floats, Points
 from ..kernels._arguments import kernel_name, kernel_of, reads_raw_table, training_points
 from ..kernels._settled import Kernel
 from .bayesian import BayesianRegressor
-from .lazy import in_memory
+from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import with_more_rows
 
 
@@ -86,7 +86,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     solver_ : str
         What gave the answer: a `solver` other than "auto"; "lu" for an indefinite matrix; "eigh"
         for a singular one; "qr" for ill-conditioned features of a linear or polynomial kernel;
-        "extended" for a matrix that float64 cannot factor.
+        "extended" for a matrix that float64 cannot factor. After a fit on a Dask cluster it also
+        says where, as in "cg on 8 workers" or "cholesky on one worker".
     n_iter_ : int
         The steps taken. A direct solve counts as one, and so does each refinement.
     residual_ : float
@@ -156,6 +157,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         KernelRidge
             This estimator.
         """
+        if is_on_cluster(X):
+            return fit_on_cluster(self, KernelRidge.fit, X=X, y=y, sample_weight=sample_weight)
         with self._fitting():
             options, alphas = self._solver_arguments()
             kernel, data = self._first_rows(X, y, sample_weight)
@@ -191,7 +194,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                 kernel, data = with_more_rows(
                     self, *in_memory(X=X, y=y, sample_weight=sample_weight)
                 )
-                growth = Growth.following(self._posterior, self.solver_, alphas, options)
+                solver = self.solver_.partition(" on ")[0]
+                growth = Growth.following(self._posterior, solver, alphas, options)
             self._solve(kernel, data, alphas, options, growth).systems = growth.after
         return self
 

@@ -23,7 +23,7 @@ from .._tuning.tune import Tuned, tune
 from ..kernels._arguments import kernel_name, reads_raw_table
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
-from .lazy import in_memory
+from .lazy import fit_on_cluster, in_memory, is_on_cluster
 
 # A warm start lasts until the rows have grown or shrunk by this factor.
 _GROWTH = 1.5
@@ -172,6 +172,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         KernelRidgeCV
             This estimator.
         """
+        if is_on_cluster(X):
+            tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+            return fit_on_cluster(self, KernelRidgeCV.fit, **tables)
         return self._fit(X, y, sample_weight, groups, labels=False)
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, groups: Data, *, labels: bool) -> Self:

@@ -2,7 +2,9 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import psutil
@@ -19,6 +21,8 @@ _NEGLIGIBLE_BYTES = 16e6
 _BLAS_BUFFER_BYTES = 2 * 32 * 2**20
 # Large inputs are worked through in blocks of about this size.
 BLOCK_BYTES = 8e6
+
+_headroom: ContextVar[Callable[[], float]] = ContextVar("headroom", default=lambda: math.inf)
 
 
 def _address_space_headroom() -> Iterator[float]:
@@ -47,8 +51,18 @@ def _map_blas_buffers() -> float:
 _UNMAPPED_BYTES = _map_blas_buffers()
 
 
+@contextmanager
+def memory_ceiling(headroom: Callable[[], float]) -> Iterator[None]:
+    """For a limit that the system does not know of, such as a Dask worker's."""
+    token = _headroom.set(headroom)
+    try:
+        yield
+    finally:
+        _headroom.reset(token)
+
+
 def available_bytes() -> float:
-    free = psutil.virtual_memory().available
+    free = min(psutil.virtual_memory().available, _headroom.get()())
     return max(0, min([free, *memory_headroom(), *_address_space_headroom()]) - _UNMAPPED_BYTES)
 
 
