@@ -1,6 +1,5 @@
-"""NystroemRidge on millions of rows: from a memory map, and on a Dask cluster."""
+"""NystroemRidge on millions of rows from a memory map."""
 
-import logging
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -8,10 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask.array
 import numpy as np
-import psutil
-from distributed import Client, LocalCluster, wait
 
 from harness import agreement, measure, rmse, status
 from kernridge import NystroemRidge
@@ -66,71 +62,6 @@ def _memory_mapped() -> Iterator[list[str]]:
             yield [f"{rows:,}", f"{fitted.solver_}, {fitted.n_iter_} steps", *cells, f"{error:.4f}"]
 
 
-def _loopback_megabytes() -> float:
-    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent / 1e6
-
-
-def _reset_peak() -> float:
-    Path("/proc/self/clear_refs").write_text("5")
-    return status("VmRSS")
-
-
-def _on_a_cluster() -> Iterator[list[str]]:
-    X, y = simulate(2 * 10**6, 0)
-    arguments = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **arguments) as cluster,
-        Client(cluster) as client,
-    ):
-        lazy = []
-        for array in X, y:
-            chunks = np.split(array, 8)
-            futures = [
-                client.scatter(c, workers=[list(cluster.workers)[i % 2]])
-                for i, c in enumerate(chunks)
-            ]
-            blocks = [
-                dask.array.from_delayed(f, c.shape, float)
-                for f, c in zip(futures, chunks, strict=True)
-            ]
-            lazy.append(dask.array.concatenate(blocks).persist())
-        wait(lazy)
-        client.run(exec, "import kernridge._dask.collections")
-        for solver in "direct", "auto":
-            sent, resident = _loopback_megabytes(), client.run(_reset_peak)
-            fits = {
-                "local": partial(model(solver).fit, X, y),
-                "dask": partial(model(solver).fit, *lazy),
-            }
-            # Neither touches much memory, so one run is as good as a warm one.
-            local, remote = map(measure, fits.values())
-            moved = _loopback_megabytes() - sent
-            peak = max(high - resident[name] for name, high in client.run(status, "VmHWM").items())
-            error = agreement(
-                remote.value.predict(X[:5000]), local.value.predict(X[:5000]), 1e-6, y.std()
-            )
-            cells = (
-                f"{duration(local.seconds)}, {size(local.megabytes)}",
-                f"{duration(remote.seconds)}, {size(peak)}",
-            )
-            yield [
-                remote.value.solver_,
-                *cells,
-                f"**{times(remote.seconds / local.seconds)}**",
-                size(moved),
-                f"{error:.0e}",
-            ]
-
-
 def main() -> None:
     header = ["memory-mapped rows", "solver", "time", "growth", "working memory", "test RMSE"]
     table("memory map", header, _memory_mapped())
-    header = [
-        "solver",
-        "one process, 2 threads",
-        "2 workers, 1 thread each",
-        "ratio",
-        "bytes moved",
-        "difference",
-    ]
-    table("dask", header, _on_a_cluster())
