@@ -20,7 +20,7 @@ from .held_back import HeldBack, rows_to_hold_back
 from .nested import NestedSearch
 from .request import Request
 from .results import as_arguments, results_table
-from .rows import TuningRows, group_labels, merge_twins, original_rows, user_splits
+from .rows import TuningRows, group_labels, merge_twins, user_splits
 from .search import search
 from .trials import Trial
 from .wild import tamed
@@ -34,11 +34,6 @@ class Tuned:
     tuning_rows: TuningRows  # a sample, with y in `y_units`
     y_units: Floats
     merged_row: Indices  # equal for twins, and -1 for a row without weight
-    # The rows that were held out, and for each its prediction and the function's variance for an
-    # amplitude of one. A row that several splits hold out comes once for each.
-    held_rows: Indices
-    predictions: Floats
-    variance: Floats
     leaves_out_each: bool
     unseen: NestedSearch | HeldBack  # gives residuals that the search never saw
 
@@ -102,7 +97,6 @@ def tune(
             None if labels is None else labels[kept],
             rows.X.max(axis=0),
         )
-    held, (held_rows, place) = found.held_out, original_rows(merged_row, found.held_out.rows)
     with np.errstate(over="ignore"):
         results = results_table(found.trials, units, columns, asked)
     return Tuned(
@@ -112,10 +106,7 @@ def tune(
         found.tuning_rows,
         units,
         merged_row,
-        held_rows,
-        origin + units * held.predictions[place],
-        held.variance[place],
-        found.leaves_out_each and not back.any(),
+        splits is None and len(found.tuning_rows) == len(rows),
         unseen,
     )
 
