@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 
 import reference
 from kernridge import KernelRidgeCV, load, save
+from kernridge._runtime.progress import Progress
 from kernridge._tuning import held_back, nested, tune
 from kernridge._tuning.flattery import Repeat, without_flattery
 from kernridge.kernels import RBF
@@ -206,3 +207,10 @@ def test_an_interpolant_is_sure_only_at_its_rows():
     widths = np.diff(model.predict_interval(X), axis=0)[0]
     assert widths[:40].max() < 0.05 * np.median(widths[40:])
     assert covered(model, X[40:], y[40:]).mean() > 0.88
+
+
+def test_the_repeats_share_one_progress_bar(monkeypatch):
+    model, shown = KernelRidgeCV(**GRID).fit(*problem(20)[:2]), []
+    monkeypatch.setattr(Progress, "show", lambda _, *step: shown.append(step))
+    assert model.best_score_ < 0
+    assert [at for label, at in shown if "search" in label] == [0, 0.25, 0.5, 0.75]

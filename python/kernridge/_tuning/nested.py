@@ -7,6 +7,7 @@ that the search itself would use for it, so the errors are those of a model of f
 """
 
 from collections.abc import Iterator
+from contextvars import Context, copy_context
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -67,8 +68,12 @@ class NestedSearch:
         units = (self.merged_row if self.groups is None else self.groups)[chosen]
         units = units if clock is None else self._split_numbers()[place]
 
-        folds = track(self._affordable_folds(), "repeating the search")
-        repeats = [done for fold in folds if (done := self._search_without(fold, scorer, seen))]
+        folds = self._affordable_folds()
+        # A search takes the whole progress bar, so several are run where they cannot see it.
+        context = Context() if len(folds) > 1 else copy_context()
+        steps = track(folds, "repeating the search")
+        tried = (context.run(self._search_without, fold, scorer, seen) for fold in steps)
+        repeats = [repeat for repeat in tried if repeat]
         ridge = self.best.alphas / self.rows.weights[seen.rows, None]
         deviation = np.sqrt(np.maximum(seen.variance, 0) + ridge)
         y, count = self.rows.y[seen.rows], len(np.unique(units))
