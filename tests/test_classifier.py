@@ -97,6 +97,7 @@ def test_labels_as_people_hold_them(kind, form, tmp_path):
         (["a", None, "b"], "None in row 1"),
         (pd.Series(["a", "b", None], dtype="category"), "nan in row 2"),
         (np.ma.masked_equal([1, 2, 9], 9), "None in row 2"),
+        (np.array([1, "NaT", 2], "m8[D]"), "row 1"),
         ([1, np.nan, 2], "in row 1"),
         (pd.Series(["a", 1, "b"]), "mixes text and numbers"),
         ([0.5, 1.2, 3.3], "continuous"),
@@ -109,6 +110,13 @@ def test_unusable_labels_leave_the_model_as_it_was(labels, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X[:3], labels)
     assert_array_equal(model.predict(Z), before)
+
+
+@pytest.mark.parametrize("dtype", ["M8[D]", "m8[s]", *["T"] * (np.__version__ >= "2")])
+def test_dates_and_numpys_text_are_labels(dtype, tmp_path):
+    labels = LABELS["three"].astype(dtype)
+    save(KernelRidgeClassifier(1e-9, gamma=50).fit(X, labels), tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").predict(X).tolist() == labels.tolist()
 
 
 def test_class_weights_go_by_label_and_a_class_may_have_one_row():

@@ -50,6 +50,10 @@ def read_labels(y: Data, rows: int) -> NDArray[Any]:
     elif np.ma.isMaskedArray(table) and np.ma.is_masked(table):
         table = table.tolist()  # a masked label becomes None, which is refused by its row
     labels = np.asarray(table)
+    if labels.dtype.kind == "T":  # numpy's text of any length, which scikit-learn does not know
+        labels = labels.astype(object)
+    elif labels.dtype.kind in "Mm" and np.isnat(labels).any():
+        labels = np.where(np.isnat(labels), np.nan, 0)
     if labels.dtype == object or (labels.dtype.kind == "f" and not np.isfinite(labels).all()):
         labels = _plain(labels)
     check_classification_targets(labels)

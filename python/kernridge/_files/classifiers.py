@@ -12,16 +12,21 @@ from .values import Encoder, decode
 
 
 class _Classes(Field):
-    """Sorted labels. Text is stored as a list, so its type is noted beside it."""
+    """Sorted labels. Text is stored as a list and dates as counts, so their type is noted too."""
 
     def write(self, value: Any, encoder: Encoder) -> Any:
-        return {"labels": encoder.encode(value), "fixed_width": value.dtype.kind == "U"}
+        plain = value.astype(np.int64) if value.dtype.kind in "Mm" else value
+        return {"labels": encoder.encode(plain), "dtype": value.dtype.str}
 
     def read(self, stored: Any, reading: Reading, where: str) -> Any:
         classes = decode(stored["labels"], reading.archive)
         if not np.array_equal(classes, np.unique(classes)):
             raise ValueError(f"{where} is not a sorted list of distinct labels")
-        return classes.astype(str) if stored["fixed_width"] else classes
+        dtype = np.dtype(stored["dtype"])
+        # Text is only as wide as it needs to be, whatever a file declares.
+        return (
+            classes.astype(str if dtype.kind == "U" else dtype) if dtype.kind in "UMm" else classes
+        )
 
 
 LABEL_CODE = Record(
