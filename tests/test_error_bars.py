@@ -93,7 +93,7 @@ def test_interpolation_is_certain_at_the_data():
 
 def test_a_factor_that_cannot_fit_names_the_alternative(monkeypatch):
     X, y, Z = problem(3000)
-    model = KernelRidge(kernel="rbf").fit(X, y)
+    model = KernelRidge(kernel="rbf", error_bars="exact").fit(X, y)
     monkeypatch.setattr(memory, "available_bytes", lambda: 1e7)
     with pytest.raises(MemoryError, match=r"3\d\.\d MB.*NystroemRidge"):
         model.predict(Z, return_std=True)

@@ -204,6 +204,14 @@ class BayesianRegressor(KernelRegressor):
         """The prior variance that multiplies the kernel, for each target."""
         return self._model.like_y(self._posterior.amplitude)[()]
 
+    @property
+    def error_bars_(self) -> str:
+        """Either "exact", or "nearest" if some target's error bars come from the nearest rows."""
+        posterior = self._posterior
+        with self._progress():
+            bounded = any(map(posterior.variance_bound, set(posterior.alphas.tolist())))
+        return "nearest" if bounded else "exact"
+
     def _errors(self) -> ErrorModel:
         """How new observations scatter about the predictions."""
         return GaussianErrors(self._posterior.amplitude * self._posterior.alphas)

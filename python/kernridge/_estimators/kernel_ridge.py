@@ -68,6 +68,10 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         solver takes over where memory allows, and otherwise `fit` raises an error.
     memory_limit : float, default=None
         The most working memory, in bytes. It never exceeds 85% of what is available.
+    error_bars : {"auto", "exact", "nearest"}, default="auto"
+        "exact" needs a factor of 4n² bytes. "nearest" uses each point's nearest rows, works at any
+        size, and never understates the exact value. "auto" takes it where the factor does not fit,
+        and above 10,000 rows where it is nearly exact.
     verbose : bool, default=None
         Whether to show a progress bar. None shows one for long work in a terminal or notebook.
 
@@ -88,6 +92,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         for a singular one; "qr" for ill-conditioned features of a linear or polynomial kernel;
         "extended" for a matrix that float64 cannot factor. After a fit on a Dask cluster it also
         says where, as in "cg on 8 workers" or "cholesky on one worker".
+    error_bars_ : str
+        "exact" or "nearest": how `return_std` and the intervals are computed.
     n_iter_ : int
         The steps taken. A direct solve counts as one, and so does each refinement.
     residual_ : float
@@ -124,6 +130,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         tol: float = 1e-10,
         max_iter: int | None = None,
         memory_limit: float | None = None,
+        error_bars: str = "auto",
         verbose: bool | None = None,
     ) -> None:
         self.alpha = alpha
@@ -138,6 +145,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.tol = tol
         self.max_iter = max_iter
         self.memory_limit = memory_limit
+        self.error_bars = error_bars
         self.verbose = verbose
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

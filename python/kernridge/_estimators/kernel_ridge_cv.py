@@ -10,6 +10,7 @@ from sklearn.base import MultiOutputMixin
 from .._data import parameters as check
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
+from .._model.solution import ERROR_BARS
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
 from .._tuning.assessment import Assessment, Scores, has_variance
@@ -73,6 +74,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         again whenever the rows have grown by half since it last ran.
     memory_limit : float, default=None
         The most working memory, in bytes, as in `KernelRidge`.
+    error_bars : {"auto", "exact", "nearest"}, default="auto"
+        As in `KernelRidge`.
     verbose : bool, default=None
         Whether to show a progress bar. None shows one for long work in a terminal or notebook.
 
@@ -105,7 +108,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     loo_predictions_ : ndarray of the shape of y, or None
         Each row's prediction when it is left out of the fit and, up to about 450 rows, of the
         search too. None with `cv`, or above 3,000 distinct rows.
-    dual_coef_, intercept_, amplitude_, n_features_in_, feature_names_in_
+    dual_coef_, intercept_, amplitude_, error_bars_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
     Examples
@@ -134,6 +137,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         twins: bool = True,
         warm_start: bool = False,
         memory_limit: float | None = None,
+        error_bars: str = "auto",
         verbose: bool | None = None,
     ) -> None:
         self.alphas = alphas
@@ -150,6 +154,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.twins = twins
         self.warm_start = warm_start
         self.memory_limit = memory_limit
+        self.error_bars = error_bars
         self.verbose = verbose
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
@@ -252,6 +257,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                     f"kernel must be one or more kernels, or 'precomputed' alone, but it is "
                     f"{self.kernel!r}."
                 )
+        check.choice("error_bars", self.error_bars, ERROR_BARS)
         criterion = check.choice("criterion", self.criterion, ("auto", "loo", "likelihood"))
         if grouped or self.cv is not None:
             if criterion == "likelihood":
@@ -307,6 +313,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             self.alpha_,
             fit_intercept=self.fit_intercept,
             memory_limit=self.memory_limit,
+            error_bars=self.error_bars,
             verbose=self.verbose,
             **arguments,
         ).fit(X, y, sample_weight)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.points import copy_groups, for_core, shifted
 from .._model.monomials import Monomials
-from .._model.posterior import FLAT_PRIOR, Covariance, Posterior
+from .._model.posterior import FLAT_PRIOR, Bound, Covariance, Posterior
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
@@ -15,6 +15,7 @@ from .._runtime.types import Floats, Points
 from ..kernels._settled import Kernel
 from .growing import DualCovariance, GrowingSystem, dual_origin, smallest_pivot
 from .linear import Coordinates, NormalEquations
+from .nearest import NearestVariance, has_nearest_rows, nearest_if_better
 from .polynomial import MonomialEquations
 from .routing import counted_rows
 from .system import ExtendedFactor, FactoredSystem, Whitens
@@ -42,9 +43,27 @@ class ExactPosterior(Posterior):
         super().__post_init__()
         # For each alpha, a factor of the counted rows in their order, to which more can be added.
         self.systems: dict[float, GrowingSystem] = {}
+        self._bounds: dict[float, NearestVariance | None] = {}
+        if self.options.error_bars == "nearest" and not has_nearest_rows(self.kernel, self.points):
+            raise ValueError(
+                "error_bars='nearest' needs dense X and a positive definite kernel with a length "
+                "scale. Use error_bars='auto'."
+            )
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"systems": {}}
+        return super().__getstate__() | {"systems": {}, "_bounds": {}}
+
+    def variance_bound(self, alpha: float) -> Bound | None:
+        bounds = self._bounds
+        if alpha not in bounds:
+            rows = counted_rows(self.weights, self.alphas)
+            kept = slice(None) if rows is None else rows
+            found = nearest_if_better(
+                self.kernel, self.points, self.weights, kept, alpha, self.options
+            )
+            # Each holds a copy of the rows, so only the last is kept.
+            bounds = self._bounds = {a: b for a, b in bounds.items() if not b} | {alpha: found}
+        return bounds[alpha]
 
     @classmethod
     def of(
@@ -119,6 +138,8 @@ class ExactPosterior(Posterior):
     def _require_memory(self, needed: float, first_cure: str = "") -> None:
         what = f"The factor for error bars on {len(self.weights)} rows"
         cure = "Use NystroemRidge, whose error bars need no n × n matrix, or fit fewer rows."
+        if has_nearest_rows(self.kernel, self.points):
+            cure += " With error_bars='auto', return_std and intervals need no such matrix either."
         require_memory(needed, what, first_cure + cure, self.options.memory_limit)
 
     def _with_tiny_pivots(self, points: Points, ridge: Floats) -> Whitens:

@@ -67,6 +67,7 @@ def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
     state["fitted"] = {"posterior": None, "flat": False, "float32": False, "rows": None} | held
     held["expansion"] |= {"low": None, "polynomial": None}
     if "options" in (held.get("posterior") or {}):
+        held["posterior"]["options"]["error_bars"] = "auto"
         held["posterior"] |= {"monomials": None, "y": None}
     if model["estimator"] == "KernelRidge":
         state["numerical_error_"] = Encoder().encode(float("nan"))

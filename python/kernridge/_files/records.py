@@ -12,7 +12,7 @@ from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
-from .._model.solution import SolverOptions
+from .._model.solution import ERROR_BARS, SolverOptions
 from .._tuning.rows import TuningRows
 from ..kernels import Kernel as Expression
 from ..kernels._settled import Kernel
@@ -108,6 +108,7 @@ OPTIONS = Record(
         "tol": FINITE,
         "max_iter": COUNT,
         "memory_limit": Plain(float | None),
+        "error_bars": Plain(str, ERROR_BARS.__contains__),
     },
 )
 POSTERIOR: dict[str, Field] = {"alphas": PER_TARGET, "amplitude": Array("targets", finite=False)}

@@ -92,9 +92,12 @@ class FittedModel:
     def values(self, X: Points) -> Floats:
         return self.expansion.values(self.kernel, X)
 
-    def predict(self, table: Data, dtype: type = np.float64) -> Any:
+    def _rows_for_a_product(self, table: Data) -> int:
         room = _BLOCK_VALUES_PER_COEFFICIENT * self.expansion.dual.size
-        least = room // (table.shape[1] + self.targets)
+        return int(room // (table.shape[1] + self.targets))
+
+    def predict(self, table: Data, dtype: type = np.float64) -> Any:
+        least = self._rows_for_a_product(table)
         return self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
 
     def require_gradient(self) -> None:
@@ -172,6 +175,9 @@ class FittedModel:
             require_memory(needed, f"The covariance of {rows} rows", "Use return_std instead.")
 
         def for_alpha(alpha: float) -> Any:
+            if not full and (bound := posterior.variance_bound(alpha)):
+                least = self._rows_for_a_product(table)
+                return self.map_rows(table, lambda X: bound(X)[:, None], 1, least_rows=least)
             covariance = posterior.covariance(alpha)
             if full:
                 matrix = covariance(Values(self.points(table), True))

@@ -10,6 +10,8 @@ from .queries import Query
 
 # Gives the covariances that a query asks for, for an amplitude of one.
 Covariance = Callable[[Query], Floats]
+# Gives an upper bound on the variance at each of some points, likewise.
+Bound = Callable[[Any], Floats]
 
 # With alpha = 0 the prior on a model's features is flat. This alpha stands for that, so that
 # alpha × amplitude is the variance of the noise as ever.
@@ -50,6 +52,10 @@ class Posterior:
                 self._made = {}
             found = self._made[alpha] = self._factor(alpha)
         return found
+
+    def variance_bound(self, alpha: float) -> Bound | None:
+        """What gives variances in place of `covariance`, if its factor is too large."""
+        return None
 
     @property
     def size(self) -> int:

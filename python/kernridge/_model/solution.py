@@ -12,6 +12,8 @@ from .._runtime.types import Floats, Indices, Points
 from .expansion import Expansion, LowParts
 from .monomials import PolynomialFunction
 
+ERROR_BARS = ("auto", "exact", "nearest")
+
 
 @dataclass(frozen=True)
 class SolverOptions:
@@ -20,6 +22,7 @@ class SolverOptions:
     tol: float
     max_iter: int
     memory_limit: float | None
+    error_bars: str = "auto"
 
     @classmethod
     def of(cls, estimator: Any, solvers: tuple[str, ...]) -> "SolverOptions":
@@ -31,6 +34,7 @@ class SolverOptions:
             if estimator.max_iter is None
             else min(check.whole("max_iter", estimator.max_iter, 1), 2**31),
             check.memory_limit(estimator.memory_limit),
+            check.choice("error_bars", getattr(estimator, "error_bars", "auto"), ERROR_BARS),
         )
 
 

@@ -1,0 +1,126 @@
+"""Error bars from each point's nearest rows, for models too large to factor.
+
+Write the kernel as k₀ + hᵀ·B·h, where h holds the trend's features: a constant, and the columns
+that a linear term reads. With A = K₀ + diag(ridge), the posterior variance is that under k₀ alone,
+plus rᵀ·(B⁻¹ + Hᵀ·A⁻¹·H)⁻¹·r for r = h(x) - Hᵀ·A⁻¹·k₀(x) (Rasmussen and Williams, section 2.7).
+The nearest rows bound the first part from above. The second is computed on all the rows.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .._data.points import copy_groups
+from .._model.solution import SolverOptions
+from .._runtime.loader import core
+from .._runtime.memory import fits_in_memory, require_memory, working_limit
+from .._runtime.types import Floats, Indices, Points
+from ..kernels._settled import Kernel
+
+# On up to this many columns, a hundred neighbours surround a point.
+FEW_COLUMNS = 3
+# Up to this many rows the factor takes seconds, and is always used if it fits.
+_CHEAP_FACTOR_ROWS = 10_000
+# Above that the nearest rows are preferred if their farther three quarters lower a variance by at
+# most this share, which is a hundredth of a standard deviation.
+_TIGHT = 0.02
+# Each feature of the trend costs about one more fit. A wider trend stays with the nearest rows.
+_MOST_TREND_COLUMNS = 16
+# The trend's share is a small part of a variance, and needs fewer digits than a prediction.
+_TOLERANCE = 1e-7
+
+
+def has_nearest_rows(kernel: Kernel, points: Points) -> bool:
+    """Whether some distance between these points decides the kernel."""
+    if not (isinstance(points, np.ndarray) and kernel.is_definite and points.size):
+        return False
+    return bool(core.column_scales(kernel.native, points).any())
+
+
+class NearestVariance:
+    """An upper bound on the function's posterior variance, for an amplitude of one."""
+
+    def __init__(
+        self, kernel: Kernel, points: Floats, ridge: Floats, options: SolverOptions
+    ) -> None:
+        what = f"The search for the nearest of {len(points)} rows"
+        needed = core.NearestRows.bytes(*points.shape)
+        require_memory(needed, what, "Raise memory_limit.", options.memory_limit)
+        self._points, self._ridge, self._options = points, ridge, options
+        self._rest, self._constant, self._slopes = core.split_trend(kernel.native, points)
+        if np.count_nonzero(self._slopes) > _MOST_TREND_COLUMNS:
+            self._rest, self._constant, self._slopes = kernel.native, 0.0, 0 * self._slopes
+        self._rows = core.NearestRows(self._rest, points, ridge)
+
+    def __call__(self, X: Floats) -> Floats:
+        return self._trend_share(X) + self._rows.variance(X)
+
+    @cached_property
+    def is_tight(self) -> bool:
+        return self._rows.slack() <= _TIGHT
+
+    @cached_property
+    def _trend_share(self) -> Callable[[Floats], Floats]:
+        points, options, linear = self._points, self._options, np.flatnonzero(self._slopes)
+        levels = [np.inf] if options.fit_intercept else [self._constant] * (self._constant > 0)
+        prior_variances = np.append(levels, self._slopes[linear])
+        if not len(prior_variances):
+            return lambda X: np.zeros(len(X))
+        # An intercept absorbs any shift, and large offsets would cost digits.
+        origin = points[:, linear].mean(axis=0) * options.fit_intercept
+
+        def features(X: Floats) -> Floats:
+            return np.hstack([np.ones((len(X), len(levels))), X[:, linear] - origin])
+
+        # Solving for an orthonormal basis keeps nearly equal features apart.
+        basis, triangle = np.linalg.qr(features(points))
+        solved = self._solve(np.ascontiguousarray(basis))
+        information = np.linalg.cholesky(core.matmul(basis.T, solved)).T @ triangle
+        root = np.linalg.qr(np.vstack([information, np.diag(prior_variances**-0.5)]), "r")
+
+        def share(X: Floats) -> Floats:
+            missed = features(X) - core.kernel_product(self._rest, X, points, solved) @ triangle
+            whitened = solve_triangular(root, missed.T, trans="T", check_finite=False)
+            return np.asarray((whitened**2).sum(axis=0))
+
+        return share
+
+    def _solve(self, columns: Floats) -> Floats:
+        (rows, count), options = columns.shape, self._options
+        limit = working_limit(options.memory_limit, 8 * rows * (rows + 16 * count))
+        limit -= core.NearestRows.bytes(*self._points.shape)
+        system = self._rest, self._points, self._ridge
+        return core.solve_exact(
+            *system, columns, "auto", False, _TOLERANCE, options.max_iter, limit, None
+        )[0]
+
+
+def nearest_if_better(
+    kernel: Kernel,
+    points: Points,
+    weights: Floats,
+    counted: Indices | slice,
+    alpha: float,
+    options: SolverOptions,
+) -> NearestVariance | None:
+    """None where the exact factor is to be used."""
+
+    def prefers_factor(rows: int, most: float) -> bool:
+        needed = core.factor_bytes(rows)
+        is_free = options.error_bars == "auto"
+        return is_free and rows <= most and fits_in_memory(needed, options.memory_limit)
+
+    if options.error_bars == "exact" or prefers_factor(len(weights), _CHEAP_FACTOR_ROWS):
+        return None
+    if not has_nearest_rows(kernel, points):
+        return None
+    # Copies of a row are one heavier row.
+    firsts, groups = copy_groups(points[counted])
+    if prefers_factor(len(firsts), _CHEAP_FACTOR_ROWS):
+        return None
+    ridge = alpha / np.bincount(groups, weights[counted])
+    nearest = NearestVariance(kernel, points[counted][firsts], ridge, options)
+    is_loose = prefers_factor(len(firsts), np.inf) and not nearest.is_tight
+    return None if is_loose else nearest
