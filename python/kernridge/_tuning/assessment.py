@@ -11,6 +11,7 @@ from .._runtime.loader import core
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats
 from ..kernels._settled import Kernel
+from .gaps import across_gaps
 from .held_back import HeldBack
 from .nested import NestedSearch
 
@@ -76,10 +77,12 @@ class Assessment:
         amplitude = model.posterior.amplitude
         if not np.isfinite(amplitude).all():
             raise core.KernelOverflowError("The errors of y overflow. Give y in larger units.")
+        source = self.source
+        if isinstance(source, HeldBack) and (gaps := across_gaps(model, source.rows, source.units)):
+            return replace(gaps, variance=gaps.variance * amplitude, noise=gaps.noise * amplitude)
         held = self.held_out(model)
         if not has_variance(model.kernel):
             noise = held.mean_squared_errors() * held.weights.mean()
             return replace(held, variance=np.zeros_like(held.y), noise=noise)
-        source = self.source
         variance = source.unit_variance(model) if isinstance(source, HeldBack) else held.variance
         return replace(held, variance=variance * amplitude, noise=held.noise * amplitude)
