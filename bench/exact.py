@@ -17,6 +17,7 @@ from kernridge import KernelRidge
 from kernridge._runtime.loader import core
 from peers import SciPyRidge, rbf_in_place
 from report import duration, save, size, table, times
+from rough import SCALING, simulated_fit
 from workloads import available, workload
 
 
@@ -30,19 +31,23 @@ def _cells(results: dict[str, Result]) -> list[str]:
 
 
 def _plot(curves: dict[int, dict[str, Result]]) -> None:
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    figure = Figure(figsize=(8, 3.7), layout="constrained")
     time_axes, memory_axes = figure.subplots(1, 2)
     rows = [count for count in curves if count >= 1000]
     for name, colour in {"scikit-learn": "C1", "SciPy": "C7", "auto": "C0"}.items():
         style = {"color": colour, "marker": "o", "label": "kernridge" if name == "auto" else name}
         time_axes.loglog(rows, [curves[count][name].seconds for count in rows], **style)
         memory_axes.loglog(rows, [max(1, curves[count][name].megabytes) for count in rows], **style)
+    for columns, (_, counts) in SCALING.items():
+        runs = [simulated_fit(columns, count)[0] for count in counts]
+        label = f"kernridge, Matérn on {'a line' if columns == 1 else 'a map'}"
+        style = {"color": f"C{1 + columns}", "marker": "s", "label": label}
+        time_axes.loglog(counts, [run.seconds for run in runs], **style)
+        memory_axes.loglog(counts, [max(1, run.megabytes) for run in runs], **style)
     for axes, label in (time_axes, "time of an exact fit (s)"), (memory_axes, "peak memory (MB)"):
         axes.set(xlabel="training rows", ylabel=label)
-        axes.set_xticks(rows, [f"{count:,}" for count in rows])
-        axes.set_xticks([], minor=True)
         axes.grid(alpha=0.3)
-    time_axes.legend()
+    figure.legend(*time_axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     save(figure, "scaling")
 
 

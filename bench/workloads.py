@@ -74,6 +74,14 @@ class Workload:
         return {"kernel": "rbf", "gamma": gamma, "alpha": alpha}
 
 
+def satellite() -> Workload | None:
+    """The land temperatures of Heaton et al. (2019), whose test rows lie under clouds."""
+    if not (path := _file("heaton_satellite")):
+        return None
+    with np.load(path) as stored:
+        return Workload("satellite", *(stored[key] for key in ("X", "y", "X_test", "y_test")), 1.0)
+
+
 def workload(
     name: str, rows: int, test_rows: int = 2000, seed: int = 0, standardise: bool = True
 ) -> Workload:
