@@ -14,6 +14,7 @@ nav:
   - classification.md
   - plots.md
   - sequential.md
+  - maps.md
   - solvers.md
   - scale.md
   - clusters.md
