@@ -11,6 +11,7 @@ from .._runtime.memory import require_memory, working_limit
 from .._runtime.types import Floats, Indices
 from ..kernels._arguments import kernel_name, settle_kernel
 from . import candidates, given
+from .all_rows import AllRows
 from .budget import Budget
 from .coordinates import Coordinates, robust_spreads
 from .explorer import Explorer
@@ -83,6 +84,7 @@ class _Search:
         self._rows = rows if request.labels else replace(rows, y=tamed(rows.y))
         self._budget = Budget(request.effort, len(rows), share)
         self._records: dict[_View, list[Trial]] = {}
+        self._finished: set[_View] = set()  # whose finalist has been tuned on all the rows
         tables = _TABLES * rows.X.nbytes + 16 * rows.y.nbytes
         least = 8 * _MATRICES * min(len(rows), EXPLORING_ROWS // 4) ** 2
         cure = "Raise memory_limit, or use fewer columns."
@@ -114,6 +116,10 @@ class _Search:
             one_amplitude=request.labels,
         )
         return Tuner(scorer, view.prior, request, self._budget, self._records.setdefault(view, []))
+
+    def _all_rows(self, view: _View) -> AllRows:
+        record = self._records.setdefault(view, [])
+        return AllRows(view.rows, view.columns, view.prior, self._request, self._budget, record)
 
     def _sample(self, view: _View, count: float, matrices: float = _MATRICES) -> TuningRows:
         return view.rows.sample(self._order, self._affordable(count, matrices))
@@ -183,8 +189,12 @@ class _Search:
                     start and len(kernels) == 1 and given.has_shape_of(start.kernel, expression)
                 )
                 trial = start if resumes else given.tuned(few, expression)
-                if resumes or many.rows > few.rows:
-                    held = given.has_free_noise(expression) and self._request.alphas is None
+                held = given.has_free_noise(expression) and self._request.alphas is None
+                every = self._all_rows(view)
+                if trial and every.suits(trial, int(settled.used.sum()), self._room):
+                    trial = every.finished(trial, fixed_alpha=held) or trial
+                    self._finished.add(view)
+                elif resumes or many.rows > few.rows:
                     trial = many.descend(trial, fixed_alpha=held, patient=True)
             found.append(trial and replace(trial, written=True))
         return view, many.ranked(found)[: _FINALISTS + 1]
@@ -216,6 +226,15 @@ class _Search:
                 explorer.resume(replace(start, kernel=earlier))
             else:
                 explorer.run(view.rows.X, view.rows.y, on_coordinates)
+        every, numbers = self._all_rows(view), coordinates.numbers
+        if (
+            (best := explorer.found.best())
+            and not coordinates.categories
+            and every.suits(best, len(numbers), self._room)
+            and (best := best if earlier else every.best_shape(explorer.found, numbers, names))
+        ):
+            self._finished.add(view)
+            return view, [every.finished(best) or best]
         if is_sample and (best := explorer.found.best()):
             explorer.move_to(self._on_blocks(view, best))
         ranked = explorer.tuner.ranked(explorer.found.values())
@@ -249,6 +268,9 @@ class _Search:
     def _settled(self, view: _View, finalists: list[Trial]) -> list[tuple[_View, Tuner, Trial]]:
         """The finalists scored on as many rows as can be, with their last alphas."""
         request, count = self._request, len(view.rows)
+        if view in self._finished:
+            tuner = self._tuner(view, self._sample(view, TUNING_ROWS).with_held_out_rows())
+            return [(view, tuner, tuner.rescored(trial) or trial) for trial in finalists]
         if count <= self._affordable(TUNING_ROWS):
             rows = view.rows
         else:
