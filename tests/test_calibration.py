@@ -157,6 +157,16 @@ def test_forecasts_widen_with_the_horizon():
     assert np.mean(shares, axis=0)[0] < 0.999
 
 
+@pytest.mark.parametrize("growth", [-2, 2])
+def test_a_trend_may_widen_a_forecast_but_not_narrow_it(growth):
+    time, clock = np.linspace(0, 1, 400), Clock(1, 1.0)
+    errors = np.exp(growth * time) * np.random.default_rng(0).normal(size=400)
+    runs, horizons = np.divmod(np.arange(400), 40)
+    held = held_out(np.c_[time, time], errors, groups=runs, clock=clock, horizons=horizons + 1.0)
+    (width,) = np.diff(offsets(Calibration.fit(held), np.array([[1.1, 21.0]])))[0]
+    assert width > 0.7 * 3.92 * max(errors.std(), np.exp(growth))
+
+
 def test_the_clock_is_the_column_that_every_split_moves_along():
     t = np.arange(30.0)
     X, numeric = np.c_[np.sin(t), np.exp(t / 5), 10 * t], np.zeros(3, bool)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from .._runtime.progress import track
 from .._runtime.threads import serial_blas
@@ -26,6 +27,8 @@ _USUAL_VARIANCE = 0.9
 _LEAST_VARIANCE = 1e-9
 # The typical noise is a mean that is cut off here, so that rows of almost no weight leave it alone.
 _TYPICAL_NOISE = 0.9
+# An input drifts if its rank correlation with time is above this.
+_DRIFTING = 0.5
 # The interval that is compared with the function's own error bar.
 _REFERENCE = np.array([0.025, 0.975])
 
@@ -55,10 +58,10 @@ class Errors:
         categorical = np.zeros(inputs.shape[1], bool)
         if held.categorical is not None and not sparse.issparse(held.X):
             categorical[FIRST_COLUMN:] = held.categorical
-        if held.clock is not None:  # new rows lie beyond all its values
-            inputs[:, FIRST_COLUMN + held.clock.column] = 0
         errors = (held.y[:, target] - held.predictions[:, target]) / deviation
         errors *= 1 if held.margin is None else held.margin[target]
+        if held.clock is not None:
+            inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
         groups = np.arange(len(errors)) if held.groups is None else held.groups
         return cls(noise, least, usual, *_cross_fit(inputs, categorical, errors, groups))
 
@@ -87,6 +90,18 @@ def _describe(
     inputs = [rows.predictions[:, target], np.log(function + np.finfo(float).tiny)]
     inputs += [np.log(weights), np.log(horizons), *([] if sparse.issparse(rows.X) else [rows.X])]
     return np.sqrt(function + noise / weights), np.column_stack(inputs)
+
+
+def _misleading_ahead(inputs: Floats, errors: Floats, clock: int) -> Mask:
+    """New rows lie beyond all the clock's values. And early forecasts had less history, so if they
+    were the worse, whatever drifts with time would take the credit and narrow the future."""
+    ranks = rankdata(np.column_stack([np.nan_to_num(inputs), np.abs(errors)]), axis=0)
+    ranks -= ranks.mean(axis=0)
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=0), np.finfo(float).tiny)
+    with_time = ranks[:, clock] @ ranks
+    misleading: Mask = (np.abs(with_time[:-1]) > _DRIFTING) & (with_time[-1] < 0)
+    misleading[[clock, LOG_HORIZON]] = True, False
+    return misleading
 
 
 def _cross_fit(
