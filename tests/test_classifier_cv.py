@@ -10,9 +10,13 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibrationDisplay
+from sklearn.datasets import load_wine
 from sklearn.inspection import DecisionBoundaryDisplay
-from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay, roc_auc_score
-from sklearn.model_selection import GroupKFold
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay, log_loss, roc_auc_score
+from sklearn.model_selection import GroupKFold, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kernridge import KernelRidgeClassifier, KernelRidgeClassifierCV, kernel_matrix, load, save
@@ -53,6 +57,14 @@ def test_labels_that_are_noise_give_no_confidence():
     X, y = rng.normal(size=(1060, 8)), rng.integers(2, size=60)
     found = KernelRidgeClassifierCV().fit(X[:60], y).predict_proba(X[60:])
     assert -np.log(found).mean() < 1.1 * np.log(2)
+
+
+def test_classes_that_are_well_apart_are_not_overfitted():
+    X, y = load_wine(return_X_y=True)
+    X, Z, y, labels = train_test_split(X, y, train_size=0.6, stratify=y, random_state=0)
+    found = KernelRidgeClassifierCV().fit(X, y).predict_proba(Z)
+    plain = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, y).predict_proba(Z)
+    assert log_loss(labels, found) < 1.5 * log_loss(labels, plain)
 
 
 def test_a_link_recovers_a_logistic_curve():

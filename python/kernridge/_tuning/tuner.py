@@ -71,7 +71,9 @@ class Tuner:
             own = rows.take(np.flatnonzero(side))
             if not own.can_be_scored():
                 return []
-            scorer = Scorer(own, request.fit_intercept, request.most_rounding)
+            scorer = Scorer(
+                own, request.fit_intercept, request.most_rounding, one_amplitude=request.labels
+            )
             unseen = ~np.isin(self.scorer.scored_ids, own.ids)
             found.append((Tuner(scorer, self._prior, request, self.budget, []), unseen))
         return found
