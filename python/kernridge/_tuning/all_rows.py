@@ -33,11 +33,13 @@ _FINAL_MULTIPLE = 5
 _LEAST_ERROR = 1e-6
 # Rounding moves a fit's predictions by about eps·√n times the kernel's variance over alpha.
 _ROUNDING_MARGIN = 2
-# Each term adds about one plain fit's time, for which it must gain this much deviance a row.
-_PRICE_OF_A_TERM = 0.003
+# Each term adds about one plain fit's time, for which it must gain this much deviance a row. A long
+# scale decides the predictions in gaps, yet only the few rows that lie far apart gain by it.
+_PRICE_OF_A_TERM = 0.001
 _MOST_ADDED_SCALES = 2
 # A new term starts with one of these shares of what already varies over its length.
 _NEW_WEIGHTS = 0.3, 2.0
+_SUMS = "sum", "blend", "trend"
 _PROFILES = "matern12", "matern32", "matern52", "rbf"
 
 
@@ -106,7 +108,8 @@ class AllRows:
             if names is None and (mapped := make.with_metric(single.kernel, len(numbers))):
                 single = _better(tuner, single, mapped, f"{single.label} with a learnt metric")
         with self.budget.share(0.2):
-            others = [trial for trial in champions.values() if trial is not plain]
+            # Sums are left out: a sample mistakes long scales for a trend, and short ones for noise.
+            others = [t for kind, t in champions.items() if t is not plain and kind not in _SUMS]
             other = tuner.best(map(tuner.rescored, others))
             other = tuner.descend(other, evaluations=20, rival=tuner.merit(single))
             best = tuner.best([single, other]) or single
