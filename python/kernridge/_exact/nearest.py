@@ -76,6 +76,9 @@ class NearestVariance:
 
         # Solving for an orthonormal basis keeps nearly equal features apart.
         basis, triangle = np.linalg.qr(features(points))
+        if levels:  # exactly constant, or the solver would take its rounding for a signal
+            triangle[0] *= basis[:, 0].mean()
+            basis[:, 0] = 1
         solved = self._solve(np.ascontiguousarray(basis))
         information = np.linalg.cholesky(core.matmul(basis.T, solved)).T @ triangle
         root = np.linalg.qr(np.vstack([information, np.diag(prior_variances**-0.5)]), "r")
