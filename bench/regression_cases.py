@@ -93,7 +93,10 @@ CASES: dict[str, Callable[[], Case]] = {
     ),
     "Nyström": lambda: _streaming(NystroemRidge, 20_000, n_centers=1000, **_FLIGHTS),
     "random features": lambda: _streaming(RandomFeatureRidge, 20_000, **_FLIGHTS),
-    "Nyström, default settings": lambda: _streaming(NystroemRidge, 10_000),
+    "Nyström, 300,000 flights on 2,000 given centres": lambda: _streaming(
+        NystroemRidge, 300_000, centers=workload("flights", 300_000).X[:2000], **_FLIGHTS
+    ),
+    "Nyström, median width": lambda: _streaming(NystroemRidge, 10_000, gamma="median"),
     "Nyström, float32 rows by cg": lambda: _streaming(
         NystroemRidge, 100_000, "float32", n_centers=300, solver="cg", **_FLIGHTS
     ),

@@ -96,7 +96,7 @@ def test_a_forked_child_does_not_hang():
 LONG_CALLS = [
     "KernelRidgeCV().fit(X[:3000], y[:3000])",
     "NystroemRidge(solver='direct', n_centers=2000, gamma=1).fit(X, y)",
-    "RandomFeatureRidge(solver='cg', n_components=3000).fit(X, y)",
+    "RandomFeatureRidge(solver='cg', n_components=3000, gamma=1).fit(X, y)",
     "KernelPCA(8, kernel='rbf').fit(X)",
     "SVR(C=100, epsilon=0).fit(X[:50000], X[::4, 0])",
     "KernelRidge(kernel='rbf', solver='cholesky').fit(X[:14000], y[:14000])",

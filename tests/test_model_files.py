@@ -36,8 +36,8 @@ NAMES = ["höhe", 'a "b"', "$c\n"]
 MODELS = [
     KernelRidge(0.1, kernel="matern32", length_scale=[1, 2, 3], fit_intercept=True),
     KernelRidgeCV([0.01, 1], kernel="rbf", cv=KFold(3)),
-    NystroemRidge(n_centers=8, random_state=0),
-    RandomFeatureRidge(0.1, n_components=10, random_state=0),
+    NystroemRidge(n_centers=8, gamma="median", random_state=0),
+    RandomFeatureRidge(0.1, n_components=10, gamma="median", random_state=0),
     KernelPCA(2, kernel="rbf", fit_inverse_transform=True),
     SVR(),
 ]
@@ -119,13 +119,17 @@ def test_other_settings(model, tmp_path):
 
 @pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
 def test_a_random_generator_goes_on_where_it_was(make, tmp_path):
-    model = RandomFeatureRidge(1, n_components=10, random_state=make(0)).fit(X, y)
+    model = RandomFeatureRidge(1, n_components=10, gamma="median", random_state=make(0)).fit(X, y)
     loaded = round_trip(model, Z, tmp_path)
     assert_array_equal(loaded.fit(X, y).predict(Z), model.fit(X, y).predict(Z))
 
 
 def test_batches_too_small_to_settle_the_basis_are_kept(tmp_path):
-    round_trip(NystroemRidge(n_centers=20, random_state=0).partial_fit(X[:5], y[:5]), Z, tmp_path)
+    round_trip(
+        NystroemRidge(n_centers=20, gamma="median", random_state=0).partial_fit(X[:5], y[:5]),
+        Z,
+        tmp_path,
+    )
 
 
 def test_the_output_container_is_kept(tmp_path):

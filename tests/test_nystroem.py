@@ -119,4 +119,6 @@ def test_the_band_widens_away_from_the_centres():
 def test_bad_requests(arguments, message):
     X, y, _ = problem()
     with pytest.raises((ValueError, MemoryError), match=message):
-        NystroemRidge(**arguments).fit(pd.DataFrame(X, columns=list("abc")), y)
+        NystroemRidge(**{"gamma": "median"} | arguments).fit(
+            pd.DataFrame(X, columns=list("abc")), y
+        )

@@ -36,8 +36,8 @@ def test_plain_quantiles_are_gaussian(weight):
     "model",
     [
         KernelRidgeCV(kernel="rbf", gammas=1.0),
-        NystroemRidge(n_centers=10, random_state=0),
-        RandomFeatureRidge(n_components=10, random_state=0),
+        NystroemRidge(n_centers=10, gamma="median", random_state=0),
+        RandomFeatureRidge(n_components=10, gamma="median", random_state=0),
     ],
     ids=lambda model: type(model).__name__,
 )

@@ -41,7 +41,12 @@ def test_it_is_ridge_on_its_features(solver, fit_intercept, count, features):
     X, y, Z = problem(3000, features, targets=2)
     weights = some_weights(3000)
     model = RandomFeatureRidge(
-        0.01, n_components=count, solver=solver, fit_intercept=fit_intercept, random_state=0
+        0.01,
+        n_components=count,
+        gamma="median",
+        solver=solver,
+        fit_intercept=fit_intercept,
+        random_state=0,
     )
     model.fit(X, y, weights)
     assert model.solver_ == solver

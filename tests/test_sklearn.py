@@ -31,8 +31,8 @@ from support import problem
         KernelPCA(),
         KernelPCA(2, kernel="rbf", fit_inverse_transform=True),
         SVR(),
-        NystroemRidge(n_centers=100),
-        RandomFeatureRidge(n_components=100),
+        NystroemRidge(n_centers=100, gamma="median"),
+        RandomFeatureRidge(n_components=100, gamma="median"),
         KernelRidge(kernel="rbf", fit_intercept=True),
         KernelRidge(kernel="matern32", gamma="scale", solver="cg"),
     ]

@@ -91,7 +91,7 @@ def test_too_few_steps_fall_back_to_the_direct_solve(model):
 
 def test_many_rows_and_centres_choose_iteration():
     X, y, _ = problem(40_000, 8)
-    assert NystroemRidge(0.1, random_state=0).fit(X, y).solver_ == "cg"
+    assert NystroemRidge(0.1, gamma="median", random_state=0).fit(X, y).solver_ == "cg"
 
 
 @pytest.mark.parametrize("solver", ["direct", "cg"])
@@ -156,7 +156,7 @@ def test_a_memory_map_is_never_read_whole(model, tmp_path):
 @pytest.mark.parametrize("cls", [NystroemRidge, RandomFeatureRidge])
 def test_a_seed_gives_the_same_bits_on_any_threads(cls, solver):
     X, y, Z = problem(4000, 5)
-    size = {"n_centers" if cls is NystroemRidge else "n_components": 200}
+    size = {"n_centers" if cls is NystroemRidge else "n_components": 200, "gamma": "median"}
     results = []
     for threads, seed in (1, 0), (7, 0), (2, 1):
         with threadpool_limits(threads, "openmp"):
@@ -183,8 +183,8 @@ def test_auto_alpha_on_near_copies(model):
 @pytest.mark.parametrize(
     "model",
     [
-        NystroemRidge(0.01, n_centers=60, random_state=0),
-        RandomFeatureRidge(0.01, n_components=100, random_state=0),
+        NystroemRidge(0.01, n_centers=60, gamma="median", random_state=0),
+        RandomFeatureRidge(0.01, n_components=100, gamma="median", random_state=0),
     ],
 )
 def test_tiny_first_batches_do_not_cripple_the_basis(model):

@@ -31,8 +31,8 @@ FRAME = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=WEIGHTS)
 both_models = pytest.mark.parametrize(
     "model",
     [
-        NystroemRidge(n_centers=40, random_state=0),
-        RandomFeatureRidge(n_components=51, random_state=0),
+        NystroemRidge(n_centers=40, gamma="median", random_state=0),
+        RandomFeatureRidge(n_components=51, gamma="median", random_state=0),
     ],
 )
 
@@ -89,7 +89,7 @@ def test_batches_of_dask_arrays():
 
 
 def test_iteration_on_a_cluster(client):
-    model = NystroemRidge(0.1, n_centers=40, solver="cg", random_state=0)
+    model = NystroemRidge(0.1, n_centers=40, gamma="median", solver="cg", random_state=0)
     assert_equals_local(model.fit(da.from_array(X, 2000), y), X, y, tolerance=1e-6)
 
 
@@ -97,7 +97,7 @@ def test_bad_data_gets_the_usual_errors(client):
     spoiled = FRAME.copy()
     spoiled.loc[4321, "b"] = np.nan
     lazy = dd.from_pandas(spoiled, npartitions=5)
-    model = NystroemRidge(n_centers=10, random_state=0)
+    model = NystroemRidge(n_centers=10, gamma="median", random_state=0)
     with pytest.raises(ValueError, match="column 'b' has missing values"):
         model.fit(lazy[list("abc")], lazy.y)
     with pytest.raises(ValueError, match="X has 6000 rows, but y has 5999"):
@@ -121,7 +121,9 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     blocks = [dask.delayed(block) for block in np.split(X, 4)]
     blocks[2] = dask.delayed(kill_once)(blocks[2])
     lazy = da.concatenate([da.from_delayed(block, (1500, 3), float) for block in blocks])
-    model = NystroemRidge(n_centers=40, random_state=0).fit(lazy, da.from_array(y, 1500))
+    model = NystroemRidge(n_centers=40, gamma="median", random_state=0).fit(
+        lazy, da.from_array(y, 1500)
+    )
     assert len((tmp_path / "reads").read_text()) > 2
     assert_equals_local(model, X, y)
     client.wait_for_workers(2)
@@ -159,7 +161,12 @@ def test_only_data_in_memory_is_read_many_times(client):
 
 @pytest.mark.parametrize(
     "model",
-    [KernelRidge(kernel="rbf"), KernelRidgeCV(kernel="rbf"), NystroemRidge(), RandomFeatureRidge()],
+    [
+        KernelRidge(kernel="rbf"),
+        KernelRidgeCV(kernel="rbf"),
+        NystroemRidge(gamma="median"),
+        RandomFeatureRidge(gamma="median"),
+    ],
 )
 @pytest.mark.parametrize("targets", [None, 2])
 def test_prediction_is_lazy(model, targets):
@@ -185,14 +192,14 @@ def test_support_vector_prediction_is_lazy(client):
 def test_masks_survive_any_chunking():
     masked = da.ma.masked_greater(da.from_array(X, (2000, 2)), 1.9)
     with pytest.raises(ValueError, match="X has masked values"):
-        NystroemRidge().fit(masked, y)
+        NystroemRidge(gamma="median").fit(masked, y)
     with pytest.raises(ValueError, match="y has masked values"):
-        NystroemRidge().fit(da.from_array(X, 3000), masked[:, 0])
+        NystroemRidge(gamma="median").fit(da.from_array(X, 3000), masked[:, 0])
 
 
 def test_score_on_a_filtered_frame(client):
     lazy, frame = dd.from_pandas(FRAME, npartitions=3).query("a > 1"), FRAME.query("a > 1")
-    model = NystroemRidge(n_centers=20).fit(frame[list("abc")], frame.y)
+    model = NystroemRidge(n_centers=20, gamma="median").fit(frame[list("abc")], frame.y)
     assert model.score(lazy[list("abc")], lazy.y) == pytest.approx(
         model.score(frame[list("abc")], frame.y)
     )

@@ -15,7 +15,8 @@ class NystroemRidge(StreamingRegressor):
     """Kernel ridge regression over the span of `n_centers` centres, for millions of rows.
 
     It minimises the objective of `KernelRidge`, with the same alpha, and equals it when every row
-    is a centre. Neither fitting nor the model needs memory that grows with the rows.
+    is a centre. Neither fitting nor the model needs memory that grows with the rows. Given no
+    kernel or width, it tunes one on a sample, and X may hold text, dates and missing values.
 
     Parameters
     ----------
@@ -23,14 +24,16 @@ class NystroemRidge(StreamingRegressor):
         As in `KernelRidge`. "auto" chooses one value on held-out rows.
     n_centers : int, default=1000
         The most centres. Fewer are kept if some depend on the others.
-    centers : {"uniform", "pivoted"} or array-like of shape (m, n_features), default="uniform"
+    centers : {"auto", "uniform", "pivoted"} or array-like of shape (m, n_features), default="auto"
         "uniform" draws rows. "pivoted" spreads them by randomly pivoted Cholesky on a sample,
-        which also reaches rare rows.
-    kernel : str, default="rbf"
-        Any named kernel that is positive definite.
-    gamma : float, "scale", "median" or None, default="median"
-        As in `KernelRidge`. The default gives way to `length_scale`, and means None for a kernel
-        that has no length scale.
+        which also reaches rare rows. "auto" pivots if the kernel is a sum. Centres that are given
+        never move.
+    kernel : str, kernel object, callable or None, default=None
+        Any kernel that is positive definite. An object or a callable is used as it is. None is
+        searched for, or is "rbf" if `gamma` or `length_scale` gives a width.
+    gamma : float, "tuned", "scale", "median" or None, default="tuned"
+        "tuned" learns a length scale for each column. It gives way to `length_scale`, and means
+        None for a kernel that has no length scale. The others are as in `KernelRidge`.
     length_scale, degree, coef0, kernel_params
         As in `KernelRidge`.
     fit_intercept : bool, default=True
@@ -44,7 +47,7 @@ class NystroemRidge(StreamingRegressor):
     memory_limit, verbose
         As in `KernelRidge`.
     random_state : int, RandomState or Generator, default=None
-        Makes the centres repeatable.
+        Makes the sample and the centres repeatable.
 
     Attributes
     ----------
@@ -52,12 +55,28 @@ class NystroemRidge(StreamingRegressor):
         The centres that were kept. The linear kernel may replace them by orthonormal directions.
     dual_coef_ : ndarray of shape (m,) or (m, n_targets)
         Their coefficients.
+    kernel_ : kernel object
+        The kernel that was used, in the columns and units of X.
     alpha_ : float or ndarray of shape (n_targets,)
         The alpha that was used.
     solver_ : str
         "direct" or "cg".
     intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
+
+    References
+    ----------
+    Williams and Seeger, "Using the Nyström method to speed up kernel machines", 2001.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernridge import NystroemRidge
+    >>> X = np.random.default_rng(0).uniform(0, [1000, 1], (5000, 2))
+    >>> y = np.sin(X[:, 0] / 200) * X[:, 1]
+    >>> model = NystroemRidge(n_centers=50, random_state=0).fit(X, y)
+    >>> model.predict([[314.0, 0.5]]).round(2)
+    array([0.5])
     """
 
     def __init__(
@@ -65,9 +84,9 @@ class NystroemRidge(StreamingRegressor):
         alpha: Any = "auto",
         *,
         n_centers: int = 1000,
-        centers: Any = "uniform",
-        kernel: Any = "rbf",
-        gamma: float | str | None = "median",
+        centers: Any = "auto",
+        kernel: Any = None,
+        gamma: float | str | None = "tuned",
         length_scale: Any = None,
         degree: float = 3,
         coef0: float = 1,
@@ -106,8 +125,9 @@ class NystroemRidge(StreamingRegressor):
     def _rule(self, options: SolverOptions) -> Centres:
         count, limit = check.whole("n_centers", self.n_centers, 1), options.memory_limit
         if isinstance(self.centers, str):
-            check.choice("centers, unless it is an array,", self.centers, ("pivoted", "uniform"))
-            return Centres(count, self.centers == "pivoted", None, options.fit_intercept, limit)
+            ways = {"auto": None, "pivoted": True, "uniform": False}
+            pivoted = ways[check.choice("centers, unless it is an array,", self.centers, ways)]
+            return Centres(count, pivoted, None, options.fit_intercept, limit)
         given = as_table("centers", self.centers)
         require_rows("centers", given)
         if given.shape[1] != self.n_features_in_:

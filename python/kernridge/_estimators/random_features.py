@@ -12,7 +12,7 @@ class RandomFeatureRidge(StreamingRegressor):
     """Ridge regression on random sines and cosines whose inner product estimates the kernel.
 
     The kernel's error falls as 1/√n_components. Neither fitting nor the model needs memory that
-    grows with the rows.
+    grows with the rows. Given no kernel or width, it tunes one as `NystroemRidge` does.
 
     Parameters
     ----------
@@ -20,19 +20,35 @@ class RandomFeatureRidge(StreamingRegressor):
         As in `KernelRidge`. "auto" chooses one value on held-out rows.
     n_components : int, default=1000
         The number of features: a sine and a cosine for each random frequency.
-    kernel : str, default="rbf"
-        The kernel to estimate: any that has a length scale.
+    kernel : str, kernel object or None, default=None
+        The kernel to estimate: one with a length scale, `Periodic`, `Categorical` or `Linear`, or
+        sums and products of them. None is as in `NystroemRidge`.
     gamma, length_scale, kernel_params, fit_intercept, solver, tol, max_iter, memory_limit, verbose
         As in `NystroemRidge`.
     random_state : int, RandomState or Generator, default=None
-        Makes the features repeatable.
+        Makes the sample and the features repeatable.
 
     Attributes
     ----------
     dual_coef_ : ndarray of shape (n_components,) or (n_components, n_targets)
         The weight of each feature.
-    alpha_, solver_, intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
+    kernel_, alpha_, solver_, intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
         As in `NystroemRidge`.
+
+    References
+    ----------
+    Rahimi and Recht, "Random features for large-scale kernel machines", 2007.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kernridge import RandomFeatureRidge
+    >>> model = RandomFeatureRidge(n_components=60, length_scale=2.0, random_state=0)
+    >>> for start in range(5):
+    ...     x = np.linspace(start, start + 1, 500)
+    ...     model = model.partial_fit(x[:, None], np.sin(x))
+    >>> model.predict([[1.57]]).round(2)
+    array([1.])
     """
 
     def __init__(
@@ -40,8 +56,8 @@ class RandomFeatureRidge(StreamingRegressor):
         alpha: Any = "auto",
         *,
         n_components: int = 1000,
-        kernel: Any = "rbf",
-        gamma: float | str | None = "median",
+        kernel: Any = None,
+        gamma: float | str | None = "tuned",
         length_scale: Any = None,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = True,

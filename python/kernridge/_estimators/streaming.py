@@ -1,7 +1,8 @@
 """What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -28,11 +29,19 @@ from .._streaming.reservoir import Reservoir
 from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
+from .._tuning.for_basis import SearchedKernel
 from ..kernels._arguments import RADIAL, kernel_name
 from ..kernels._base import Kernel as Expression
+from ..kernels._settled import MissingValuesError
 from ..kernels._spectrum import estimated_kernel
 from .bayesian import BayesianRegressor
 from .lazy import source_of
+
+T = TypeVar("T")
+
+
+def _is(argument: Any, *words: str) -> bool:
+    return isinstance(argument, str) and argument in words
 
 
 class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
@@ -61,7 +70,10 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             options = self._solver_options()
             source = source_of(X, y, sample_weight, options.memory_limit)
             featurizer, reservoir = self._start(source, options)
-            found = solve(source, featurizer, self._alphas(featurizer), options)
+            alphas = self._alphas(featurizer)
+            featurizer, found = self._taking_gaps(
+                lambda own: (own, solve(source, own, alphas, options)), featurizer, reservoir
+            )
             self._finish(featurizer, reservoir, found, options, source)
         return self
 
@@ -103,6 +115,11 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             raise AttributeError("A file of version 1 does not hold the features' kernel_.")
         return self.kernel if kernel.function else kernel.expression
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._tunes_kernel
+        return tags
+
     def _errors(self) -> ErrorModel:
         """Calibrated on first use, from what a model file holds too."""
         posterior = self._posterior
@@ -121,21 +138,42 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def _solver_options(self) -> SolverOptions:
         return SolverOptions.of(self, ("auto", "direct", "cg"))
 
-    def _recipe(self, options: SolverOptions) -> Recipe:
-        keys = "kernel", "gamma", "length_scale", "degree", "coef0", "kernel_params"
-        arguments = {key: value for key, value in self.get_params(False).items() if key in keys}
-        # The default, "median", gives way to a length scale or to a kernel that has none.
-        is_default = isinstance(self.gamma, str) and self.gamma == "median"
-        if is_default and (self.length_scale is not None or kernel_name(self.kernel) not in RADIAL):
-            arguments["gamma"] = None
-        given = GivenKernel(arguments | {"names": vars(self).get("feature_names_in_")})
-        return Recipe(self._rule(options), given, options.fit_intercept, options.memory_limit)
+    @property
+    def _tunes_kernel(self) -> bool:
+        has_width = self.length_scale is not None or not _is(self.gamma, "tuned")
+        return not has_width and (self.kernel is None or _is(self.kernel, *RADIAL))
 
-    def _alphas(self, featurizer: Featurizer) -> Floats | None:
+    def _recipe(self, options: SolverOptions) -> Recipe:
+        rule, centred, limit = self._rule(options), options.fit_intercept, options.memory_limit
+        if not self._tunes_kernel:
+            return Recipe(rule, self._given_kernel(), centred, limit)
+        alphas = self._given_alphas()
+        searched = SearchedKernel(self.kernel, self.kernel_params, alphas, rule, centred, limit)
+        return Recipe(rule, searched, centred, limit)
+
+    def _given_kernel(self) -> GivenKernel:
+        keys = "gamma", "length_scale", "degree", "coef0", "kernel_params"
+        arguments = {key: value for key, value in self.get_params(False).items() if key in keys}
+        kernel = "rbf" if self.kernel is None else self.kernel
+        if isinstance(self.gamma, str):
+            rules = "tuned", "scale", "median"
+            check.choice("gamma, unless it is a number or None,", self.gamma, rules)
+        # These give way to a length scale, or to a kernel that has none.
+        has_no_use = self.length_scale is not None or kernel_name(kernel) not in RADIAL
+        if has_no_use and _is(self.gamma, "tuned", "median"):
+            arguments["gamma"] = None
+        names = vars(self).get("feature_names_in_")
+        return GivenKernel(arguments | {"kernel": kernel, "names": names})
+
+    def _given_alphas(self) -> Floats | None:
         if isinstance(self.alpha, str):
             check.choice("alpha, unless it is a number,", self.alpha, ["auto"])
             return None
-        alphas = check.numbers("alpha", self.alpha)
+        return check.numbers("alpha", self.alpha)
+
+    def _alphas(self, featurizer: Featurizer) -> Floats | None:
+        if (alphas := self._given_alphas()) is None:
+            return None
         noise = estimated_kernel(featurizer.basis.kernel).noise
         return check.one_or_each("alpha", alphas, featurizer.targets, "target") + noise
 
@@ -147,8 +185,12 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     def _first_batch(self, source: Source, options: SolverOptions) -> Stream:
         featurizer, reservoir = self._start(source, options)
         folds, alphas = fold_count(len(featurizer.basis), source.rows), self._alphas(featurizer)
-        sums = exact_sums(source, featurizer, folds, alphas, options.memory_limit)
-        return Stream(featurizer, sums, reservoir)
+
+        def summed(own: Featurizer) -> Stream:
+            sums = exact_sums(source, own, folds, alphas, options.memory_limit)
+            return Stream(own, sums, reservoir)
+
+        return self._taking_gaps(summed, featurizer, reservoir)
 
     def _next(self, source: Source, options: SolverOptions) -> Stream:
         match_features(self, source.example)
@@ -156,8 +198,23 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         assert isinstance(posterior, FeaturePosterior)
         if posterior.fit_intercept and not options.fit_intercept:
             raise ValueError("fit_intercept cannot change between batches. Call fit to start anew.")
-        stream = Stream(self._featurizer, posterior.sums(), self._reservoir)
-        return add_batch(stream, source, self._recipe(options), self._alphas(self._featurizer))
+        recipe, alphas = self._recipe(options), self._alphas(self._featurizer)
+
+        def added(own: Featurizer) -> Stream:
+            return add_batch(Stream(own, posterior.sums(), self._reservoir), source, recipe, alphas)
+
+        return self._taking_gaps(added, self._featurizer, self._reservoir)
+
+    def _taking_gaps(
+        self, read: Callable[[Featurizer], T], featurizer: Featurizer, reservoir: Reservoir | None
+    ) -> T:
+        """A kernel that was tuned on a sample without missing values may meet some in the rows."""
+        try:
+            return read(featurizer)
+        except MissingValuesError:
+            if not self._tunes_kernel or reservoir is None:
+                raise
+        return read(featurizer.with_gaps_filled(reservoir.sample.X))
 
     def _finish(
         self,

@@ -83,6 +83,12 @@ def report_step(label: str, start: float, size: float = 0.0) -> None:
         report(label, 0.0)
 
 
+def end_steps() -> None:
+    """After the last `report_step`: the work that follows has the whole bar again."""
+    if progress := _current.get():
+        progress.loop = None
+
+
 def track(items: Sequence[T], label: str) -> Iterator[T]:
     """Yields the items as equal steps of the bar. Work inside a step moves it within that step."""
     progress = _current.get()

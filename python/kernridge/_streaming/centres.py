@@ -28,7 +28,7 @@ class Centres:
     """A rule for choosing them."""
 
     size: int  # the most
-    pivoted: bool
+    pivoted: bool | None  # None pivots for a sum, whose small terms uniform centres would starve
     given: Data  # a table, or None to choose among the rows
     fit_intercept: bool
     memory_limit: float | None
@@ -55,7 +55,8 @@ class Centres:
         if kernel.name == "linear" and len(kernel.features) <= self.size:
             return linear_basis(kernel, np.eye(len(kernel.features)), sample, self.fit_intercept)
         each = _CALLABLE_CANDIDATES_PER_CENTRE if kernel.function else _CANDIDATES_PER_CENTRE
-        count = self.size * (each if self.pivoted else 1)
+        pivots = len(kernel.expression.terms) > 1 if self.pivoted is None else self.pivoted
+        count = self.size * (each if pivots else 1)
         return self._among(kernel, _draw(kernel, sample.X, count, seed), sample, seed)
 
     def following(

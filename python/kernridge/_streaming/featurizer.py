@@ -1,14 +1,15 @@
 """How a row of the data becomes a row of the regression, and which fold it falls in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from .._data.rows import Rows
 from .._data.source import LocalSource
-from .._runtime.types import Floats
+from .._runtime.types import Floats, Points
+from ..kernels._gaps import with_gaps_filled
 from .basis import Basis
 from .holdout import HoldOut
 
@@ -31,6 +32,13 @@ class Featurizer:
     def width(self) -> int:
         """The length of a."""
         return len(self.basis) + 1 + self.targets
+
+    def with_gaps_filled(self, X: Points) -> "Featurizer":
+        """The same features for every row that had any. X are some encoded rows."""
+        basis = self.basis
+        rows = None if basis.triangle is None else basis.centre_rows
+        filled = replace(basis, kernel=with_gaps_filled(basis.kernel, X), rows=rows)
+        return replace(self, basis=filled)
 
     def check_targets(self, rows: Rows) -> None:
         if rows.y.shape[1] != self.targets:

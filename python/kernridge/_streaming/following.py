@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.points import dense
 from .._data.rows import Rows
 from .._data.source import EncodedSource, Source
 from .._data.validation import as_points
-from .._runtime.types import Floats
+from .._runtime.types import Floats, Mask
 from ..kernels._spectrum import estimated_kernel
 from .carry import carried_over
 from .featurizer import Featurizer
@@ -65,6 +66,7 @@ def _make_room(
     sample, is_new, old_places = placed.sample, placed.folds >= 0, -1 - placed.folds
 
     current = estimated_kernel(basis.kernel)
+    is_due |= _starts_to_vary(old, batch, current.used)
     if len(old) == before and (is_due or is_uncovered):
         # Every earlier row is at hand, so the model starts afresh and loses nothing.
         kernel = recipe.kernels.kernel(sample, current.columns, after, seed) if is_due else current
@@ -102,6 +104,14 @@ def _encoded(featurizer: Featurizer, raw: Rows) -> tuple[Featurizer, Rows]:
     columns = columns.extended(raw.X)
     basis = replace(basis, kernel=replace(basis.kernel, columns=columns))
     return replace(featurizer, basis=basis), replace(raw, X=columns.encode(raw.X))
+
+
+def _starts_to_vary(old: Rows, batch: Rows, used: Mask) -> bool:
+    """Whether a column that the kernel leaves out has changed for the first time."""
+    if used.all():
+        return False
+    before, now = (np.nan_to_num(dense(rows.X[:, np.flatnonzero(~used)])) for rows in (old, batch))
+    return bool(((before == before[0]).all(axis=0) & (now != before[0]).any(axis=0)).any())
 
 
 def _is_uncovered(featurizer: Featurizer, sums: Sums, batch: Rows) -> bool:

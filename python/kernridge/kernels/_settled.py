@@ -31,6 +31,10 @@ _CURES = {
 }
 
 
+class MissingValuesError(ValueError):
+    pass
+
+
 def _keeps_table(expression: Expression) -> bool:
     """Whether some kernel in it reads all of the table's columns as they are."""
     if isinstance(expression, Mapped | Categorical):
@@ -139,7 +143,7 @@ class Kernel:
         gaps = [self._label(j) for j in beneath if np.isnan(dense(X[:, [j]])).any()]
         if not gaps:
             return core.KernelOverflowError(f"The kernel's derived columns overflow on {name}.")
-        return ValueError(
+        return MissingValuesError(
             f"Input {name} contains NaN: its column {', '.join(gaps)} has missing values, which "
             f"this kernel has no meaning for. List it in columns as Filled({gaps[0]}, value), fill "
             "it with SimpleImputer, or drop those rows."

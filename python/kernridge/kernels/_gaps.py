@@ -1,0 +1,37 @@
+"""Gives missing values a meaning in a kernel that was tuned on rows which had none."""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.points import dense
+from .._runtime.types import Points
+from ._base import Kernel as Expression
+from ._categorical import Categorical
+from ._derived import Derived, Filled
+from ._settled import Kernel
+
+
+def with_gaps_filled(kernel: Kernel, X: Points) -> Kernel:
+    """Each column that it lists is read with the median of these encoded rows in its gaps. A row
+    without gaps keeps its point."""
+    assert kernel.columns is not None
+    places = {column.name: place for place, column in enumerate(kernel.columns.items)}
+
+    def filled(column: Any) -> Any:
+        if isinstance(column, Derived):
+            takes_gaps = isinstance(column, Filled) or "category" in column.reads
+            return column if takes_gaps else column.of(filled(column.column))
+        values = dense(X[:, [places.get(column, column)]])
+        return Filled(column, float(np.median(values[~np.isnan(values)])))
+
+    def rebuilt(expression: Expression) -> Expression:
+        if expression.columns is None or isinstance(expression, Categorical):
+            return expression._with_children([rebuilt(child) for child in expression._children])
+        fresh = copy.copy(expression)
+        fresh.columns = [filled(column) for column in expression.columns]
+        return fresh
+
+    return replace(kernel, expression=rebuilt(kernel.expression))
