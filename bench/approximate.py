@@ -3,23 +3,27 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from scipy.linalg import cholesky, solve, solve_triangular
 from sklearn.kernel_approximation import Nystroem, RBFSampler
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from harness import agreement, measure, race
+from harness import agreement, measure, race, rmse
 from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
 from kernridge._runtime.types import Floats
 from peers import rbf_in_place
 from report import duration, save, size, table, times, wanted
-from tuning import coverage, error_in_units
+from tables import Split, at_hand, catboost, split, whole
+from tuning import error_in_units
 from workloads import Workload, available, raw, workload
 
-SIZE = 2000
+SIZE, MOST_ROWS = 2000, 300_000
 # Long enough for a second run of a pipeline, whose first spends much of its time touching 10 GB.
 PIPELINE_TURN_SECONDS = 60
 
@@ -96,7 +100,7 @@ def _against_pipelines() -> Iterator[list[str]]:
 
 
 def _most_rows(name: str) -> Workload:
-    return workload(name, min(300_000, len(raw(name)[1]) - 4000), 4000)
+    return workload(name, min(MOST_ROWS, len(raw(name)[1]) - 4000), 4000)
 
 
 def _plot_trade_off() -> None:
@@ -129,24 +133,54 @@ def _plot_trade_off() -> None:
     save(figure, "trade_off")
 
 
+def _all_rows(name: str) -> Split:
+    rows = len(whole(name)[1])
+    return split(name, 0, min(MOST_ROWS, int(0.9 * rows)), rows)
+
+
+def _on_standardised_columns(data: Split) -> Floats:
+    """The predictions of the median width on one-hot, standardised columns."""
+    both = pd.get_dummies(pd.concat([data.X, data.X_test])).to_numpy(float)
+    X, X_test = np.split(both, [len(data.y)])
+    model = make_pipeline(StandardScaler(), NystroemRidge(gamma="median", random_state=0))
+    return model.fit(X, data.y).predict(X_test)
+
+
 def _defaults() -> Iterator[list[str]]:
-    for name in available("kin40k", "protein", "flights"):
-        data = _most_rows(name)
-        for label, default in (
-            ("`NystroemRidge()`", NystroemRidge(random_state=0)),
-            (
-                '`NystroemRidge(centers="pivoted")`',
-                NystroemRidge(centers="pivoted", random_state=0),
-            ),
-            ("`RandomFeatureRidge()`", RandomFeatureRidge(random_state=0)),
-        ):
-            run = measure(partial(default.fit, data.X, data.y))
-            cells = (
-                duration(run.seconds),
-                size(run.megabytes),
-                f"{error_in_units(default, data):.4g}",
-            )
-            yield [name, label, default.solver_, *cells, f"{coverage(default, data):.1%}"]
+    for name in at_hand("protein", "diamonds", "flights"):
+        data, model = _all_rows(name), NystroemRidge(random_state=0)
+        tuned = measure(partial(model.fit, data.X, data.y))
+        given = NystroemRidge(kernel=model.kernel_, random_state=0)
+        added = tuned.seconds - measure(partial(given.fit, data.X, data.y)).seconds
+        answers = model.predict(data.X_test), _on_standardised_columns(data), catboost(data)
+        lower, upper = model.predict_interval(data.X_test)
+        yield [
+            f"{name}, {len(data.y):,} rows",
+            *(f"{rmse(answer, data.y_test):.4g}" for answer in answers),
+            f"{duration(tuned.seconds)}, {size(tuned.megabytes)}",
+            duration(max(added, 0)),
+            f"{np.mean((lower <= data.y_test) & (data.y_test <= upper)):.1%}",
+        ]
+
+
+def _in_batches(model: NystroemRidge, data: Split, order: Any) -> NystroemRidge:
+    for rows in np.array_split(order, 10):
+        model.partial_fit(data.X.iloc[rows], data.y[rows])
+    return model
+
+
+def _sorted_batches() -> Iterator[list[str]]:
+    for name in at_hand("protein", "diamonds"):
+        data = _all_rows(name)
+        whole_fit = NystroemRidge(random_state=0).fit(data.X, data.y)
+        expected = rmse(whole_fit.predict(data.X_test), data.y_test)
+        order = np.argsort(data.X.iloc[:, 0].to_numpy(), kind="stable")
+        for label, kernel in ("given", whole_fit.kernel_), ("tuned as it goes", None):
+            model = NystroemRidge(kernel=kernel, random_state=0)
+            run = measure(partial(_in_batches, model, data, order))
+            error = rmse(model.predict(data.X_test), data.y_test)
+            cost = f"{duration(run.seconds)}, {size(run.megabytes)}"
+            yield [name, label, f"{expected:.4g}", f"{error:.4g}", f"{error / expected:.3f}", cost]
 
 
 def main() -> None:
@@ -158,15 +192,10 @@ def main() -> None:
         "check",
     ]
     table("approximate", header, _against_pipelines())
-    header = [
-        "",
-        "default settings",
-        "solver",
-        "time",
-        "memory",
-        "test RMSE",
-        "95% interval covers",
-    ]
+    header = ["raw table", "`NystroemRidge()`: test RMSE", "median width, standardised"]
+    header += ["CatBoost", "time, memory", "tuning adds", "95% interval covers"]
     table("approximate defaults", header, _defaults())
+    header = ["", "kernel", "`fit`: test RMSE", "sorted batches", "ratio", "time, memory"]
+    table("sorted batches", header, _sorted_batches())
     if wanted("trade_off"):
         _plot_trade_off()
