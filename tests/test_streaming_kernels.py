@@ -173,3 +173,14 @@ def test_a_callable_of_low_rank_and_one_that_is_indefinite():
     assert_close(model.predict(Z), reference.ridge_on_features(X, y, Z, 0.1), y, 1e-8)
     with pytest.raises(ValueError, match="positive definite"):
         NystroemRidge(kernel=lambda x, z: np.abs(x - z).sum()).fit(X, y)
+
+
+def test_the_error_bar_of_a_slope_through_a_linear_term():
+    X, y, Z = problem(300)
+    kernel = k.Linear(columns=[0]) + (1 + k.Linear(columns=[1])) * k.RBF(columns=[0, 2])
+    model = RandomFeatureRidge(0.1, n_components=40, kernel=kernel, random_state=0).fit(X, y)
+    for column, step in enumerate(1e-3 * np.eye(3)):
+        covariance = model.predict([Z[0] + step, Z[0] - step], return_cov=True)[1]
+        expected = np.sqrt(np.array([1, -1]) @ covariance @ [1, -1]) / 2e-3
+        std = model.predict_gradient(Z[:1], return_std=True)[1]
+        assert std[0, column] == pytest.approx(expected, rel=1e-3)
