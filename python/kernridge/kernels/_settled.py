@@ -13,7 +13,7 @@ from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Mask, Points
-from ._algebra import Constant, WhiteNoise
+from ._algebra import Constant, Sum, WhiteNoise
 from ._base import Kernel as Expression
 from ._categorical import Categorical
 from ._derived import SECONDS_PER_DAY, Level
@@ -42,6 +42,22 @@ def _keeps_table(expression: Expression) -> bool:
     if expression._children:
         return any(map(_keeps_table, expression._children))
     return expression.columns is None and not isinstance(expression, Constant | WhiteNoise)
+
+
+def _noise_slopes(expression: Expression) -> list[float]:
+    """The noise is linear in each factor and noise level, so each slope is what zero would take."""
+    if isinstance(expression, Sum):
+        return [slope for term in expression.kernels for slope in _noise_slopes(term)]
+    noise, slopes = expression._noise, []
+    trial = expression.with_theta(expression.theta) if noise else expression
+    for kernel, parameter in trial._free_parameters():
+        value, slope = getattr(kernel, parameter.name), 0.0
+        if noise and isinstance(kernel, Constant | WhiteNoise):
+            setattr(kernel, parameter.name, 0.0)
+            slope = noise - trial._noise
+            setattr(kernel, parameter.name, value)
+        slopes += [slope] * np.size(value)
+    return slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -252,19 +268,8 @@ class Kernel:
         return None if self.features.is_table else X
 
     def noise_derivatives(self) -> Floats | float:
-        """The gradient of `noise` in theta. It is linear in each factor and noise level."""
-        if not (noise := self.noise):
-            return 0.0
-        trial, slopes = self.expression.with_theta(self.expression.theta), []
-        for kernel, parameter in trial._free_parameters():
-            value = getattr(kernel, parameter.name)
-            if isinstance(kernel, Constant | WhiteNoise):
-                setattr(kernel, parameter.name, 0.0)
-            slopes += [
-                noise - trial._noise if getattr(kernel, parameter.name) is not value else 0.0
-            ] * np.size(value)
-            setattr(kernel, parameter.name, value)
-        return np.array(slopes)
+        """The gradient of `noise` in theta."""
+        return np.array(_noise_slopes(self.expression)) if self.noise else 0.0
 
     @property
     def parameter_runs(self) -> list[slice]:
