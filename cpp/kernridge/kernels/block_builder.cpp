@@ -97,7 +97,8 @@ Panels<double> BlockBuilder::values(Index first_col, Index cols) {
 
 BlockShape block_shape(const Points& rows, Index product_columns) {
   if (rows.is_sparse()) return {10 * kBlockUnit, 2 * kBlockUnit};
-  if (rows.dimension <= kMostDirectFeatures && product_columns < 8) return {2 * kBlockUnit, 32};
+  if (rows.dimension <= kMostDirectFeatures && product_columns < 8)
+    return {2 * kBlockUnit, kBlockUnit / 2};
   const Index units = std::clamp<Index>(kMostLoadedValues / rows.dimension / kBlockUnit, 1, 5);
   return {units * kBlockUnit, 4 * kBlockUnit};
 }

@@ -1,19 +1,24 @@
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/metric_block.hpp"
 #include "kernridge/kernels/terms.hpp"
+#include "kernridge/tiles/difference_tile.hpp"
 #include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
 namespace {
 
-template <class Term, int Columns>
-EIGEN_DONT_INLINE void metric_tile(Term term, Index width, const double* rows, const double* cols,
-                                   Index col_step, double* out) {
-  register_tile<Columns>(
-      width, rows, cols, 1, col_step, out, Update::assign,
-      [term](auto sum, auto x, auto z, Index k) {
-        return term.add(sum, x, z, [k](const double* array) { return simd::splat(array[k]); });
-      });
+template <class Term>
+EIGEN_DONT_INLINE void metric_panel(Term term, Index width, const double* rows, const double* cols,
+                                    Index col_step, Index count, double* out) {
+  // A sine needs nearly all the registers.
+  constexpr int kColumns = std::is_same_v<Term, terms::Periodic> ? 1 : kDifferenceColumns;
+  const auto add = [term](auto sum, auto x, auto z, Index k) {
+    return term.add(sum, x, z, [k](const double* array) { return simd::splat(array[k]); });
+  };
+  for_column_tiles<kColumns>(count, [&](Index j, auto columns) {
+    register_tile<columns()>(width, rows, cols + j * col_step, 1, col_step, out + j * kPanelRows,
+                             Update::assign, add);
+  });
 }
 
 class DirectBlock final : public MetricBlock {
@@ -49,14 +54,9 @@ class DirectBlock final : public MetricBlock {
 
   template <class Term>
   void sum_terms(Term term, const double* cols, Panels<double> out) const {
-    // Half the usual width leaves registers for the differences, and a sine needs nearly all.
-    constexpr int kColumns = std::is_same_v<Term, terms::Periodic> ? 1 : kTileColumns / 2;
-    const Index step = cols_.points().dimension;
     for (Index p = 0; p < out.count(); ++p) {
-      for_column_tiles<kColumns>(out.cols, [&](Index j, auto columns) {
-        metric_tile<Term, columns()>(term, loaded_.cols, loaded_.at(p), cols + j * step, step,
-                                     out.at(p, j));
-      });
+      metric_panel(term, loaded_.cols, loaded_.at(p), cols, cols_.points().dimension, out.cols,
+                   out.at(p));
       if (loaded_.cols > 1000) checkpoint();
     }
   }

@@ -18,6 +18,22 @@ KERNRIDGE_INLINE P polynomial(P x, const std::array<double, Size>& coefficients)
   return value;
 }
 
+// The same in place, for several packets in step. One packet's chain of multiply-adds is longer
+// than most processors can look ahead, so they would not overlap the chains by themselves.
+template <class P, int Chains, class T, std::size_t Size>
+KERNRIDGE_INLINE void polynomial_in_step(P (&x)[Chains], const std::array<T, Size>& coefficients) {
+  P value[Chains];
+  KERNRIDGE_UNROLL
+  for (int k = 0; k < Chains; ++k) value[k] = pset1<P>(coefficients[0]);
+  KERNRIDGE_UNROLL
+  for (std::size_t i = 1; i < Size; ++i) {
+    KERNRIDGE_UNROLL
+    for (int k = 0; k < Chains; ++k) value[k] = pmadd(value[k], x[k], pset1<P>(coefficients[i]));
+  }
+  KERNRIDGE_UNROLL
+  for (int k = 0; k < Chains; ++k) x[k] = value[k];
+}
+
 #if defined(EIGEN_VECTORIZE_AVX512)
 
 // 2ᵗ for t ≤ 0: a table of sixteenths times a polynomial in the rest.
@@ -52,6 +68,12 @@ KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
   return _mm512_scalef_pd(pmadd(pmul(base, r), polynomial(r, kSlope), base), rounded);
 }
 
+template <int Chains>
+KERNRIDGE_INLINE void exp2_in_step(Packet (&t)[Chains]) {
+  KERNRIDGE_UNROLL
+  for (int k = 0; k < Chains; ++k) t[k] = exp2_nonpositive(t[k]);
+}
+
 #elif defined(EIGEN_VECTORIZE_SSE2) || defined(EIGEN_VECTORIZE_NEON)
 
 KERNRIDGE_INLINE Packet low_bits_to_exponent(Packet x) {
@@ -64,33 +86,43 @@ KERNRIDGE_INLINE Packet low_bits_to_exponent(Packet x) {
 #endif
 }
 
-// 2ᵗ for t ≤ 0: a power of two times a polynomial in the rest.
-KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
-  // Chebyshev fit of eʳ on |r| ≤ ln(2)/2.
-  static constexpr std::array kExp = {2.510520637395701e-08,
-                                      2.7626357241447223e-07,
-                                      2.7557255425746435e-06,
-                                      2.4801504346997686e-05,
-                                      0.00019841269874800493,
-                                      0.0013888888932488599,
-                                      0.008333333333326141,
-                                      0.04166666666657314,
-                                      0.1666666666666667,
-                                      0.5000000000000006,
-                                      1.0,
-                                      1.0};
+// t ← 2ᵗ for t ≤ 0: a power of two times a polynomial in the rest.
+template <int Chains>
+KERNRIDGE_INLINE void exp2_in_step(Packet (&t)[Chains]) {
+  // Chebyshev fit of 2ʳ on |r| ≤ 1/2.
+  static constexpr std::array kPower = {
+      4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07, 1.321544258792169e-06,
+      1.525273382983612e-05,  0.0001540353044173605, 0.0013333558146416936,  0.009618129107606888,
+      0.0555041086648216,     0.24022650695910097,   0.6931471805599453,     1.0};
   // Adding this rounds to an integer and leaves the biased exponent in the lowest bits. At the
   // lower limit that exponent is zero, and so is the result.
   const Packet shift = splat(0x1.8p52 + 1023);
-  t = pmax(t, splat(-1023.0));
-  const Packet shifted = padd(t, shift);
-  const Packet r = pmul(psub(t, psub(shifted, shift)), splat(std::numbers::ln2));
-  return pmul(polynomial(r, kExp), low_bits_to_exponent(shifted));
+  Packet whole[Chains];
+  KERNRIDGE_UNROLL
+  for (int k = 0; k < Chains; ++k) {
+    const Packet limited = pmax(t[k], splat(-1023.0)), shifted = padd(limited, shift);
+    t[k] = psub(limited, psub(shifted, shift));
+    whole[k] = low_bits_to_exponent(shifted);
+  }
+  polynomial_in_step(t, kPower);
+  KERNRIDGE_UNROLL
+  for (int k = 0; k < Chains; ++k) t[k] = pmul(t[k], whole[k]);
+}
+
+KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {
+  Packet one[] = {t};
+  exp2_in_step(one);
+  return one[0];
 }
 
 #else
 
 KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) { return Eigen::internal::pexp2(t); }
+
+template <int Chains>
+KERNRIDGE_INLINE void exp2_in_step(Packet (&t)[Chains]) {
+  for (Packet& one : t) one = exp2_nonpositive(one);
+}
 
 #endif
 
@@ -116,9 +148,14 @@ KERNRIDGE_INLINE Packet square_root(Packet x) { return psqrt(x); }
 
 #endif
 
+// The power of two that exp(-rate·x) is.
+KERNRIDGE_INLINE Packet decay_exponent(double rate, Packet x) {
+  return pmul(x, splat(-rate * std::numbers::log2e));
+}
+
 // exp(-rate·x) for rate·x ≥ 0.
 KERNRIDGE_INLINE Packet decay(double rate, Packet x) {
-  return exp2_nonpositive(pmul(x, splat(-rate * std::numbers::log2e)));
+  return exp2_nonpositive(decay_exponent(rate, x));
 }
 
 // sin(2πs) for |s| ≤ 1/4.

@@ -32,12 +32,29 @@ KERNRIDGE_INLINE void with_arguments(const Shape& profile, const double* metric,
   }
 }
 
-template <int Chains, class Map>
-KERNRIDGE_INLINE void blend_packets(const Map& map, const Blend& blend, bool is_plain,
-                                    const double* from, double* to) {
+// Replaces each argument by the profile's value.
+template <class Shape, int Chains>
+KERNRIDGE_INLINE void evaluate(const Shape& profile, Packet (&x)[Chains]) {
+  if constexpr (requires { &Shape::exponent; }) {
+    Packet powers[Chains];
+    KERNRIDGE_UNROLL
+    for (int k = 0; k < Chains; ++k) powers[k] = profile.exponent(x[k]);
+    exp2_in_step(powers);
+    KERNRIDGE_UNROLL
+    for (int k = 0; k < Chains; ++k) x[k] = profile.value(x[k], powers[k]);
+  } else {
+    KERNRIDGE_UNROLL
+    for (int k = 0; k < Chains; ++k) x[k] = profile.value(x[k]);
+  }
+}
+
+template <int Chains, class Shape, class Argument>
+KERNRIDGE_INLINE void blend_packets(const Shape& profile, Argument argument, const Blend& blend,
+                                    bool is_plain, const double* from, double* to) {
   Packet x[Chains];
   KERNRIDGE_UNROLL
-  for (int k = 0; k < Chains; ++k) x[k] = map(load(from + k * kLanes));
+  for (int k = 0; k < Chains; ++k) x[k] = argument(load(from + k * kLanes));
+  evaluate(profile, x);
   if (!is_plain) {
     KERNRIDGE_UNROLL
     for (int k = 0; k < Chains; ++k) x[k] = pmadd(x[k], splat(blend.factor), splat(blend.offset));
@@ -63,15 +80,14 @@ void apply(const KernelParameters& parameters, const Blend& given, const double*
                    const Blend blend = given;
                    double* const out = to + first;
                    const bool is_plain = blend.is_plain();
-                   const auto map = [&](Packet input) { return profile.value(argument(input)); };
                    // Independent chains hide the latency of the polynomials.
-                   constexpr int kChains = kLanes == 8 ? 6 : 4;
+                   constexpr int kChains = 6;
                    Index i = 0;
                    for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
-                     blend_packets<kChains>(map, blend, is_plain, from + i, out + i);
+                     blend_packets<kChains>(profile, argument, blend, is_plain, from + i, out + i);
                    }
                    for (; i < length; i += kLanes)
-                     blend_packets<1>(map, blend, is_plain, from + i, out + i);
+                     blend_packets<1>(profile, argument, blend, is_plain, from + i, out + i);
                  });
 }
 
@@ -83,9 +99,10 @@ void linearise(const KernelParameters& parameters, const double* metric, double*
                    const Shape profile = with_parameters<Shape>(parameters);
                    double *const values = value + first, *const slopes = slope + first;
                    for (Index i = 0; i < length; i += kLanes) {
-                     const Packet u = argument(load(from + i)), k = profile.value(u),
-                                  derivative = profile.slope(u);
-                     pstoreu(values + i, k);
+                     Packet x[] = {argument(load(from + i))};
+                     const Packet derivative = profile.slope(x[0]);
+                     evaluate(profile, x);
+                     pstoreu(values + i, x[0]);
                      pstoreu(slopes + i, derivative);
                    }
                  });

@@ -1,5 +1,7 @@
 // Each profile gives the kernel's value, and its derivative, at a packet of metric values. One
-// with a coef0 or a shape also gives `extra_slope`, the derivative in coef0 or in log(shape).
+// with a coef0 or a shape also gives `extra_slope`, the derivative in coef0 or in log(shape). One
+// that decays exponentially gives its value in two parts, as value(x, 2^exponent(x)), so that the
+// powers of several packets can be taken in step.
 #pragma once
 
 #include <cmath>
@@ -18,6 +20,7 @@ struct Profile : KernelParameters {
   static constexpr bool kTwoLoops = false;
 
   Packet argument(Packet metric) const { return metric; }
+  Packet value(Packet, Packet power) const { return power; }
   KERNRIDGE_INLINE Packet affine(Packet dot) const {
     return pmadd(dot, splat(gamma), splat(coef0));
   }
@@ -53,23 +56,25 @@ struct SquareRoot : Profile<0> {
 };
 
 struct Exponential : Profile<1> {
-  Packet value(Packet x) const { return decay(gamma, x); }
-  Packet slope(Packet x) const { return pmul(value(x), splat(-gamma)); }
+  Packet exponent(Packet x) const { return decay_exponent(gamma, x); }
+  Packet slope(Packet x) const { return pmul(decay(gamma, x), splat(-gamma)); }
 };
 
 struct Matern12 : Radial {
-  Packet value(Packet distance) const { return decay(gamma, distance); }
+  Packet exponent(Packet distance) const { return decay_exponent(gamma, distance); }
   // At the cusp this is zero, the mean of the one-sided derivatives.
   Packet slope(Packet distance) const {
-    const Packet away = pdiv(pmul(value(distance), splat(-gamma / 2)), distance);
+    const Packet away = pdiv(pmul(decay(gamma, distance), splat(-gamma / 2)), distance);
     return pselect(pcmp_lt(splat(0.0), distance), away, splat(0.0));
   }
 };
 
 struct Matern32 : Radial {
-  Packet value(Packet distance) const {
-    const Packet r = radius(distance, std::numbers::sqrt3);
-    return pmul(padd(r, splat(1.0)), decay(1, r));
+  Packet exponent(Packet distance) const {
+    return decay_exponent(1, radius(distance, std::numbers::sqrt3));
+  }
+  Packet value(Packet distance, Packet power) const {
+    return pmadd(radius(distance, std::numbers::sqrt3), power, power);
   }
   Packet slope(Packet distance) const {
     return pmul(decay(1, radius(distance, std::numbers::sqrt3)), splat(-1.5 * gamma * gamma));
@@ -78,9 +83,9 @@ struct Matern32 : Radial {
 
 struct Matern52 : Radial {
   static constexpr double kSqrt5 = 2.23606797749979;
-  Packet value(Packet distance) const {
-    const Packet r = radius(distance, kSqrt5);
-    return pmul(polynomial(r, std::array{1.0 / 3, 1.0, 1.0}), decay(1, r));
+  Packet exponent(Packet distance) const { return decay_exponent(1, radius(distance, kSqrt5)); }
+  Packet value(Packet distance, Packet power) const {
+    return pmul(polynomial(radius(distance, kSqrt5), std::array{1.0 / 3, 1.0, 1.0}), power);
   }
   Packet slope(Packet distance) const {
     const Packet r = radius(distance, kSqrt5);
@@ -93,10 +98,10 @@ struct RationalQuadratic : Profile<1> {
   Packet argument(Packet squared) const {
     return Eigen::internal::generic_log1p(pmin(pmul(squared, splat(gamma / shape)), splat(1e308)));
   }
-  Packet value(Packet log) const { return decay(shape, log); }
+  Packet exponent(Packet log) const { return decay_exponent(shape, log); }
   Packet slope(Packet log) const { return pmul(decay(shape + 1, log), splat(-gamma)); }
   Packet extra_slope(Packet log) const {
-    return pmul(pmul(value(log), splat(shape)), psub(psub(splat(1.0), decay(1, log)), log));
+    return pmul(pmul(decay(shape, log), splat(shape)), psub(psub(splat(1.0), decay(1, log)), log));
   }
 };
 
