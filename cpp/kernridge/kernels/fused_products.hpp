@@ -3,17 +3,13 @@
 #pragma once
 
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/tiles/triangle_product.hpp"
 
 namespace kernridge {
 
 // out = k(rows, cols)·v, for v: cols.count × t and out: rows.count × t.
 void kernel_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
                     View out);
-
-// Parts [first, end) of some work that is cut into `of` equal ones.
-struct Share {
-  Index first = 0, end = 1, of = 1;
-};
 
 // k(points, points)·v, evaluating only one triangle where that is faster. The products of shares
 // that cover the work add up to that, whichever kinds of processor computed them.

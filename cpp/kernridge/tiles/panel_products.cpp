@@ -1,5 +1,7 @@
 #include "kernridge/tiles/panel_products.hpp"
 
+#include "kernridge/tiles/transposed_product.hpp"
+
 namespace kernridge {
 namespace {
 
@@ -50,6 +52,36 @@ EIGEN_DONT_INLINE void column_tile(Index depth, const T* a, Index a_stride, cons
   });
 }
 
+// The dot products of Width columns of a with Count columns of x.
+template <int Width, int Count, class T>
+KERNRIDGE_INLINE void dot_tile(T* y, T sign, Panels<T> a, const T* x, SeveralColumns columns) {
+  PacketOf<T> sum[Count][Width];
+  KERNRIDGE_UNROLL
+  for (int t = 0; t < Count; ++t) {
+    KERNRIDGE_UNROLL
+    for (int j = 0; j < Width; ++j) sum[t][j] = splat(T(0));
+  }
+  for (Index p = 0, panels = a.count(); p < panels; ++p, x += a.kHeight) {
+    KERNRIDGE_UNROLL
+    for (int i = 0; i < a.kHeight; i += kLanesOf<T>) {
+      PacketOf<T> factor[Count];
+      KERNRIDGE_UNROLL
+      for (int t = 0; t < Count; ++t) factor[t] = load(x + t * columns.x_step + i);
+      KERNRIDGE_UNROLL
+      for (int j = 0; j < Width; ++j) {
+        const PacketOf<T> entry = load(a.at(p, j) + i);
+        KERNRIDGE_UNROLL
+        for (int t = 0; t < Count; ++t) sum[t][j] = pmadd(entry, factor[t], sum[t][j]);
+      }
+    }
+  }
+  KERNRIDGE_UNROLL
+  for (int t = 0; t < Count; ++t) {
+    KERNRIDGE_UNROLL
+    for (int j = 0; j < Width; ++j) y[t * columns.y_step + j] += sign * predux(sum[t][j]);
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -87,29 +119,27 @@ void multiply(Panels<T> c, Update update, Panels<T> a, Operand<T> b) {
 }
 
 template <class T>
-void add_transposed_product(T* y, T sign, Panels<T> a, const T* x) {
-  const Index panels = a.count();
-  for_column_tiles<8>(a.cols, [&](Index col, auto width) {
-    constexpr int kWidth = decltype(width)::value;
-    PacketOf<T> sum[kWidth];
-    KERNRIDGE_UNROLL
-    for (int j = 0; j < kWidth; ++j) sum[j] = splat(T(0));
-    for (Index p = 0; p < panels; ++p) {
-      KERNRIDGE_UNROLL
-      for (int i = 0; i < a.kHeight; i += kLanesOf<T>) {
-        const PacketOf<T> factor = load(x + p * a.kHeight + i);
-        KERNRIDGE_UNROLL
-        for (int j = 0; j < kWidth; ++j) sum[j] = pmadd(load(a.at(p, col + j) + i), factor, sum[j]);
-      }
-    }
-    KERNRIDGE_UNROLL
-    for (int j = 0; j < kWidth; ++j) y[col + j] += sign * predux(sum[j]);
+void add_transposed_product(T* y, T sign, Panels<T> a, const T* x, SeveralColumns columns) {
+  for_column_tiles<kTilePackets>(columns.count, [&](Index t, auto count) {
+    for_column_tiles<count() == 1 ? 8 : kTileColumns>(a.cols, [&](Index col, auto width) {
+      dot_tile<width(), decltype(count)::value>(y + col + t * columns.y_step, sign,
+                                                a.col_range(col, width()), x + t * columns.x_step,
+                                                columns);
+    });
   });
 }
 
-template void multiply(Panels<float>, Update, Panels<float>, Operand<float>);
-template void multiply(Panels<double>, Update, Panels<double>, Operand<double>);
+template <class T>
+void add_transposed_product(T* y, T sign, Panels<T> a, const T* x) {
+  add_transposed_product(y, sign, a, x, {1, 0, 0});
+}
+
 template void add_transposed_product(float*, float, Panels<float>, const float*);
 template void add_transposed_product(double*, double, Panels<double>, const double*);
+template void multiply(Panels<float>, Update, Panels<float>, Operand<float>);
+template void multiply(Panels<double>, Update, Panels<double>, Operand<double>);
+template void add_transposed_product(float*, float, Panels<float>, const float*, SeveralColumns);
+template void add_transposed_product(double*, double, Panels<double>, const double*,
+                                     SeveralColumns);
 
 }  // namespace kernridge
