@@ -11,11 +11,21 @@ namespace {
 
 // Residuals often rise before they fall, so the rate is not judged before this many steps.
 constexpr Index kStepsBeforeJudging = 12;
+// The last rough descent goes to this share of the goals, which leaves room for its own error.
+constexpr double kRoughGoal = 0.8;
+// The error of a rough descent is taken to be this many times that of the one before.
+constexpr double kRoughErrorMargin = 1.5;
 
 class Iteration {
  public:
   Iteration(const LinearMap& apply, const LinearMap& precondition, const CgOptions& options)
-      : apply_(apply), precondition_(precondition), options_(options) {}
+      : apply_(apply),
+        precondition_(precondition),
+        options_(options),
+        rough_error_(options.rough_apply ? options.rough_error : kInfinity) {}
+
+  bool is_rough() const { return rough_error_ <= kLargestRoughError; }
+  bool has_steps_left() const { return steps_ < options_.max_steps && !is_hopeless(); }
 
   // The factor by which a column is short of its goals: at most 1 when it has met both.
   double shortfall(Index column, double norm, double energy_squared) const {
@@ -26,15 +36,39 @@ class Iteration {
     return std::isnan(factor) ? kInfinity : factor;
   }
 
-  // Improves the active columns of x until their updated residuals meet the goals. z is M⁻¹r.
-  // Returns false if it ran out of steps or broke down.
-  bool descend(Matrix r, Matrix z, std::vector<bool> active, Matrix& x) {
+  // Iterative refinement around a rough descent. It takes x and its true residual r to the next.
+  // If the descent led astray they stay as they were, and later descents are exact.
+  void refine(const Matrix& b, Matrix& r, const Matrix& z, const std::vector<bool>& active,
+              Matrix& x) {
+    Matrix updated = r, trial = x;
+    const bool arrived = descend(updated, z, active, trial);
+    Matrix actual = b - apply_(trial);
+    double error = 0;
+    for (Index j = 0; j < x.cols(); ++j) {
+      if (active[j])
+        error = std::max(error, (actual.col(j) - updated.col(j)).norm() / r.col(j).norm());
+    }
+    rough_error_ = arrived ? std::max(kRoughErrorMargin * error, kEpsilon) : kInfinity;
+    if (!(error < 1 && actual.allFinite())) {
+      rough_error_ = kInfinity;
+      return;
+    }
+    x = std::move(trial);
+    r = std::move(actual);
+  }
+
+  // Improves the active columns of x until their updated residuals r meet the goals, or have gone
+  // as far as a rough product can be trusted. z is M⁻¹r. Returns false if it ran out of steps or
+  // broke down.
+  bool descend(Matrix& r, Matrix z, std::vector<bool> active, Matrix& x) {
     Matrix direction = z;
-    Vector energy = r.cwiseProduct(z).colwise().sum();
+    Vector energy = r.cwiseProduct(z).colwise().sum(), enough(x.cols());
+    for (Index j = 0; j < x.cols(); ++j)
+      enough[j] = next_stop(shortfall(j, r.col(j).norm(), energy[j]));
     while (std::ranges::count(active, true) > 0) {
-      if (steps_ >= options_.max_steps || is_hopeless()) return false;
+      if (!has_steps_left()) return false;
       checkpoint();
-      const Matrix image = apply_(direction);
+      const Matrix image = (is_rough() ? options_.rough_apply : apply_)(direction);
       ++steps_;
       Vector curvature(x.cols());
       for (Index j = 0; j < x.cols(); ++j) {
@@ -52,7 +86,7 @@ class Iteration {
         // Conjugating explicitly keeps the rate when M⁻¹ is applied in float32.
         direction.col(j) = z.col(j) - z.col(j).dot(image.col(j)) / curvature[j] * direction.col(j);
         const double factor = shortfall(j, r.col(j).norm(), energy[j]);
-        active[j] = factor > 1;
+        active[j] = factor > enough[j];
         worst = std::max(worst, factor);
       }
       record(std::log(std::max(worst, 1.0)));
@@ -63,6 +97,13 @@ class Iteration {
   Index steps() const { return steps_; }
 
  private:
+  // The shortfall at which a descent ends. Rough ones share the way equally.
+  double next_stop(double start) const {
+    if (!is_rough() || !(start > 1 && start < kInfinity)) return 1;
+    const double way = std::log(start / kRoughGoal);
+    return start * std::exp(-way / std::ceil(way / -std::log(rough_error_)));
+  }
+
   void record(double gap) {
     if (steps_ == 1) first_gap_ = gap;
     best_gap_ = std::min(best_gap_, gap);
@@ -79,6 +120,7 @@ class Iteration {
   const LinearMap& apply_;
   const LinearMap& precondition_;
   const CgOptions& options_;
+  double rough_error_;
   Stage stage_{"iterating", 1};
   Index steps_ = 0;
   double first_gap_ = 0, best_gap_ = kInfinity;  // logarithms of the worst shortfall
@@ -109,8 +151,14 @@ CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondit
     }
     const bool converged = std::ranges::count(active, true) == 0;
     if (converged || !can_go_on) return {converged, iteration.steps(), norm};
-    can_go_on = iteration.descend(r, z, active, x);
-    r = b - apply(x);
+    if (iteration.is_rough()) {
+      iteration.refine(b, r, z, active, x);
+      can_go_on = iteration.has_steps_left();
+      previous.setConstant(kInfinity);
+    } else {
+      can_go_on = iteration.descend(r, z, active, x);
+      r = b - apply(x);
+    }
   }
 }
 

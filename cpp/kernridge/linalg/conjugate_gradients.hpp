@@ -20,7 +20,15 @@ struct CgOptions {
   Index max_steps = 0;
   // Give up as soon as the rate so far shows that max_steps will not be enough.
   bool abandon_early = false;
+  // A cheaper product for the steps, which may be empty. A solve with it leaves a true residual of
+  // about `rough_error` times the right-hand side, so the iteration starts again from the true one
+  // as often as that needs. Where it proves much rougher, the exact product takes over.
+  LinearMap rough_apply;
+  double rough_error = 0;
 };
+
+// A product that is rougher than this needs so many true residuals that it saves nothing.
+inline constexpr double kLargestRoughError = 0.01;
 
 struct CgSummary {
   bool converged = false;
