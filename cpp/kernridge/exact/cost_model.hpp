@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernridge/exact/ridge_system.hpp"
+#include "kernridge/exact/shortcut.hpp"
 #include "kernridge/multipole/fast_product.hpp"
 
 namespace kernridge {
@@ -43,17 +43,24 @@ struct ClusterSpeed {
 
 class CostModel {
  public:
-  // With `product_bytes` the steps of "cg" may take a fast product that needs no more.
-  CostModel(const RidgeSystem& system, Index targets, double tolerance, double product_bytes = 0,
+  // `spare_bytes` is the memory that an iteration's vectors leave.
+  CostModel(const RidgeSystem& system, Index targets, double tolerance, double spare_bytes,
             const ClusterSpeed& cluster = {});
 
-  // It is the plain one where nothing faster is expected.
-  const ProductCost& fast_product() const { return fast_product_; }
+  // Of the steps of "cg" and "sparse": a fast product, a shortcut, or else the plain product.
+  const ProductCost& step_product() const {
+    return shortcut_ == Shortcut::none ? fast_product_ : shortcut_cost_;
+  }
+  // For an iteration of about so many steps, with so much memory for it.
+  Shortcut shortcut(double steps, double bytes) const;
+  double rough_error() const { return rough_error_; }
   bool has_fast_product() const { return fast_product_.flops < plain_product_.flops; }
   // Whether the cluster takes the plain products of an iteration.
   bool spreads_plain_product() const { return plain_product_.flops < product_cost_; }
   // The same model, with the low-rank factor's rows on the cluster.
   CostModel with_spread_factor() const;
+  // The same model, with the low-rank factor's later columns in float32.
+  CostModel with_single_factor() const;
   // Of building a factor of this rank again there.
   double moving_cost(Index rank) const;
   // The digits that an iteration must gain, over those for the default tolerance.
@@ -66,16 +73,15 @@ class CostModel {
   Index largest_rank(double bytes) const;
 
   double cholesky_cost() const;
-  double mixed_setup_cost() const;
   double mixed_step_cost() const;
   double mixed_cost() const;
   double cg_step_cost(Index rank) const;
   double factor_cost(double rank) const;
   double woodbury_cost(double rank) const;
 
-  // Whether entries cost so much, with features in the thousands, that checking the residual should
-  // read a copy of the matrix.
-  bool worth_keeping_matrix(double memory_limit) const;
+  // Whether entries cost so much that the factorisation and the residuals should share one copy.
+  bool cholesky_keeps_kernel() const;
+  bool mixed_keeps_kernel() const;
 
   // How many pivots to propose next.
   Index proposals(Index rank) const;
@@ -83,6 +89,7 @@ class CostModel {
   struct Forecast {
     Index rank;   // where growing stops paying
     double cost;  // of all that remains, on stopping there
+    double steps;
   };
   // Extrapolates the samples so far, of which the first has rank zero.
   Forecast forecast_cg(const std::vector<SpectrumSample>& samples, Index largest_rank) const;
@@ -91,13 +98,22 @@ class CostModel {
   bool worth_probing(Index rank, double rival) const;
 
  private:
+  void choose_shortcut(const RidgeSystem& system);
+  double kept_product_cost(double bytes_per_entry) const;
+  double keeping_saves(double products, double solver_cost, double solver_bytes) const;
+  double plain_cholesky_cost() const;
+  double plain_mixed_cost() const;
+  double mixed_steps() const;
   double steps(double condition) const;
   double remaining_cg_cost(Index rank, Index final_rank, double top_eigenvalue) const;
   double triangular_solve_cost(double bytes_per_entry) const;
   double vector_bytes() const;
 
   double n_, targets_, entry_cost_, product_cost_, digits_, smallest_relative_ridge_;
-  ProductCost plain_product_, fast_product_;
+  double spare_bytes_, rough_error_ = 0;
+  double factor_share_ = 1;  // of the time and memory that float64 would take
+  Shortcut shortcut_ = Shortcut::none;
+  ProductCost shortcut_cost_{}, plain_product_, fast_product_;
   ClusterSpeed cluster_, factor_holder_;
   double copying_cost_;  // of giving the cluster the points
 };

@@ -17,8 +17,9 @@ class DirectSolver final : public ExactSolver {
     const RidgeSystem& system = problem_.system;
     const ExactOptions& options = problem_.options;
     problem_.reserve(bytes(), "The direct solver");
-    auto found = solve_by_cholesky(system, problem_.y, options.fit_intercept,
-                                   problem_.costs.worth_keeping_matrix(options.memory_limit));
+    auto found = solve_by_cholesky(
+        problem_.costs.cholesky_keeps_kernel() ? system.with_kept_kernel() : system, problem_.y,
+        options.fit_intercept);
     if (!(found && found->residual <= kLargestResidual) && !system.kernel.is_definite()) {
       problem_.reserve(problem_.costs.indefinite_bytes(), "An indefinite kernel");
       return_freed_memory();

@@ -34,7 +34,11 @@ std::optional<ExactSolution> run_in_turn(Solvers solvers, bool insist) {
     double cheapest = kInfinity, runner_up = kInfinity;
     auto chosen = solvers.end();
     for (auto solver = solvers.begin(); solver != solvers.end(); ++solver) {
-      const double cost = (*solver)->cost(cheapest);
+      double rival = cheapest;
+      for (auto later = solver + 1; later != solvers.end(); ++later) {
+        rival = std::min(rival, (*later)->glance(cheapest));
+      }
+      const double cost = (*solver)->cost(rival);
       runner_up = std::min(runner_up, std::max(cost, cheapest));
       if (!(cost < cheapest)) continue;
       cheapest = cost;
@@ -115,9 +119,8 @@ ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOpt
     units[t] = largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
     scaled.col(t) /= units[t];
   }
-  // A fast product may take half of the memory that the iteration's vectors leave.
-  const double product_bytes = (options.memory_limit - iteration_bytes(y.rows(), y.cols())) / 2;
-  const CostModel costs(system, y.cols(), options.tolerance, product_bytes,
+  const double spare_bytes = options.memory_limit - iteration_bytes(y.rows(), y.cols());
+  const CostModel costs(system, y.cols(), options.tolerance, spare_bytes,
                         options.cluster ? options.cluster->speed : ClusterSpeed{});
   ExactProblem problem{system, scaled, options, costs};
   ExactSolution solution = solve_by_cheapest(problem);

@@ -5,7 +5,6 @@
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/lu.hpp"
-#include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
 
 namespace kernridge {
@@ -37,14 +36,12 @@ Vector rounding_floor(const Vector& diagonal, const Matrix& c, const Vector& tar
 }
 
 std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const Matrix& y,
-                                               bool intercept, bool keep_matrix) {
+                                               bool intercept) {
   const Index n = system.size(), targets = y.cols();
   Matrix c = Matrix::Ones(n, targets + intercept);
   c.leftCols(targets) = y;
-  Buffer<double> kept;
   {
     LowerMatrix<double> a = system.build<double>();
-    if (keep_matrix) to_dense(a, writable(Matrix::Map(kept.reserve(n * n), n, n)));
     // With no ridge, a pivot at the level of rounding is a zero that came out positive by luck.
     double smallest_pivot = 0;
     if (system.ridge.isZero(0)) {
@@ -59,9 +56,7 @@ std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem& system, const 
     for (Index t = 0; t < targets; ++t) c.col(t) -= b[t] * c.col(targets);
     c.conservativeResize(n, targets);
   }
-  const Kernel stored("precomputed");
-  return verified(keep_matrix ? RidgeSystem{stored, {n, n, kept.data()}, Vector::Zero(n)} : system,
-                  y, std::move(c), std::move(b), "cholesky");
+  return verified(system, y, std::move(c), std::move(b), "cholesky");
 }
 
 std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix& y,
@@ -89,7 +84,7 @@ std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix
 }
 
 IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
-                                    const ExactOptions& options, const LinearMap& apply,
+                                    const ExactOptions& options, const SystemProduct& product,
                                     const LinearMap& precondition, double step_budget) {
   const Index n = system.size();
   const Vector diagonal = kernel_diagonal(system.kernel, system.points);
@@ -106,6 +101,8 @@ IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
   cg.rounding_floor = [&](const Matrix& c) { return rounding_floor(diagonal, c, sizes); };
   cg.max_steps = Index(std::min(double(options.max_steps), step_budget));
   cg.abandon_early = step_budget < kInfinity;
+  cg.rough_apply = product.rough;
+  cg.rough_error = product.rough_error;
 
   ExactSolution solution;
   solution.intercept = Vector::Zero(y.cols());
@@ -125,14 +122,17 @@ IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
       for (Index t = 0; t < z.cols(); ++t) z.col(t) -= z.col(t).sum() * weights;
       return z;
     };
+    if (product.rough) {
+      cg.rough_apply = [&](const Matrix& v) { return without_level(product.rough(v)); };
+    }
     const Matrix centred = without_level(y);
     solution.intercept = level;
-    summary = conjugate_gradients([&](const Matrix& v) { return without_level(apply(v)); },
+    summary = conjugate_gradients([&](const Matrix& v) { return without_level(product.exact(v)); },
                                   balanced, centred, cg, solution.coefficients);
     // The last product was the one with the solution, for the true residual.
     if (summary.steps > 0) solution.intercept -= level;
   } else {
-    summary = conjugate_gradients(apply, precondition, y, cg, solution.coefficients);
+    summary = conjugate_gradients(product.exact, precondition, y, cg, solution.coefficients);
   }
   solution.steps = std::max<Index>(summary.steps, 1);
   solution.residual = worst_ratio(summary.residual, y);

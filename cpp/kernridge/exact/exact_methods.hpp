@@ -17,10 +17,14 @@ Vector rounding_floor(const Vector& diagonal, const Matrix& c, const Vector& tar
 
 // Each returns nothing when the matrix is singular to working precision, or, for Cholesky,
 // indefinite.
-// With `keep_matrix` the residual is checked against a copy, and not against the kernel anew.
-std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem&, const Matrix& y, bool intercept,
-                                               bool keep_matrix);
+std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem&, const Matrix& y, bool intercept);
 std::optional<ExactSolution> solve_by_lu(const RidgeSystem&, const Matrix& y, bool intercept);
+
+// Multiplies by the system's matrix. `rough` may be empty, and is described in CgOptions.
+struct SystemProduct {
+  LinearMap exact, rough = {};
+  double rough_error = 0;
+};
 
 struct IterativeAttempt {
   ExactSolution solution;
@@ -28,9 +32,8 @@ struct IterativeAttempt {
 };
 
 // Preconditioned conjugate gradients, which gives up once its cost must exceed `step_budget` steps.
-// `apply` multiplies by the system's matrix.
 IterativeAttempt solve_by_iteration(const RidgeSystem&, const Matrix& y, const ExactOptions&,
-                                    const LinearMap& apply, const LinearMap& precondition,
+                                    const SystemProduct& product, const LinearMap& precondition,
                                     double step_budget);
 
 }  // namespace kernridge

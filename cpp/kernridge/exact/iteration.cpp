@@ -74,6 +74,15 @@ bool confirm(const ExactProblem& problem, double product_flops, ExactSolution& s
   return (norms.array() <= kCheckMargin * allowed.array()).all();
 }
 
+std::optional<ExactSolution> conclude(ExactProblem& problem, std::string_view name,
+                                      IterativeAttempt attempt) {
+  auto& [solution, converged] = attempt;
+  problem.best_residual = std::min(problem.best_residual, solution.residual);
+  if (!converged) return std::nullopt;
+  solution.solver = name;
+  return std::move(solution);
+}
+
 }  // namespace
 
 std::optional<ExactSolution> iterate(ExactProblem& problem, std::string_view name,
@@ -82,20 +91,24 @@ std::optional<ExactSolution> iterate(ExactProblem& problem, std::string_view nam
   if (!precondition) return std::nullopt;
   const RidgeSystem& system = problem.system;
   std::optional<FastProduct> fast;
-  const bool spread = limits.may_use_cluster && problem.costs.spreads_plain_product();
+  const bool spread = problem.costs.spreads_plain_product();
   if (limits.product_bytes > 0 && (!spread || problem.costs.has_fast_product())) {
     fast.emplace(system.kernel, system.points, system.points,
                  ProductWorkload{problem.y.cols(), kTypicalSteps, limits.product_bytes});
     if (fast->is_plain()) fast.reset();
   }
+  if (!fast && !spread) {
+    const Shortcut shortcut = problem.costs.shortcut(limits.likely_steps, limits.product_bytes);
+    return iterate_with(product_by(shortcut, system, problem.costs.rough_error()), problem, name,
+                        precondition, limits.steps);
+  }
   const LinearMap apply = [&](const Matrix& v) {
-    if (!fast && !spread) return system.apply(v);
     Matrix product = fast ? fast->apply(view(v)) : problem.options.cluster->product(v);
     product += system.ridge.asDiagonal() * v;
     return product;
   };
   auto [solution, converged] =
-      solve_by_iteration(system, problem.y, problem.options, apply, *precondition, limits.steps);
+      solve_by_iteration(system, problem.y, problem.options, {apply}, *precondition, limits.steps);
   problem.steps += solution.steps;
   if (converged && fast && !confirm(problem, fast->flops(), solution)) {
     const double plain = symmetric_product_flops(system.kernel, system.points, problem.y.cols());
@@ -103,10 +116,18 @@ std::optional<ExactSolution> iterate(ExactProblem& problem, std::string_view nam
     fast.reset();
     return iterate(problem, name, precondition, {steps, 0});
   }
-  problem.best_residual = std::min(problem.best_residual, solution.residual);
-  if (!converged) return std::nullopt;
-  solution.solver = name;
-  return std::move(solution);
+  return conclude(problem, name, {std::move(solution), converged});
+}
+
+std::optional<ExactSolution> iterate_with(const SystemProduct& product, ExactProblem& problem,
+                                          std::string_view name,
+                                          const std::optional<LinearMap>& precondition,
+                                          double most_steps) {
+  if (!precondition) return std::nullopt;
+  IterativeAttempt attempt = solve_by_iteration(problem.system, problem.y, problem.options, product,
+                                                *precondition, most_steps);
+  problem.steps += attempt.solution.steps;
+  return conclude(problem, name, std::move(attempt));
 }
 
 }  // namespace kernridge

@@ -9,6 +9,13 @@
 namespace kernridge {
 namespace {
 
+// Once the leftover's trace is this small, in units of the ridge, its rounding in float32 is a
+// small share of the ridge, and so costs no steps.
+constexpr double kLargestSingleTrace = 0.03 / double(std::numeric_limits<float>::epsilon());
+
+// The share of a rival's cost that a glance may take. Its pivots are drawn again later.
+constexpr double kGlanceShare = kProbeShare / 16;
+
 class MixedPrecisionSolver final : public ExactSolver {
  public:
   using ExactSolver::ExactSolver;
@@ -18,9 +25,11 @@ class MixedPrecisionSolver final : public ExactSolver {
 
   std::optional<ExactSolution> run(double rival) override {
     // Where this factor fits, it costs far more than any product, so the plain one serves.
-    return iterate(problem_, "mixed",
-                   single_precision_preconditioner(problem_.system, rival == kInfinity),
-                   {rival / problem_.costs.mixed_step_cost(), 0, false});
+    const RidgeSystem system =
+        problem_.costs.mixed_keeps_kernel() ? problem_.system.with_kept_kernel() : problem_.system;
+    return iterate_with(product_by(Shortcut::none, system, 0), problem_, "mixed",
+                        single_precision_preconditioner(system, rival == kInfinity),
+                        rival / problem_.costs.mixed_step_cost());
   }
 };
 
@@ -41,20 +50,40 @@ class LowRankSolver final : public ExactSolver {
     return kInfinity;
   }
 
+  double glance(double rival) override {
+    if (glanced_) return *glanced_;
+    const Index rank = 2 * kBlockUnit;
+    if (rival == kInfinity || costs().has_fast_product() || rank > largest_rank() ||
+        costs().factor_cost(double(rank)) > kGlanceShare * rival ||
+        !costs().worth_probing(0, rival)) {
+      return kInfinity;
+    }
+    PivotedCholesky factor = low_rank_factor(problem_.system.kernel, problem_.system.points,
+                                             safe_ridge(problem_.system));
+    std::vector<SpectrumSample> samples{{0, factor.leftover_trace()}};
+    while (samples.size() < kSamplesForAForecast && factor.grow(kBlockUnit, rank - factor.rank()) &&
+           factor.rank() > samples.back().rank) {
+      samples.push_back({factor.rank(), factor.leftover_trace()});
+    }
+    return *(glanced_ = costs().forecast_cg(samples, largest_rank()).cost);
+  }
+
   std::optional<ExactSolution> run(double rival) override {
     const Index rank = factor_->rank();
     auto found = iterate(problem_, "cg", preconditioner(),
                          {rival / costs().cg_step_cost(rank),
-                          problem_.options.memory_limit - costs().cg_bytes(rank)});
+                          problem_.options.memory_limit - costs().cg_bytes(rank), likely_steps_});
     drop_factor();
     return found;
   }
 
  private:
-  const CostModel& costs() const { return spread_costs_ ? *spread_costs_ : problem_.costs; }
+  const CostModel& costs() const {
+    return spread_costs_ ? *spread_costs_ : single_costs_ ? *single_costs_ : problem_.costs;
+  }
 
   Index largest_rank() const {
-    return costs().largest_rank(problem_.options.memory_limit - costs().fast_product().bytes);
+    return costs().largest_rank(problem_.options.memory_limit - costs().step_product().bytes);
   }
 
   // Returns the cost of all that then remains.
@@ -63,8 +92,10 @@ class LowRankSolver final : public ExactSolver {
     Stage stage("sampling the kernel", 1);
     while (true) {
       spread_if_it_pays(samples, rival);
+      go_on_in_single_if_it_pays(samples);
       const Index rank = factor_->rank(), largest = largest_rank();
       const CostModel::Forecast forecast = costs().forecast_cg(samples, largest);
+      likely_steps_ = forecast.steps;
       const bool go_on =
           forecast.cost < rival ? forecast.rank > rank : costs().worth_probing(rank, rival);
       if (!go_on || !factor_->grow(costs().proposals(rank), largest - rank)) return forecast.cost;
@@ -89,6 +120,17 @@ class LowRankSolver final : public ExactSolver {
     factor_->move_rows_to(*cluster);
   }
 
+  void go_on_in_single_if_it_pays(const std::vector<SpectrumSample>& samples) {
+    if (problem_.options.cluster || single_costs_ || samples.size() < kSamplesForAForecast ||
+        samples.back().trace > kLargestSingleTrace) {
+      return;
+    }
+    const CostModel single = costs().with_single_factor();
+    const bool has_far_to_go =
+        2 * single.forecast_cg(samples, largest_rank()).rank > 3 * factor_->rank();
+    if (has_far_to_go && factor_->go_on_in_single()) single_costs_ = single;
+  }
+
   std::optional<LinearMap> preconditioner() const {
     if (!spread_costs_) return low_rank_preconditioner(factor_->blocks(), ridge_);
     Cluster* cluster = problem_.options.cluster;
@@ -99,12 +141,16 @@ class LowRankSolver final : public ExactSolver {
   void drop_factor() {
     if (spread_costs_) problem_.options.cluster->clear();
     spread_costs_.reset();
+    single_costs_.reset();
     factor_.reset();
   }
 
   Vector ridge_;
   std::optional<PivotedCholesky> factor_;
   std::optional<CostModel> spread_costs_;  // while the factor is on the cluster
+  std::optional<CostModel> single_costs_;  // while it grows in float32
+  std::optional<double> glanced_;
+  double likely_steps_ = 0;
 };
 
 }  // namespace

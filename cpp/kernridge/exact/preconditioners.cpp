@@ -45,9 +45,10 @@ PivotedCholesky low_rank_factor(const Kernel& kernel, const Points& points, cons
   return {kernel, points, ridge.cwiseInverse(), kSmallestPivot, kSeed};
 }
 
-std::optional<LinearMap> low_rank_preconditioner(const thin::Blocks& f, const Vector& ridge) {
+std::optional<LinearMap> low_rank_preconditioner(const thin::Factor& f, const Vector& ridge) {
   const Vector inverse = ridge.cwiseInverse();
-  if (f.empty()) return [inverse](const Matrix& r) { return Matrix(inverse.asDiagonal() * r); };
+  if (thin::rank_of(f) == 0)
+    return [inverse](const Matrix& r) { return Matrix(inverse.asDiagonal() * r); };
   auto core = std::make_shared<LowerMatrix<double>>(thin::gram(f, inverse.cwiseSqrt(), 1));
   if (!factor_in_place(*core)) return std::nullopt;
   return [&f, core, inverse](const Matrix& r) {

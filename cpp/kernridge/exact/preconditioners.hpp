@@ -21,7 +21,6 @@ Vector safe_ridge(const RidgeSystem& system);
 PivotedCholesky low_rank_factor(const Kernel& kernel, const Points& points, const Vector& ridge);
 
 // (F·Fᵀ + diag(ridge))⁻¹ by Woodbury's identity, for F in blocks of columns, which must outlive it.
-std::optional<LinearMap> low_rank_preconditioner(const std::vector<Panels<double>>& f,
-                                                 const Vector& ridge);
+std::optional<LinearMap> low_rank_preconditioner(const thin::Factor& f, const Vector& ridge);
 
 }  // namespace kernridge

@@ -25,8 +25,12 @@ void copy_scaled(Panels<double> from, const double* row_scales, const double* co
 
 }  // namespace
 
+RidgeSystem RidgeSystem::with_kept_kernel() const {
+  return {kernel, points, ridge, std::make_shared<StoredKernel<double>>(kernel, points)};
+}
+
 Matrix RidgeSystem::apply(const Matrix& v) const {
-  Matrix product = symmetric_kernel_product(kernel, points, view(v));
+  Matrix product = kept ? kept->times(view(v)) : symmetric_kernel_product(kernel, points, view(v));
   product += ridge.asDiagonal() * v;
   return product;
 }
@@ -38,7 +42,7 @@ LowerMatrix<T> RidgeSystem::build(const Vector& scaling) const {
   Vector scales = Vector::Ones(round_up(n, kPanelRows));
   if (scaling.size() > 0) scales.head(n) = scaling;
 
-  const BlockShape shape = block_shape(points);
+  const BlockShape shape = kept ? BlockShape{kBlockUnit, kBlockUnit} : block_shape(points);
   const Index height = std::min(shape.rows, a.tile_size());
   const Index strips_per_tile = ceil_div(a.tile_size(), height);
   const double entries = double(n) * double(n) / 2;
@@ -52,14 +56,16 @@ LowerMatrix<T> RidgeSystem::build(const Vector& scaling) const {
     const Panels<T> rows =
         a.tile_row(strip / strips_per_tile).row_range(first % a.tile_size(), height);
     BlockBuilder& builder = builders.get(kernel, points, points);
-    builder.load_rows(first, rows.rows);
+    if (!kept) builder.load_rows(first, rows.rows);
     for (Index col = 0, end = first + rows.rows; col < end; col += shape.cols) {
-      const Panels<double> block = builder.values(col, std::min(shape.cols, end - col));
+      const Index width = std::min(shape.cols, end - col);
+      const Panels<double> block =
+          kept ? kept->block(first, rows.rows, col, width) : builder.values(col, width);
       require_finite(block);
-      for (Index i = std::max(col, first); i < col + block.cols; ++i) {
-        block(i - first, i - col) += ridge[i];
+      copy_scaled(block, &scales[first], &scales[col], rows.col_range(col, width));
+      for (Index i = std::max(col, first); i < col + width; ++i) {
+        rows(i - first, i) = T((block(i - first, i - col) + ridge[i]) * scales[i] * scales[i]);
       }
-      copy_scaled(block, &scales[first], &scales[col], rows.col_range(col, block.cols));
       checkpoint();
     }
     stage.advance(double(rows.rows) * double(first + rows.rows / 2));

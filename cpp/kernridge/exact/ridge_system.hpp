@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernridge/kernels/kernel.hpp"
+#include "kernridge/kernels/stored_kernel.hpp"
 #include "kernridge/linalg/lower_matrix.hpp"
 
 namespace kernridge {
@@ -11,10 +11,14 @@ struct RidgeSystem {
   const Kernel& kernel;
   Points points;
   Vector ridge;
+  std::shared_ptr<const StoredKernel<double>> kept = nullptr;  // read in place of the kernel
 
   Index size() const { return points.count; }
 
-  // A·v, without storing A.
+  // The same system, with K computed now and kept.
+  RidgeSystem with_kept_kernel() const;
+
+  // A·v.
   Matrix apply(const Matrix& v) const;
 
   // The lower triangle of A, or of S·A·S for S = diag(scaling). It is always computed in float64.

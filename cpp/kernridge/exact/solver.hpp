@@ -36,6 +36,8 @@ class ExactSolver {
   // A solver whose cost depends on the data may spend a small share of `rival` on a look at them.
   // It answers infinity if it then sees no hope of winning.
   virtual double cost(double rival) = 0;
+  // A rough cost from a far smaller look, or infinity. It can spare other solvers theirs.
+  virtual double glance(double /* rival */) { return kInfinity; }
   // A verified answer, or nothing if it breaks down or sees that the rival would be quicker.
   virtual std::optional<ExactSolution> run(double rival) = 0;
   // Whether, having failed, it has something stronger to offer at a new cost.

@@ -83,9 +83,9 @@ class SparseSolver final : public ExactSolver {
     // Forecasts that grow must not bring it back after it has lost to the rival.
     if (rival / plan_.step_cost < patience) failures_ = kAttempts;
     if (!smooth) return std::nullopt;
-    return iterate(
-        problem_, "sparse", precondition,
-        {std::min(patience, rival / plan_.step_cost), problem_.options.memory_limit - plan_.bytes});
+    return iterate(problem_, "sparse", precondition,
+                   {std::min(patience, rival / plan_.step_cost),
+                    problem_.options.memory_limit - plan_.bytes, plan_.steps});
   }
 
   bool can_run_again() const override { return failures_ < kAttempts; }
@@ -104,7 +104,7 @@ class SparseSolver final : public ExactSolver {
   // Fᵀ, in which the numbers of one point lie together.
   static Matrix transposed(const PivotedCholesky& pivots, Index size) {
     Matrix explained(pivots.rank(), size);
-    for (Index col = 0; const Panels<double>& block : pivots.blocks()) {
+    for (Index col = 0; const Panels<double>& block : pivots.blocks().leading) {
       block.visit([&](Index i, Index j, double value) { explained(col + j, i) = value; });
       col += block.cols;
       checkpoint();
@@ -118,7 +118,7 @@ class SparseSolver final : public ExactSolver {
     const Matrix explained = transposed(pivots, tree.size());
     const MaximinOrder order(tree);
     SparseFactor factor(system().kernel, tree, order, pooled.ridge(), plan_.neighbours, &explained);
-    for (Index col = 0; const Panels<double>& block : pivots.blocks()) {
+    for (Index col = 0; const Panels<double>& block : pivots.blocks().leading) {
       factor.times_transposed(view(explained.middleRows(col, block.cols)), block);
       col += block.cols;
     }
@@ -165,12 +165,12 @@ class SparseSolver final : public ExactSolver {
     const double pivots_step = costs().cg_step_cost(rank) - costs().cg_step_cost(0);
     const double fixed = 2 * KdTree::flops(system().size(), points.dimension) +
                          pooled.preparation_flops() + share * pivots_cost +
-                         costs().fast_product().setup_flops;
+                         costs().step_product().setup_flops;
     Plan best;
     for (std::size_t k = 0; k < Screening::kNeighbours.size(); ++k) {
       Plan plan{Screening::kNeighbours[k], rank};
       plan.bytes = bytes_for(pooled, plan.neighbours, rank);
-      if (!problem_.fits(plan.bytes + costs().fast_product().bytes)) break;
+      if (!problem_.fits(plan.bytes + costs().step_product().bytes)) break;
       plan.steps = std::pow(kPatience, failures_) *
                    (kFewestSteps + costs().share_of_default_digits() * kStepsPerSpread *
                                        std::sqrt(std::expm1(screening.excess[k])));

@@ -8,8 +8,8 @@ namespace {
 constexpr double kFlopsPerCopy = 40;
 
 // Calls work(tile, first row, first column) on every tile, in parallel.
-template <class Work>
-void for_each_tile(const LowerMatrix<double>& lower, double flops_per_entry, const Work& work) {
+template <class T, class Work>
+void for_each_tile(const LowerMatrix<T>& lower, double flops_per_entry, const Work& work) {
   const auto order = lower.tile_indices();
   const double entries = double(lower.size()) * double(lower.size()) / 2;
   parallel_for(Index(order.size()), entries * flops_per_entry, [&](Index task) {
@@ -20,23 +20,30 @@ void for_each_tile(const LowerMatrix<double>& lower, double flops_per_entry, con
 
 }  // namespace
 
-void add_outer_product(LowerMatrix<double>& gram, Panels<double> a) {
-  for_each_tile(gram, 2 * double(a.cols), [&](Panels<double> tile, Index row, Index col) {
-    const Panels<double> left = a.row_range(row, tile.rows), right = a.row_range(col, tile.cols);
+template <class T>
+void add_outer_product(LowerMatrix<T>& gram, Panels<T> a) {
+  for_each_tile(gram, 2 * double(a.cols), [&](Panels<T> tile, Index row, Index col) {
+    const Panels<T> left = a.row_range(row, tile.rows), right = a.row_range(col, tile.cols);
     if (row == col) {
       update_diagonal_tile(tile, Update::add, left);
     } else {
-      multiply(tile, Update::add, left, Operand<double>::transpose_of(right));
+      multiply(tile, Update::add, left, Operand<T>::transpose_of(right));
     }
   });
 }
 
-LowerMatrix<double> scaled_identity(Index size, double scale) {
-  LowerMatrix<double> lower(size);
-  for_each_tile(lower, kFlopsPerCopy, [](Panels<double> tile, Index, Index) { tile.set_zero(); });
-  for (Index i = 0; i < size; ++i) lower(i, i) = scale;
+template <class T>
+LowerMatrix<T> scaled_identity(Index size, double scale) {
+  LowerMatrix<T> lower(size);
+  for_each_tile(lower, kFlopsPerCopy, [](Panels<T> tile, Index, Index) { tile.set_zero(); });
+  for (Index i = 0; i < size; ++i) lower(i, i) = T(scale);
   return lower;
 }
+
+template void add_outer_product(LowerMatrix<float>&, Panels<float>);
+template void add_outer_product(LowerMatrix<double>&, Panels<double>);
+template LowerMatrix<float> scaled_identity(Index, double);
+template LowerMatrix<double> scaled_identity(Index, double);
 
 LowerMatrix<double> to_tiles(ConstView dense) {
   LowerMatrix<double> lower(dense.rows());

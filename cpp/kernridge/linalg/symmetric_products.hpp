@@ -15,9 +15,11 @@ void update_diagonal_tile(Panels<T> tile, Update update, Panels<T> a) {
 }
 
 // gram += a·aᵀ, in parallel, for a: n × k.
-void add_outer_product(LowerMatrix<double>& gram, Panels<double> a);
+template <class T>
+void add_outer_product(LowerMatrix<T>& gram, Panels<T> a);
 
-LowerMatrix<double> scaled_identity(Index size, double scale);
+template <class T = double>
+LowerMatrix<T> scaled_identity(Index size, double scale);
 
 // Copies between the tiles and a dense symmetric matrix, of which the lower triangle is read.
 LowerMatrix<double> to_tiles(ConstView dense);

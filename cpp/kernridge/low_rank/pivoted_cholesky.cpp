@@ -5,7 +5,6 @@
 
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/point_subset.hpp"
-#include "kernridge/low_rank/thin_factor.hpp"
 #include "kernridge/tiles/panel_products.hpp"
 
 namespace kernridge {
@@ -27,6 +26,18 @@ bool PivotedCholesky::grow(Index proposals, Index most) {
   return true;
 }
 
+bool PivotedCholesky::go_on_in_single() {
+  // Less than this share of what a point has left now will be the rounding of later columns.
+  constexpr double kSmallestShare = 256 * double(std::numeric_limits<float>::epsilon());
+  constexpr double kWidestRange = 1e20;
+  const double largest = leftover_.maxCoeff();
+  if (!(largest > 1 / kWidestRange && largest < kWidestRange)) return false;
+  negligible_ =
+      negligible_.cwiseMax(kSmallestShare * leftover_).cwiseMax(largest / std::sqrt(kWidestRange));
+  grows_in_single_ = true;
+  return true;
+}
+
 std::vector<Index> PivotedCholesky::propose(Index count) {
   Vector cumulative = leftover_.cwiseProduct(weights_);
   std::partial_sum(cumulative.begin(), cumulative.end(), cumulative.begin());
@@ -42,15 +53,22 @@ std::vector<Index> PivotedCholesky::propose(Index count) {
 Panels<double> PivotedCholesky::factor_rows(const std::vector<Index>& chosen,
                                             Buffer<double>& storage) const {
   const auto rows = Panels<double>::in(storage, std::ssize(chosen), rank());
+  if (rows.count() > 0) rows.row_range((rows.count() - 1) * kPanelRows, 1).set_zero();
   if (remote_ && rank() > 0) {
     const Matrix fetched = remote_->rows_at(chosen);
     rows.assign([&](Index i, Index j) { return fetched(i, j); });
   }
   Index col = 0;
-  for (const Panels<double>& block : blocks_) {
-    rows.col_range(col, block.cols).assign([&](Index i, Index j) { return block(chosen[i], j); });
+  const auto gather = [&](auto block) {
+    for (Index i = 0; i < rows.rows; ++i) {
+      const auto* from = &block(chosen[i], 0);
+      double* to = &rows(i, col);
+      for (Index j = 0; j < block.cols; ++j) to[j * kPanelRows] = from[j * block.kHeight];
+    }
     col += block.cols;
-  }
+  };
+  std::ranges::for_each(blocks_.leading, gather);
+  std::ranges::for_each(blocks_.trailing, gather);
   return rows;
 }
 
@@ -105,9 +123,16 @@ void PivotedCholesky::append(const std::vector<Index>& accepted, const Matrix& f
     const PointSubset subset(points_, accepted);
     Buffer<double> row_storage;
     const thin::Pivots pivots{subset.points(), factor_rows(accepted, row_storage), view(factor)};
-    const auto fresh = Panels<double>::in(storage_.emplace_back(), points_.count, factor.cols());
-    thin::fill_next_columns(kernel_, points_, blocks_, pivots, fresh, leftover_);
-    blocks_.push_back(fresh);
+    const auto add_block = [&]<class T>(Buffer<T>& storage, thin::BlocksOf<T>& blocks) {
+      const auto fresh = Panels<T>::in(storage, points_.count, factor.cols());
+      thin::fill_next_columns(kernel_, points_, blocks_, pivots, fresh, leftover_);
+      blocks.push_back(fresh);
+    };
+    if (grows_in_single_) {
+      add_block(single_storage_.emplace_back(), blocks_.trailing);
+    } else {
+      add_block(storage_.emplace_back(), blocks_.leading);
+    }
   }
   leftover_ = (leftover_.array() > negligible_.array()).select(leftover_, 0);
   for (const Index pivot : accepted) leftover_[pivot] = 0;
@@ -117,7 +142,7 @@ void PivotedCholesky::append(const std::vector<Index>& accepted, const Matrix& f
 // Computing the columns again where they are to lie is quicker than sending them.
 void PivotedCholesky::move_rows_to(RemoteRows& remote) {
   const Matrix triangle = pivot_factor();
-  const std::vector<Panels<double>> shapes = std::exchange(blocks_, {});
+  const std::vector<Panels<double>> shapes = std::exchange(blocks_.leading, {});
   storage_.clear();
   return_freed_memory();
   remote_ = &remote;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernridge/kernels/kernel.hpp"
-#include "kernridge/tiles/panels.hpp"
+#include "kernridge/low_rank/thin_factor.hpp"
 
 namespace kernridge {
 
@@ -32,6 +32,10 @@ class PivotedCholesky {
   // Draws `proposals` candidates and adds at most `most` of them. Returns false if none was left.
   bool grow(Index proposals, Index most);
 
+  // Later columns are in float32, and so explain only the first few digits of what is left now. It
+  // is refused if that is outside float32's range. The rows cannot be moved afterwards.
+  bool go_on_in_single();
+
   // From now on F lies there, and `blocks` is empty. The pivots to come are the same.
   void move_rows_to(RemoteRows& remote);
 
@@ -42,7 +46,7 @@ class PivotedCholesky {
   // The rows of F at the pivots: the lower Cholesky factor of their kernel matrix.
   Matrix pivot_factor() const;
   // F, as blocks of columns from left to right.
-  const std::vector<Panels<double>>& blocks() const { return blocks_; }
+  const thin::Factor& blocks() const { return blocks_; }
 
  private:
   double uniform() { return double(random_() >> 11) * 0x1p-53; }
@@ -58,7 +62,9 @@ class PivotedCholesky {
   std::mt19937_64 random_;
   std::vector<Index> pivots_;
   std::vector<Buffer<double>> storage_;
-  std::vector<Panels<double>> blocks_;
+  std::vector<Buffer<float>> single_storage_;
+  thin::Factor blocks_;
+  bool grows_in_single_ = false;
   RemoteRows* remote_ = nullptr;
 };
 

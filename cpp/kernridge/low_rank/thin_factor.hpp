@@ -9,9 +9,19 @@
 
 namespace kernridge::thin {
 
-using Blocks = std::vector<Panels<double>>;
+template <class T>
+using BlocksOf = std::vector<Panels<T>>;
+using Blocks = BlocksOf<double>;
 
-Index rank_of(const Blocks& f);
+// The leading columns are large, and Woodbury's identity cancels most of their digits. The trailing
+// ones can be so much smaller that float32 serves for them, at twice the speed.
+struct Factor {
+  Factor(Blocks leading = {}) : leading(std::move(leading)) {}
+  Blocks leading;
+  BlocksOf<float> trailing;
+};
+
+Index rank_of(const Factor& f);
 
 // One round's pivots, from which any row's next columns follow.
 struct Pivots {
@@ -21,17 +31,19 @@ struct Pivots {
 };
 
 // Writes the next block of Cholesky columns, (k(points, pivots) - F·earlierᵀ)·triangle⁻ᵀ, and
-// subtracts the squared norm of each of its rows from `leftover`.
-void fill_next_columns(const Kernel& kernel, const Points& points, const Blocks& f,
-                       const Pivots& pivots, Panels<double> fresh, Vector& leftover);
+// subtracts the squared norm of each of its rows from `leftover`. A float64 block can only follow
+// leading ones.
+template <class T>
+void fill_next_columns(const Kernel& kernel, const Points& points, const Factor& f,
+                       const Pivots& pivots, Panels<T> fresh, Vector& leftover);
 
 // diagonal·I + Fᵀ·diag(scales)²·F.
-LowerMatrix<double> gram(const Blocks& f, const Vector& scales, double diagonal);
+LowerMatrix<double> gram(const Factor& f, const Vector& scales, double diagonal);
 
 // Fᵀ·x.
-Matrix transposed_times(const Blocks& f, const Matrix& x);
+Matrix transposed_times(const Factor& f, const Matrix& x);
 
 // x -= F·w.
-void subtract_product(const Blocks& f, const Matrix& w, Matrix& x);
+void subtract_product(const Factor& f, const Matrix& w, Matrix& x);
 
 }  // namespace kernridge::thin
