@@ -15,10 +15,11 @@ from sklearn.gaussian_process.kernels import Matern
 from harness import Result, agreement, measure, race
 from kernridge import KernelRidge
 from kernridge._runtime.loader import core
+from labels import FASHION, fashion
 from peers import SciPyRidge, rbf_in_place
 from report import duration, save, size, table, times
 from rough import SCALING, simulated_fit
-from workloads import available, workload
+from workloads import Floats, available, workload
 
 
 def _cells(results: dict[str, Result]) -> list[str]:
@@ -74,16 +75,31 @@ def _fit_and_predict() -> Iterator[list[str]]:
     _plot(curves)
 
 
-def _other_workloads() -> Iterator[list[str]]:
+def _against_scikit_learn(
+    name: str, X: Floats, y: Floats, X_test: Floats, arguments: dict[str, Any]
+) -> Iterator[list[str]]:
+    models = {
+        "scikit-learn": kernel_ridge.KernelRidge(**arguments),
+        "auto": KernelRidge(**arguments),
+    }
+    fits = race({n: partial(m.fit, X, y) for n, m in models.items()}, 1, math.inf)
+    runs = race({n: partial(m.predict, X_test) for n, m in models.items()}, 1)
+    error = agreement(runs["auto"].value, runs["scikit-learn"].value, 1e-8, float(y.std()))
+    yield [f"{name}: fit", *_cells(fits), models["auto"].solver_, f"{error:.0e}"]
+    yield [f"predict {len(X_test):,}", *_cells(runs), "", ""]
+
+
+def _other_workloads(rows: int = 10_000) -> Iterator[list[str]]:
     for name in available("protein", "flights"):
-        data = workload(name, 10_000)
-        models = {
-            "scikit-learn": kernel_ridge.KernelRidge(**data.arguments),
-            "auto": KernelRidge(**data.arguments),
-        }
-        fits = race({n: partial(m.fit, data.X, data.y) for n, m in models.items()}, 1, math.inf)
-        error = agreement(*(model.predict(data.X_test) for model in models.values()), 1e-8)
-        yield [name, *_cells(fits), models["auto"].solver_, f"{error:.0e}"]
+        data = workload(name, rows, rows)
+        yield from _against_scikit_learn(name, data.X, data.y, data.X_test, data.arguments)
+
+
+def _wide(rows: int = 10_000) -> Iterator[list[str]]:
+    (X, labels), (X_test, _) = fashion("train", rows), fashion("t10k", rows)
+    arguments = {"kernel": "rbf", "gamma": 1 / (X.shape[1] * X.var()), "alpha": 0.1}
+    y = 2 * np.eye(10)[labels] - 1
+    yield from _against_scikit_learn("Fashion-MNIST", X, y, X_test, arguments)
 
 
 def _factorisation() -> Iterator[list[str]]:
@@ -162,8 +178,10 @@ def _many_rows() -> Iterator[list[str]]:
 def main() -> None:
     ours = ['`solver="cholesky"`', "default"]
     table("exact", ["", "scikit-learn", "SciPy in place", *ours, "error"], _fit_and_predict())
-    header = ["fit, n = 10,000", "scikit-learn", "kernridge", "solver", "error"]
+    header = ["n = 10,000", "scikit-learn", "kernridge", "solver", "error"]
     table("workloads", header, _other_workloads())
+    if FASHION.exists():
+        table("wide", header, _wide())
     table(
         "factorisation",
         ["n", "`dpotrf`", "kernridge", "memory", "speed-up", "error"],
