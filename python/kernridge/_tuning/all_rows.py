@@ -108,7 +108,7 @@ class AllRows:
             if names is None and (mapped := make.with_metric(single.kernel, len(numbers))):
                 single = _better(tuner, single, mapped, f"{single.label} with a learnt metric")
         with self.budget.share(0.2):
-            # Sums are left out: a sample mistakes long scales for a trend, and short ones for noise.
+            # Sums are left out, since a sample takes long scales for a trend.
             others = [t for kind, t in champions.items() if t is not plain and kind not in _SUMS]
             other = tuner.best(map(tuner.rescored, others))
             other = tuner.descend(other, evaluations=20, rival=tuner.merit(single))
