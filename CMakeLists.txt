@@ -11,6 +11,9 @@ option(KERNRIDGE_OPENMP "Use OpenMP where the compiler has it" ON)
 option(KERNRIDGE_WERROR "Treat compiler warnings as errors" OFF)
 option(KERNRIDGE_TESTS "Build the C++ tests" OFF)
 option(KERNRIDGE_BENCHMARKS "Build the C++ benchmarks (needs Google Benchmark)" OFF)
+# A wheel is built once, from nothing. Other builds are likely to be repeated after small edits.
+string(COMPARE EQUAL "${SKBUILD_STATE}" wheel is_wheel)
+option(KERNRIDGE_UNITY "Compile each folder of the core as one file" ${is_wheel})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -111,8 +111,9 @@ class StripAdjoint {
   Buffer<double> storage_;
 };
 
-struct Worker {
-  Worker(const Kernel& kernel, const Points& rows, const Points& cols, MetricAdjoint::Wanted wanted)
+struct DerivativeWorker {
+  DerivativeWorker(const Kernel& kernel, const Points& rows, const Points& cols,
+                   MetricAdjoint::Wanted wanted)
       : strip(kernel, rows, cols, wanted) {}
   StripAdjoint strip;
   Buffer<double> weights, factors;
@@ -140,9 +141,9 @@ void kernel_gradient(const Kernel& kernel, const Points& rows, const Points& col
   const BlockShape shape = strip_shape(kernel, rows.count);
   const double flops =
       kDerivativeCost * double(rows.count * cols.count) * kernel.flops_per_entry(rows);
-  PerWorker<Worker> workers;
+  PerWorker<DerivativeWorker> workers;
   parallel_for(ceil_div(rows.count, shape.rows), flops, [&](Index task) {
-    Worker& worker = workers.get(kernel, rows, cols, MetricAdjoint::Wanted{false, true});
+    DerivativeWorker& worker = workers.get(kernel, rows, cols, MetricAdjoint::Wanted{false, true});
     const Index first = task * shape.rows, count = std::min(shape.rows, rows.count - first);
     StripSums unused(kernel);
     worker.strip.load_rows(first, count);
@@ -179,9 +180,10 @@ Derivatives contract_derivatives(const Kernel& kernel, const Points& points,
   const Index strips = ceil_div(n, shape.rows);
   std::vector<StripSums> sums(strips, StripSums(kernel));
   const double flops = kDerivativeCost * double(n * n) / 2 * kernel.flops_per_entry(points);
-  PerWorker<Worker> workers;
+  PerWorker<DerivativeWorker> workers;
   parallel_for(strips, flops, [&](Index task) {
-    Worker& worker = workers.get(kernel, points, points, MetricAdjoint::Wanted{true, with_inputs});
+    DerivativeWorker& worker =
+        workers.get(kernel, points, points, MetricAdjoint::Wanted{true, with_inputs});
     const Index first = (strips - 1 - task) * shape.rows;  // longest first
     const Index count = std::min(shape.rows, n - first);
     const auto factors = Panels<double>::in(worker.factors, count, 2 * rank);

@@ -12,8 +12,8 @@ constexpr Index kParts = 64;
 // Whole rows of K wait in the second cache level between their two uses.
 constexpr Index kWaitingValues = 100'000;
 
-struct Worker {
-  Worker(const Kernel& kernel, const Points& rows, const Points& cols)
+struct MisfitWorker {
+  MisfitWorker(const Kernel& kernel, const Points& rows, const Points& cols)
       : builder(kernel, rows, cols) {}
   BlockBuilder builder;
   Buffer<double> kernel_rows, sums;
@@ -34,10 +34,10 @@ Matrix misfit_product(const Kernel& kernel, const Points& rows, const Points& ce
   const Index width = std::max(shape.cols, shape.cols * shape.rows / height);
   const Index span = std::max(height, round_up(ceil_div(n, kParts), height));
   std::vector<Matrix> parts(ceil_div(n, span));
-  PerWorker<Worker> workers;
+  PerWorker<MisfitWorker> workers;
   const double flops = double(n * m) * (kernel.flops_per_entry(rows) + 8 * double(t));
   parallel_for(std::ssize(parts), flops, [&](Index part) {
-    Worker& worker = workers.get(kernel, rows, centres);
+    MisfitWorker& worker = workers.get(kernel, rows, centres);
     Matrix& total = parts[part] = Matrix::Zero(m + 2, t);
     Matrix weighted(height, t);
     for (Index first = part * span; first < std::min(n, (part + 1) * span); first += height) {

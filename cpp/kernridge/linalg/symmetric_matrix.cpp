@@ -7,7 +7,7 @@
 namespace kernridge {
 namespace {
 
-constexpr double kFlopsPerCopy = 40;
+constexpr double kFlopsPerMove = 40;
 
 template <class T>
 void mirror_diagonal_tiles(const LowerMatrix<T>& lower) {
@@ -50,7 +50,7 @@ LowerMatrix<T> sandwich_of(const LowerMatrix<T>& g, const Vector& middle) {
   const Index n = g.size(), size = g.tile_size();
   Buffer<T> storage;
   const auto whole = Panels<T>::in(storage, n, n);
-  parallel_for(g.tiles(), kFlopsPerCopy * double(n * n),
+  parallel_for(g.tiles(), kFlopsPerMove * double(n * n),
                [&](Index i) { read_block(g, i * size, 0, whole.row_range(i * size, size)); });
   LowerMatrix<T> result(n);
   PerWorker<Buffer<T>> buffers;
@@ -102,7 +102,7 @@ void SymmetricMatrix::read(Index row, Index col, Panels<double> out) const {
 void SymmetricMatrix::unpack(View out) const {
   const Index n = size();
   PerWorker<Buffer<double>> buffers;
-  parallel_for(ceil_div(n, kBlockUnit), kFlopsPerCopy * double(n * n), [&](Index strip) {
+  parallel_for(ceil_div(n, kBlockUnit), kFlopsPerMove * double(n * n), [&](Index strip) {
     const Index first = strip * kBlockUnit, count = std::min(kBlockUnit, n - first);
     const auto rows = Panels<double>::in(buffers.get(), count, first + count);
     read(first, 0, rows);
@@ -114,7 +114,7 @@ void SymmetricMatrix::times(ConstView v, View out) const {
   const Index n = size();
   require(v.rows() == n, "the factors do not match");
   PerWorker<std::pair<Buffer<double>, Buffer<double>>> buffers;
-  const double flops = (kFlopsPerCopy + 2 * double(v.cols())) * double(n * n);
+  const double flops = (kFlopsPerMove + 2 * double(v.cols())) * double(n * n);
   parallel_for(ceil_div(n, kBlockUnit), flops, [&](Index strip) {
     const Index first = strip * kBlockUnit, count = std::min(kBlockUnit, n - first);
     const auto rows = Panels<double>::in(buffers.get().first, count, n);

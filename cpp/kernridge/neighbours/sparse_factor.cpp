@@ -14,7 +14,7 @@ constexpr double kFlopsPerWeight = 50;
 // Placing a point in the order costs about as much as finding this many more neighbours.
 constexpr Index kOrderingAsNeighbours = 16;
 // A search's work on one point that it meets, and on each of its coordinates.
-constexpr double kFlopsToMeet = 800, kFlopsPerCoordinate = 50;
+constexpr double kFlopsToMeet = 800, kSearchFlopsPerCoordinate = 50;
 
 struct Worker {
   Worker(const Kernel& kernel, const Points& points, const Vector& ridge, const Matrix* explained)
@@ -62,7 +62,7 @@ double SparseFactor::flops(const Kernel& kernel, const Points& points, Index nei
   const double n = double(points.count);
   const double met =
       std::min(n / 2, double(neighbours + kOrderingAsNeighbours) * std::exp2(dimension));
-  return n * (met * (kFlopsToMeet + kFlopsPerCoordinate * double(points.dimension)) +
+  return n * (met * (kFlopsToMeet + kSearchFlopsPerCoordinate * double(points.dimension)) +
               LocalFactor::flops(kernel, points, neighbours + 1, rank));
 }
 
