@@ -88,8 +88,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     alpha_ : float or ndarray of shape (n_targets,)
         The chosen alpha.
     length_scale_ : ndarray of shape (n_features,), float or None
-        For a named kernel, in the units of each column, and 1e100 for a constant one. It is a
-        number when `gammas` was given, and None for an expression, which holds its own.
+        For a named kernel, in the units of each column, and 1e100 for one that is left out. It is
+        a number when `gammas` was given, and None for an expression, which holds its own.
     length_scale_by_column_ : dict
         For any kernel, each column's length scale by name, in its own units, or in days.
     gamma_ : float or None

@@ -60,6 +60,7 @@ class Explorer:
             ("trying one length scale", 0.3, self.radial.shared_lengths),
             ("trying a length scale for each column", 0.4, self.radial.own_lengths),
             ("trying other smoothness", 0.3, self.radial.smoothness),
+            ("trying fewer columns", 0.1, self.radial.fewer_columns),
         ]
         if self._names is None and self._coordinates.items:
             steps += [

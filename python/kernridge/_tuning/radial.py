@@ -12,6 +12,7 @@ from ..kernels._settled import Kernel as SettledKernel
 from . import candidates as make
 from .champions import NEAR, Champions
 from .coordinates import Coordinates
+from .prior import PRICE_OF_AN_IDLE_COLUMN
 from .screening import marginal_effects
 from .trials import Trial
 from .tuner import Moves, geometric
@@ -21,6 +22,8 @@ _BY_SMOOTHNESS: list[str] = ["rational_quadratic", "rbf", "matern52", "matern32"
 # The shares of noise in y that a scan starts from.
 _NOISE_SHARES = 3e-3, 0.3
 _SCANNED_LENGTHS = 7
+# The strongest columns that make up these shares of the squared distance are tried alone.
+_KEPT_SHARES = 0.9, 0.995
 # A model that leaves more than this share of y's variance may have missed the signal altogether.
 _LITTLE_EXPLAINED = 0.3
 # And beyond this share, its optimum has no slope to follow.
@@ -118,6 +121,25 @@ class RadialSearch:
         shared = self._found.get("shared")
         if shared and self._found.tuner.merit(shared) < self._found.rival(0.1):
             self.swap_profiles("shared", Moves.WIDTH)
+
+    def fewer_columns(self) -> None:
+        """A descent leaves weak columns half in use, where they only fit noise."""
+        found, tuner, base = self._found, self._found.tuner, self._found.get("scaled")
+        if base is None:
+            return
+        radial, categorical = make.factors(base.kernel)
+        columns, lengths = np.array(radial.columns), radial.length_scale
+        order = np.argsort(lengths, kind="stable")
+        covered = np.cumsum(lengths[order] ** -2) / np.sum(lengths**-2)
+        for count in sorted({*np.searchsorted(covered, _KEPT_SHARES) + 1} - {len(order)}):
+            kept = np.sort(order[:count])
+            kernel = make.with_lengths(radial, columns[kept].tolist(), lengths[kept])
+            start = replace(
+                base,
+                kernel=make.product([kernel, categorical]),
+                inherited=PRICE_OF_AN_IDLE_COLUMN * (len(order) - count),
+            )
+            found.offer("pruned", tuner.descend(start, Moves.WIDTH, 6, rival=found.rival(0)))
 
     def swap_profiles(self, kind: str, moves: Moves = Moves.ALL) -> None:
         """Walks from this kind's smoothness to rougher and to smoother, while that gains."""

@@ -239,7 +239,7 @@ class _Search:
             explorer.move_to(self._on_blocks(view, best))
         ranked = explorer.tuner.ranked(explorer.found.values())
         with budget.share(1.0, "polishing"):
-            ranked[:1] = map(explorer.tuner.polished, ranked[:1])
+            ranked[:1] = ranked[:1] if earlier else map(explorer.tuner.polished, ranked[:1])
         return view, ranked[: _FINALISTS if is_sample else 1]
 
     def _on_blocks(self, view: _View, best: Trial) -> Tuner:

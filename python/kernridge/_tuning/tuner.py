@@ -33,7 +33,7 @@ _PATIENCE = 0.01
 # It also stops when this many times that gain would not bring it near its rival.
 _HOPE = 6
 # A descent on the held-out error fits chance this many times as well as one on the likelihood.
-_EAGERNESS_OF_ERROR = 2
+_EAGERNESS_OF_ERROR = 3
 # A polish must gain the price of this many numbers.
 _POLISHING_PRICES = 4
 
