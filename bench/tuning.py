@@ -92,12 +92,12 @@ def _full_size() -> Iterator[list[str]]:
         error = rmse(run.value.predict(data.X_test), data.y_test)
         published = {"kin40k": 0.099, "protein": 0.536}.get(name, np.nan)
         cells = duration(run.seconds), size(run.megabytes), f"**{error:.3f}**", str(published)
-        yield [f"{name}, {len(data.y):,}", run.value.kernel_, *cells]
+        yield [f"{name}, {len(data.y):,}", run.value._label, *cells]
 
 
 def main() -> None:
     with warnings.catch_warnings(action="ignore"):  # the peers warn about their own convergence
         header = ["task; peer", "peer: time, memory, RMSE", "kernridge", "speed-up"]
         table("tuning speed", header, _speed())
-    header = ["training rows", "kernel", "time", "memory", "test RMSE", "published"]
+    header = ["training rows", "model", "time", "memory", "test RMSE", "published"]
     table("full size", header, _full_size())
