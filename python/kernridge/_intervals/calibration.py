@@ -58,7 +58,11 @@ class Errors:
         categorical = np.zeros(inputs.shape[1], bool)
         if held.categorical is not None and not sparse.issparse(held.X):
             categorical[FIRST_COLUMN:] = held.categorical
-        errors = (held.y[:, target] - held.predictions[:, target]) / deviation
+        residuals = held.y[:, target] - held.predictions[:, target]
+        inputs[:, PREDICTION], errors = (
+            _coarsened(inputs[:, PREDICTION], residuals),
+            residuals / deviation,
+        )
         errors *= 1 if held.margin is None else held.margin[target]
         if held.clock is not None:
             inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
@@ -90,6 +94,17 @@ def _describe(
     inputs = [rows.predictions[:, target], np.log(function + np.finfo(float).tiny)]
     inputs += [np.log(weights), np.log(horizons), *([] if sparse.issparse(rows.X) else [rows.X])]
     return np.sqrt(function + noise / weights), np.column_stack(inputs)
+
+
+def _coarsened(predictions: Floats, residuals: Floats) -> Floats:
+    """Leaving a row out moves the mean away from it, by its residual over n. Where nothing else
+    moves the predictions, they would give each residual away. So they are rounded to the standard
+    error of the mean, which is far larger."""
+    step, middle = (
+        2 * np.median(np.abs(residuals)) / np.sqrt(len(residuals)),
+        np.median(predictions),
+    )
+    return middle + step * np.round((predictions - middle) / step) if step else predictions
 
 
 def _misleading_ahead(inputs: Floats, errors: Floats, clock: int) -> Mask:

@@ -276,4 +276,9 @@ class Explorer:
             weight = 0.3 * self.tuner.typical_alpha(first.kernel) / len(columns)
             weight /= float(np.median(self.tuner.scorer.rows.weights))
             label = f"{first.label} + a trend"
-            self.found.offer("trend", self._joined(first, make.trend(columns), weight, label))
+            trend = self._joined(first, make.trend(columns), weight, label)
+            # Leaving a row out never asks for a forecast, so along time the likelihood decides.
+            if trend and (own.dates or "cycles" in first.label):
+                gain = (first.score.objective(True) - trend.score.objective(True)) * first.rows
+                trend = replace(trend, learnt=first.learnt - 1) if gain > 2 else trend
+            self.found.offer("trend", trend)

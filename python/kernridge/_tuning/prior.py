@@ -25,7 +25,7 @@ _LENGTH_WIDTH, _PLENTY = 1.0, 0.05
 # The width of the prior on each entry of a learnt metric, which starts as the identity.
 _METRIC_WIDTH = 0.35
 # To give a column up is a smaller decision than to tune it, and overfits less.
-PRICE_OF_AN_IDLE_COLUMN = 0.25
+_PRICE_OF_AN_IDLE_COLUMN = 0.25
 # To have a length for each column at all, however little they differ.
 _PRICE_OF_OWN_LENGTHS = 1.5
 # The length scale, in spreads, beyond which a column is more idle than not.
@@ -144,7 +144,7 @@ def _shrunk_lengths(log_spreads: Floats, width: float) -> Penalty:
         value, z = min(about_centre(theta), about_centre(theta + log_spreads), key=lambda p: p[0])
         moved = (z * width) ** 2 / (0.1 + (z * width) ** 2)
         active = 1 / (1 + np.exp(2 * (theta - theta.min())) / _IDLE_LENGTH**4)
-        prices = PRICE_OF_AN_IDLE_COLUMN + (1 - PRICE_OF_AN_IDLE_COLUMN) * active
+        prices = _PRICE_OF_AN_IDLE_COLUMN + (1 - _PRICE_OF_AN_IDLE_COLUMN) * active
         learnt = 1 + _PRICE_OF_OWN_LENGTHS * (moved.max() > 1e-9) + moved @ prices
         return value, 4 * z / (1 + z**2) / width, float(learnt)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._runtime.types import Floats
+from .._runtime.types import Floats, Indices
 from ..kernels import Kernel
 from ..kernels._arguments import RADIAL
 from ..kernels._internal import Distance
@@ -12,7 +12,6 @@ from ..kernels._settled import Kernel as SettledKernel
 from . import candidates as make
 from .champions import NEAR, Champions
 from .coordinates import Coordinates
-from .prior import PRICE_OF_AN_IDLE_COLUMN
 from .screening import marginal_effects
 from .trials import Trial
 from .tuner import Moves, geometric
@@ -23,7 +22,9 @@ _BY_SMOOTHNESS: list[str] = ["rational_quadratic", "rbf", "matern52", "matern32"
 _NOISE_SHARES = 3e-3, 0.3
 _SCANNED_LENGTHS = 7
 # The strongest columns that make up these shares of the squared distance are tried alone.
-_KEPT_SHARES = 0.9, 0.995
+_KEPT_SHARES = 0.9, 0.99
+# But only if they are at most this share of the columns.
+_FEW = 0.7
 # A model that leaves more than this share of y's variance may have missed the signal altogether.
 _LITTLE_EXPLAINED = 0.3
 # And beyond this share, its optimum has no slope to follow.
@@ -101,12 +102,31 @@ class RadialSearch:
             rates = np.sqrt(effects.shares / effects.shares.sum() + 0.02 / len(numbers))
             kernels = (self._kernel(name, np.minimum(k / rates, effects.lengths)) for k in (1, 3))
             starts += tuner.ranked([tuner.start(kernels, (0.03, 0.3), name)])
+            self._on_few(np.flatnonzero(effects.shares), np.minimum(2 / rates, effects.lengths))
         for start in tuner.ranked(starts, as_starts=True):
             tuned = found.offer("scaled", tuner.descend(start, rival=found.rival(0.05)))
             if (tuned and tuned.score.error.mean() < _LITTLE_EXPLAINED) or not tuner.affords(15):
                 return
         if min(trial.score.error.mean() for trial in found.values()) > _NOTHING_EXPLAINED:
             found.offer("scaled", self._from_no_noise())
+
+    def _on_few(self, kept: Indices, lengths: Floats, like: Trial | None = None) -> None:
+        """A kernel on some of the numbers alone, if they are few. Each was chosen from all of them,
+        which costs the logarithm of their count (Foster and George, Ann. Statist. 22, 1994)."""
+        found, numbers = self._found, self._coordinates.numbers
+        if len(kept) > len(numbers) * _FEW:
+            return
+        radial, _ = make.factors(like.kernel if like else self._kernel(self._names[0], lengths))
+        radial = make.with_lengths(radial, [numbers[k] for k in kept], lengths[kept])
+        kernel = make.product([radial, make.factors(like.kernel)[1] if like else self._categorical])
+        start = (
+            replace(like, kernel=kernel)
+            if like
+            else found.tuner.start([kernel], _NOISE_SHARES, radial._shorthand)
+        )
+        price = min(len(kept), len(numbers) - len(kept)) * np.log(len(numbers)) / 2
+        start = start and replace(start, inherited=float(price))
+        found.offer("few", found.tuner.descend(start, evaluations=15, rival=found.rival(0)))
 
     def _from_no_noise(self) -> Trial | None:
         """Columns that matter only together show nothing by themselves. A model that may not call
@@ -124,22 +144,18 @@ class RadialSearch:
 
     def fewer_columns(self) -> None:
         """A descent leaves weak columns half in use, where they only fit noise."""
-        found, tuner, base = self._found, self._found.tuner, self._found.get("scaled")
-        if base is None:
+        found, tuner = self._found, self._found.tuner
+        if (base := found.get("scaled")) is None:
             return
-        radial, categorical = make.factors(base.kernel)
-        columns, lengths = np.array(radial.columns), radial.length_scale
+        lengths = make.factors(base.kernel)[0].length_scale
         order = np.argsort(lengths, kind="stable")
         covered = np.cumsum(lengths[order] ** -2) / np.sum(lengths**-2)
-        for count in sorted({*np.searchsorted(covered, _KEPT_SHARES) + 1} - {len(order)}):
-            kept = np.sort(order[:count])
-            kernel = make.with_lengths(radial, columns[kept].tolist(), lengths[kept])
-            start = replace(
-                base,
-                kernel=make.product([kernel, categorical]),
-                inherited=PRICE_OF_AN_IDLE_COLUMN * (len(order) - count),
-            )
-            found.offer("pruned", tuner.descend(start, Moves.WIDTH, 6, rival=found.rival(0)))
+        for count in np.unique(np.searchsorted(covered, _KEPT_SHARES) + 1):
+            self._on_few(np.sort(order[:count]), lengths, base)
+        # Richer kinds start from all the columns, which they may find a use for, unless those harm.
+        if (few := found.get("few")) and tuner.merit(few) < tuner.merit(base) - NEAR / 4:
+            found["scaled"] = found.pop("few")
+            self.swap_profiles("scaled")
 
     def swap_profiles(self, kind: str, moves: Moves = Moves.ALL) -> None:
         """Walks from this kind's smoothness to rougher and to smoother, while that gains."""

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.special import chdtri, ndtri
 
+from .._runtime.loader import core
 from .._runtime.types import Floats
 
 # A column's smooth effect is measured on this many cosines of its ranks.
 _COSINES = 6
-# An effect counts for what it has above this many standard deviations of chance.
-_CHANCE = 2.0
+# One column in this many tables of pure noise shows an effect.
+_FALSE_ALARMS = 5
+# Pairs are screened among at most this many columns, whose values are cut at this many spreads.
+_MOST_PAIRED, _FAR = 2000, 3.0
 # In days: a day, a week and a year.
 _CALENDAR = 1.0, 7.0, 365.2425
 # Fewer repeats than this are as well described by a smooth curve.
@@ -39,12 +43,14 @@ def marginal_effects(X: Floats, y: Floats) -> Effects:
     along = y[order]
     cosines = np.cos(np.pi * np.outer(np.arange(1, _COSINES + 1), np.arange(count) + 0.5) / count)
     smooth = (np.tensordot(cosines, along, 1) ** 2).sum(axis=(0, 2)) * 2 / count
-    shares = np.maximum(smooth - (_COSINES + _CHANCE * np.sqrt(2 * _COSINES)) / count, 0)
+    chance = 1 / (_FALSE_ALARMS * X.shape[1])
+    shares = np.where(smooth * count > chdtri(_COSINES, chance), smooth - _COSINES / count, 0)
+    shares += _by_pairs(X, y[:, 0])
 
     # Neighbours in a column resemble each other by the share that it explains, however fast that
     # varies (Chatterjee, A new coefficient of correlation, JASA 116, 2021).
     alike = (along[1:] * along[:-1]).sum(axis=(0, 2))
-    fast = alike - 2 * _CHANCE / np.sqrt(count) - 2 * smooth
+    fast = alike + (ndtri(chance) - 2) / np.sqrt(count) - 2 * smooth
     lengths = np.full(X.shape[1], np.inf)
     for column in np.flatnonzero(fast > 0):
         x, own, lag = X[order[:, column], column], along[:, column], 2
@@ -54,6 +60,20 @@ def marginal_effects(X: Floats, y: Floats) -> Effects:
         lengths[column] = np.median(gaps[gaps > 0]) if gaps.any() else np.inf
         shares[column] = alike[column]
     return Effects(shares, lengths)
+
+
+def _by_pairs(X: Floats, y: Floats) -> Floats:
+    """The share of y, whose norm is at most one, that each column explains in a product with
+    another. Two columns that matter only together show nothing alone."""
+    if not 1 < X.shape[1] <= _MOST_PAIRED:
+        return np.zeros(X.shape[1])
+    X = np.clip(X - X.mean(axis=0), -_FAR, _FAR)
+    weighted = X * y[:, None]
+    scores = core.matmul(weighted.T, X) ** 2 / (core.matmul(weighted.T**2, X**2) + 1e-300)
+    np.fill_diagonal(scores, 0)
+    best = scores.max(axis=1)
+    clear = best > chdtri(1, 2 / (_FALSE_ALARMS * X.shape[1] ** 2))
+    return np.asarray(clear * best / len(X))
 
 
 def cycles(x: Floats, y: Floats, calendar_day: float | None) -> list[tuple[float, bool]]:

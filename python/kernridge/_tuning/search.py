@@ -19,7 +19,7 @@ from .prior import FlatPrior, Prior, StandardPrior
 from .radial import EUCLIDEAN
 from .request import Request
 from .rows import TuningRows, patches
-from .scoring import HeldOut, Scorer
+from .scoring import Scorer
 from .trials import Trial
 from .tuner import Moves, Tuner
 from .wild import believed, tamed
@@ -44,7 +44,6 @@ class Outcome:
     best: Trial  # its kernel reads the table's own columns, and so do those of the trials
     trials: list[Trial]
     tuning_rows: TuningRows  # at most TUNING_ROWS of them
-    held_out: HeldOut  # its rows are ids
     leaves_out_each: bool
 
 
@@ -145,7 +144,6 @@ class _Search:
         view, tuner, best = min(ranked, key=lambda entry: entry[1].merit(entry[2]))
         if not np.array_equal(view.rows.y, self._real.y):
             tuner, best = self._for_wild_targets(view, tuner, best)
-        held = tuner.scorer.held_out(best.kernel, best.alphas)
         self._budget.finish("fitting")
         trials = [
             own.to_table(trial)
@@ -157,7 +155,6 @@ class _Search:
             view.to_table(best),
             trials,
             self._real.sample(self._order, self._affordable(TUNING_ROWS)),
-            replace(held, rows=tuner.scorer.rows.ids[held.rows]),
             tuner.scorer.rows.splits is None,
         )
 
