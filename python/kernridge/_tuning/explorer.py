@@ -144,13 +144,14 @@ class Explorer:
         added = [own.add_scores(s.category, s.codes, s.scores) for s in scores]
         found.tuner = on_new_coordinates()
         kernel, learnt = make.with_columns(base.kernel, added), sum(s.learnt for s in scores)
-        start = replace(base, kernel=kernel, inherited=learnt)
+        start = replace(self.tuner.loosened(base), kernel=kernel, inherited=learnt)
         found.offer("scored", self.tuner.descend(start, evaluations=30, rival=found.rival()))
 
     def _warps(self) -> None:
         if (plain := self._plain) and self._coordinates.warp_of:
             kernel = make.with_warps(plain.kernel, self._coordinates.warp_of)
-            start = replace(plain, kernel=kernel, label=f"{plain.label} on warped columns")
+            label = f"{plain.label} on warped columns"
+            start = replace(self.tuner.loosened(plain), kernel=kernel, label=label)
             rival = self.found.rival(NEAR / 2)
             self.found.offer("warped", self.tuner.descend(start, evaluations=30, rival=rival))
 
@@ -159,7 +160,8 @@ class Explorer:
         kernel = make.with_metric(base.kernel, _MOST_MAPPED_COLUMNS) if base else None
         if base is None or kernel is None:
             return None
-        return replace(base, kernel=kernel, label=f"{base.label.split()[0]} with a learnt metric")
+        label = f"{base.label.split()[0]} with a learnt metric"
+        return replace(self.tuner.loosened(base), kernel=kernel, label=label)
 
     def _metric(self) -> None:
         if (start := self._with_metric()) and (base := self._plain):

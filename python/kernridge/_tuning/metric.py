@@ -20,6 +20,8 @@ def learnt_metric(tuner: Tuner, base: Trial, start: Trial) -> Trial | None:
     """Tunes `start`, which is `base` with a map. Each half of the rows first learns a map of its
     own, which the other half judges. That says whether to go on, how far to shrink the map, and by
     how much the final score flatters."""
+    # That check takes the place of the caution that heavy tails call for.
+    start = replace(start, score=replace(start.score, squares=np.ones(1)))
     halves = tuner.halves() if tuner.rows >= _LEAST_ROWS else []
     found = []
     for place, (half, _) in enumerate(halves):

@@ -23,7 +23,7 @@ _PHASE_STEP = 0.05
 # narrows as the columns come to outnumber this share of the rows.
 _LENGTH_WIDTH, _PLENTY = 1.0, 0.05
 # The width of the prior on each entry of a learnt metric, which starts as the identity.
-_METRIC_WIDTH = 0.35
+_METRIC_WIDTH = 0.5
 # To give a column up is a smaller decision than to tune it, and overfits less.
 _PRICE_OF_AN_IDLE_COLUMN = 0.25
 # To have a length for each column at all, however little they differ.
@@ -119,14 +119,6 @@ def _cauchy(centre: Any, width: float) -> Penalty:
     return penalty
 
 
-def _gaussian(centre: Floats, width: float) -> Penalty:
-    def penalty(theta: Floats) -> tuple[float, Floats, float]:
-        z = (theta - centre) / width
-        return float(z @ z), 2 * z / width, float((z**2 / (0.3 + z**2)).sum())
-
-    return penalty
-
-
 def _shrunk_lengths(log_spreads: Floats, width: float) -> Penalty:
     """A Cauchy prior about a shared length, in spreads or in the columns' own units, whichever is
     nearer. Its heavy tails let a few columns stand out at little cost, and hold the many together.
@@ -173,7 +165,7 @@ class StandardPrior(FlatPrior):
         elif isinstance(own, Categorical):
             penalty = _cauchy(3.0, 2.5)
         elif isinstance(own, Mapped):
-            penalty = _gaussian(np.eye(len(own.matrix)).ravel(), _METRIC_WIDTH)
+            penalty = _cauchy(np.eye(len(own.matrix)).ravel(), _METRIC_WIDTH)
         elif isinstance(own, Periodic):
             penalty = _cauchy(theta.copy() if name == "period" else 0.3, 1.5)
         ranges.penalties[-1] = place, penalty

@@ -97,7 +97,7 @@ class RadialSearch:
         self.shares, name = effects.shares, self._names[0]
         if len(numbers) + len(self._coordinates.categories) == 1:
             return
-        starts = [shared] if shared.score.error.mean() < _NOTHING_EXPLAINED else []
+        starts = [tuner.loosened(shared)] if shared.score.error.mean() < _NOTHING_EXPLAINED else []
         if effects.shares.any() and len(numbers) > 1:
             rates = np.sqrt(effects.shares / effects.shares.sum() + 0.02 / len(numbers))
             kernels = (self._kernel(name, np.minimum(k / rates, effects.lengths)) for k in (1, 3))

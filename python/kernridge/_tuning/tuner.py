@@ -34,6 +34,8 @@ _PATIENCE = 0.01
 _HOPE = 6
 # A descent on the held-out error fits chance this many times as well as one on the likelihood.
 _EAGERNESS_OF_ERROR = 3
+# A richer model starts with at least this share of the last error as its noise.
+_LEAST_NOISE = 0.03
 # A polish must gain the price of this many numbers.
 _POLISHING_PRICES = 4
 
@@ -189,6 +191,13 @@ class Tuner:
         gain = start.score.objective(False) - found.score.objective(False)
         clear = gain > _POLISHING_PRICES * start.price
         return replace(found, learnt=start.learnt) if clear else start
+
+    def loosened(self, trial: Trial) -> Trial:
+        """A start for a richer model. A poorer one may have passed through every row, and from an
+        alpha near zero no slope leads back to noise."""
+        noise = _LEAST_NOISE * trial.score.error.mean() * np.median(self.scorer.rows.weights)
+        alphas = np.maximum(trial.alphas, noise / trial.score.amplitude)
+        return replace(trial, alphas=np.minimum(alphas, self.alpha_limits(trial.kernel)[1]))
 
     def _alpha_of(self, trial: Trial) -> float:
         alphas = trial.alphas
