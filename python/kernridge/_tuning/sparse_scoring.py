@@ -10,7 +10,6 @@ from .._data.columns import Columns
 from .._runtime.loader import core
 from .._runtime.types import Floats
 from ..kernels import Kernel as Expression
-from ..kernels._program import Derivatives
 from ..kernels._settled import Kernel
 from .rows import TuningRows
 from .scoring import Score, Scorer
@@ -60,17 +59,12 @@ class SparseScorer(Scorer):
         if score is None:
             return None
         self.work += _GRADIENT_WORK * self._likelihood.flops(kernel.native, points)
-        program = kernel._compiled(share=False)
-        native, with_inputs = program.native(), bool(kernel.features.maps)
+        native, with_inputs = kernel.for_derivatives()
         found, by_log_ridge = self._likelihood.gradient(
             native, points, ridge / self.rows.weights, self._y_and_ones, shares, with_inputs
         )
         on_ridge = by_log_ridge / ridge
-        by_node, by_scale, by_period, by_point = found
-        by_map = [] if by_point is None else kernel.features.pull_back(self.rows.X, by_point)[1]
-        each = Derivatives(by_node[:, 0], by_node[:, 2], by_node[:, 3], by_scale, by_period, by_map)
-        by_theta = np.hstack([[], *(slope(each) for slope in program.slopes)])
-        by_theta += on_ridge * kernel.noise_derivatives()
+        by_theta = kernel.in_theta(self.rows.X, found) + on_ridge * kernel.noise_derivatives()
         return replace(score, gradient=np.append(alpha * on_ridge, by_theta) / self._freedom)
 
     @property

@@ -240,20 +240,28 @@ class Kernel:
         self, X: Points, points: Points, dense: Floats, left: Floats, right: Floats
     ) -> Floats:
         """The gradient in theta of Σ M ∘ K on these rows, for M = dense + left·rightᵀ."""
-        program = self._program
-        if program.shares_scales:
-            program = self._compiled(share=False)
-        native = self.native if program is self._program else program.native()
+        native, with_inputs = self.for_derivatives()
+        found = core.contract_derivatives(native, for_core(points), dense, left, right, with_inputs)
+        return self.in_theta(X, found)
+
+    @cached_property
+    def _unshared(self) -> Program:
+        return self._compiled(share=False) if self._program.shares_scales else self._program
+
+    def for_derivatives(self) -> tuple["core.Kernel", bool]:
+        """What the core differentiates, and whether theta moves the points too."""
+        native = self.native if self._unshared is self._program else self._unshared.native()
         free = self.expression._free_parameters() if self.features.maps else ()
-        moves_maps = any(isinstance(kernel, Mapped) for kernel, _ in free)
-        by_node, by_scale, by_period, by_point = core.contract_derivatives(
-            native, for_core(points), dense, left, right, moves_maps
-        )
+        return native, any(isinstance(kernel, Mapped) for kernel, _ in free)
+
+    def in_theta(self, X: Points, derivatives: "core._Derivatives") -> Floats:
+        """The core's derivatives of that kernel on these rows, as a gradient in theta."""
+        by_node, by_scale, by_period, by_point = derivatives
         by_map = [] if by_point is None else self.features.pull_back(X, by_point)[1]
         found = Derivatives(
             by_node[:, 0], by_node[:, 2], by_node[:, 3], by_scale, by_period, by_map
         )
-        return np.hstack([[], *(slope(found) for slope in program.slopes)])
+        return np.hstack([[], *(slope(found) for slope in self._unshared.slopes)])
 
     def by_column(self, X: Points, by_feature: Floats) -> Floats:
         """Derivatives in each row's features, as those in its columns: by the day for times."""
