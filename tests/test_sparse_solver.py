@@ -82,6 +82,12 @@ def test_auto_takes_it_in_little_memory_and_the_plain_product_agrees(rows, colum
     assert abs(dual.sum()) < 1e-10 * np.abs(dual).sum()
 
 
+def test_a_constant_target_takes_no_more_steps_than_another():
+    X, y, _ = survey(30_000, 1)
+    model = KernelRidge(0.01, kernel="matern12", length_scale=0.1, solver="sparse")
+    assert model.fit(X, np.full(len(X), 0.1)).n_iter_ <= model.fit(X, y).n_iter_ + 1
+
+
 def test_pooling_keeps_the_steps_few_however_dense_the_noisy_rows():
     for rows in 2000, 50_000:
         X, y, _ = survey(rows, 1)

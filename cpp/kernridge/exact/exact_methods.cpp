@@ -89,7 +89,10 @@ IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
   const Index n = system.size();
   const Vector diagonal = kernel_diagonal(system.kernel, system.points);
   const Vector sizes = y.colwise().norm();
-  Vector spreads = (y.rowwise() - y.colwise().mean()).colwise().norm();
+  // The mean of many equal values rounds, and that of their differences from the first does not.
+  const auto shifted = y.rowwise() - y.row(0);
+  const Eigen::RowVectorXd means = shifted.colwise().mean();
+  Vector spreads = (shifted.rowwise() - means).colwise().norm();
   // A target that is constant but for rounding is judged by its size.
   spreads = (spreads.array() > kConstantSpread * sizes.array()).select(spreads, sizes);
 
