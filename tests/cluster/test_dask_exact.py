@@ -98,6 +98,13 @@ def test_an_expression_on_a_shuffled_raw_table(client, instant_network):
     assert_close(model.predict(table[features]), direct.predict(table[features]), y, 1e-8)
 
 
+def test_the_sparse_solver_shares_its_products(client, instant_network):
+    arguments = {"alpha": 1.0, "kernel": "matern12", "length_scale": 1.0}
+    model = KernelRidge(solver="sparse", **arguments).fit(da.from_array(X, 500), y)
+    assert model.solver_ == "sparse on 2 workers"
+    assert_close(model.predict(Z), reference.predict(X, y, Z, **arguments), y, 1e-8)
+
+
 def test_sparse_rows(client, instant_network):
     rows = sparse.random_array((ROWS, 12), density=0.3, format="csr", rng=0)
     lazy = da.from_array(sparse.csr_matrix(rows), (500, 12), asarray=False)

@@ -57,12 +57,14 @@ class SparseSolver final : public ExactSolver {
     const PooledSystem pooled(system());
     plan_ = best_plan(pooled, Matrix());
     // Pivots take much memory. They are worth it against dear steps, or after a failure.
-    if (!costs().has_fast_product() || failures_ > 0) try_pivots(pooled, rival);
+    if ((!costs().has_fast_product() || failures_ > 0) && !defers_pivots())
+      try_pivots(pooled, rival);
     return plan_.cost;
   }
 
   std::optional<ExactSolution> run(double rival) override {
     PooledSystem pooled(system());
+    if (defers_pivots()) try_pivots(pooled, rival);
     const KdTree& tree = pooled.tree();
     PivotedCholesky pivots = low_rank_factor(system().kernel, tree.points(), pooled.ridge());
     grow(pivots, plan_.rank);
@@ -94,6 +96,12 @@ class SparseSolver final : public ExactSolver {
   const RidgeSystem& system() const { return problem_.system; }
   const CostModel& costs() const { return problem_.costs; }
   double vector_bytes() const { return iteration_bytes(system().size(), problem_.y.cols()); }
+
+  // These pivots stay in one process, while a cluster waits and the low-rank solver could spread
+  // its own. So there they are tried only once this solver has been chosen without them.
+  bool defers_pivots() const {
+    return costs().spreads_plain_product() && !costs().has_fast_product() && failures_ == 0;
+  }
 
   void grow(PivotedCholesky& pivots, Index rank) const {
     while (pivots.rank() < rank) {
