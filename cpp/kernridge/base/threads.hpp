@@ -13,7 +13,7 @@ bool has_openmp();
 // default of one thread for each processor, but no number that the user chose.
 void set_processor_quota(int processors);
 
-// Caps the calling thread's work, and returns the previous cap. Zero is no cap.
+// Replaces OpenMP's number for the calling thread, unless zero. Returns the previous such limit.
 int limit_threads(int threads);
 
 // While one lives, allowed_threads() keeps its value on this thread. On Windows another thread can
