@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from scipy.linalg import cholesky, solve, solve_triangular
 from sklearn.kernel_approximation import Nystroem, RBFSampler
@@ -19,7 +18,7 @@ from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
 from kernridge._runtime.types import Floats
 from peers import rbf_in_place
 from report import duration, save, size, table, times, wanted
-from tables import Split, at_hand, catboost, split, whole
+from tables import Split, at_hand, catboost, one_hot, split, whole
 from tuning import error_in_units
 from workloads import Workload, available, raw, workload
 
@@ -140,8 +139,7 @@ def _all_rows(name: str) -> Split:
 
 def _on_standardised_columns(data: Split) -> Floats:
     """The predictions of the median width on one-hot, standardised columns."""
-    both = pd.get_dummies(pd.concat([data.X, data.X_test])).to_numpy(float)
-    X, X_test = np.split(both, [len(data.y)])
+    X, X_test = one_hot(data)
     model = make_pipeline(StandardScaler(), NystroemRidge(gamma="median", random_state=0))
     return model.fit(X, data.y).predict(X_test)
 

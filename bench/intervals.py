@@ -1,14 +1,9 @@
 """Whether KernelRidgeCV's intervals hold, how sharp they are, and what they cost."""
 
 import logging
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,21 +14,15 @@ from scipy.stats import gmean
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import TimeSeriesSplit, train_test_split
 
+from default_model import default_fit, previous_release
 from harness import measure, rmse
 from kernridge import KernelRidgeCV
-from report import SELECTION, duration, save, size, table, times, wanted
-from tables import TWELVE, Split, at_hand, data_file, split
+from report import duration, save, size, table, times, wanted
+from tables import TWELVE, Split, at_hand, data_file, one_hot, split
 from workloads import Floats
 
 LEVELS, SPLITS, SEEDS = (0.5, 0.8, 0.95), 3, 100
 Ends = tuple[Floats, Floats]
-
-_ON_THE_PREVIOUS_RELEASE = """
-import sys, numpy as np, kernridge
-data = np.load(sys.argv[1])
-model = kernridge.KernelRidgeCV().fit(data["X"], data["y"])
-np.save(sys.argv[2], model.predict_interval(data["X_test"]))
-"""
 
 
 def inside(ends: Ends, y: Floats) -> Any:
@@ -49,11 +38,6 @@ def by_fifth(values: Any, predictions: Floats) -> Floats:
     return np.array([part.mean() for part in np.array_split(values[np.argsort(predictions)], 5)])
 
 
-def one_hot(data: Split) -> tuple[Floats, Floats]:
-    both = pd.get_dummies(pd.concat([data.X, data.X_test])).to_numpy(float)
-    return both[: len(data.y)], both[len(data.y) :]
-
-
 def quantile_boosting(data: Split) -> Ends:
     from mapie.regression import ConformalizedQuantileRegressor
 
@@ -63,21 +47,6 @@ def quantile_boosting(data: Split) -> Ends:
     boosting = HistGradientBoostingRegressor(loss="quantile", random_state=0)
     peer = ConformalizedQuantileRegressor(boosting, 0.95).fit(X, y).conformalize(X_held, y_held)
     return tuple(np.sort(peer.predict_interval(X_test)[1][:, :, 0]).T)
-
-
-def previous_release(data: Split) -> Ends:
-    if SELECTION.previous is None:
-        return np.full((2, len(data.y_test)), np.nan)
-    X, X_test = one_hot(data)
-    with tempfile.TemporaryDirectory() as folder:
-        given, found = Path(folder, "given.npz"), Path(folder, "found.npy")
-        np.savez(given, X=X, y=data.y, X_test=X_test)
-        subprocess.run(
-            [sys.executable, "-c", _ON_THE_PREVIOUS_RELEASE, given, found],
-            env=os.environ | {"PYTHONPATH": str(SELECTION.previous.resolve())},
-            check=True,
-        )
-        return np.load(found)
 
 
 def _simulated(rows: int, noise: float, seed: int) -> tuple[float, float]:
@@ -109,11 +78,13 @@ def _few_rows() -> Iterator[list[str]]:
 
 
 def _on_split(data: Split) -> Floats:
-    fit = measure(partial(KernelRidgeCV().fit, data.X, data.y))
+    fit = default_fit(data)
     model, y = fit.value, data.y_test
     first = measure(partial(model.predict_interval, data.X_test))
     shares = [inside(model.predict_interval(data.X_test, level), y).mean() for level in LEVELS]
-    peers = [interval_score(peer(data), y) for peer in (previous_release, quantile_boosting)]
+    peers = [
+        interval_score(ends, y) for ends in (previous_release(data)[0][1:], quantile_boosting(data))
+    ]
     fifths = by_fifth(inside(first.value, y), model.predict(data.X_test))
     score = interval_score(first.value, y)
     return np.hstack([shares, fifths, score, peers, first.seconds / fit.seconds, first.megabytes])
@@ -122,7 +93,7 @@ def _on_split(data: Split) -> Floats:
 def _real_tables() -> Iterator[list[str]]:
     ratios = []
     for name in at_hand(*TWELVE):
-        means = np.mean([_on_split(split(name, seed)) for seed in range(SPLITS)], axis=0)
+        means = np.mean([_on_split(split(name, seed, 1000)) for seed in range(SPLITS)], axis=0)
         shares, fifths, (score, *peers, cost, megabytes) = np.split(means, [3, 8])
         ratios.append(score / np.array(peers))
         coverage = [f"{share:.1%}" for share in (*shares, fifths.min())]
@@ -180,8 +151,8 @@ def main() -> None:
     header = ["", "RMSE, ppm", "95% covers", "mean width, ppm", "first interval"]
     table("forecast intervals", header, _forecast())
     if wanted("diamonds"):
-        data = split("diamonds", 0)
-        model = KernelRidgeCV().fit(data.X, data.y)
+        data = split("diamonds", 0, 1000)
+        model = default_fit(data).value
         intervals = {
             "Gaussian, from KernelRidge": model.best_estimator_.predict_interval(data.X_test),
             "Calibrated, from KernelRidgeCV": model.predict_interval(data.X_test),

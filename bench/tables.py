@@ -40,7 +40,7 @@ _PACKAGED = {
 _TRAINING_SHARE = 0.6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     X: pd.DataFrame
     y: Floats
@@ -77,13 +77,21 @@ def whole(name: str) -> tuple[pd.DataFrame, Floats]:
     return packaged(*_PACKAGED[name])
 
 
-def split(name: str, seed: int, rows: int = 1000, test_rows: int = 3000) -> Split:
+@cache
+def split(name: str, seed: int, rows: int, test_rows: int = 3000) -> Split:
     """Shuffles, trains on at most so many rows, and tests on the next."""
     X, y = whole(name)
     order = np.random.default_rng(seed).permutation(len(y))
     rows = rows if rows > 1000 else min(rows, int(_TRAINING_SHARE * len(y)))
     train, test = order[:rows], order[rows : rows + test_rows]
     return Split(X.iloc[train], y[train], X.iloc[test], y[test])
+
+
+def one_hot(data: Split) -> tuple[Floats, Floats]:
+    """The training and test tables as plain numbers, with medians for what is missing."""
+    both = pd.get_dummies(pd.concat([data.X, data.X_test]))
+    both = both.fillna(both.iloc[: len(data.y)].median()).to_numpy(float)
+    return both[: len(data.y)], both[len(data.y) :]
 
 
 def _text_columns(X: pd.DataFrame) -> list[str]:
