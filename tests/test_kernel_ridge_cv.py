@@ -77,7 +77,7 @@ def test_an_hourly_series(hours, other_columns, small_stages, monkeypatch):
     truth = np.sin(2 * np.pi * hour / 24) + hour / hours
     X = np.column_stack([1.7e9 + 3600 * hour, rng.normal(size=(hours, other_columns))])
     model = KernelRidgeCV().fit(X, truth + 0.1 * rng.normal(size=hours))
-    assert "repeats every 8.64e+04" in model.summary()
+    assert "repeats every 86,400" in model.summary()
     assert rmse(model, X, truth) < 0.03
 
 

@@ -224,7 +224,9 @@ class Explorer:
         terms = [make.cycle(j, period, fixed, drift) for j, period, fixed in seen]
         kernels = (Sum(base, *(weight * term for term in terms)) for weight in (0.01, 0.5))
         start = tuner.start(kernels, (1e-3, 0.1), f"{plain.label} and cycles")
-        start = start and replace(start, inherited=plain.inherited)
+        found_periods = sum(not fixed for _, _, fixed in seen)
+        chosen = plain.inherited + found_periods * np.log(len(X))  # each from about n frequencies
+        start = start and replace(start, inherited=float(chosen))
         self.found.offer("cycles", tuner.descend(start, evaluations=60, rival=self.found.rival()))
 
     def _joined(self, first: Trial, second: Kernel, weight: float, label: str) -> Trial | None:

@@ -25,6 +25,8 @@ _OVERSAMPLING, _MOST_BINS = 8, 2**18
 _NEIGHBOURHOOD = 41
 # The logarithm of the odds against noise making a peak so high.
 _LOG_ODDS = 7.0
+# The median that a peak is compared with is itself uncertain by about this factor.
+_MARGIN = 1.3
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def cycles(x: Floats, y: Floats, calendar_day: float | None) -> list[tuple[float
         place = round(count * _OVERSAMPLING)
         if count >= _LEAST_CALENDAR_CYCLES and place < len(power) and odds[place] > _LOG_ODDS / 2:
             found.append((power[place], count, True))
-    clear = (odds > _LOG_ODDS + np.log(repeats[-1] + 1)) & (repeats >= _LEAST_CYCLES)
+    clear = (odds > _MARGIN * (_LOG_ODDS + np.log(repeats[-1] + 1))) & (repeats >= _LEAST_CYCLES)
     clear[1:-1] &= (power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:])
     # The side lobes of a peak have a twentieth of its power, or less.
     clear &= power > power[clear].max(initial=0) / 15

@@ -19,6 +19,10 @@ from .results import IGNORED
 _SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
 
 
+def _figure(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.9g}"
+
+
 def _names(model: Any) -> list[Any]:
     return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
 
@@ -116,7 +120,7 @@ def _column_lines(model: Any) -> list[str]:
         if isinstance(own, Periodic):
             periods = np.ravel(own.period)
             notes.setdefault(column, []).append(
-                f"repeats every {periods[place % len(periods)]:.4g}{unit}"
+                f"repeats every {_figure(periods[place % len(periods)], 4)}{unit}"
             )
         elif isinstance(feature, Warped):
             notes.setdefault(column, []).append("warped")
@@ -126,10 +130,10 @@ def _column_lines(model: Any) -> list[str]:
         said = list(dict.fromkeys(notes.get(column, [])))
         if names[column] in lengths:
             unit = " days" * (kinds[column] in ("date", "duration"))
-            said.insert(0, f"length scale {lengths[names[column]]:.3g}{unit}")
+            said.insert(0, f"length scale {_figure(lengths[names[column]])}{unit}")
         elif columns and kinds[column] == "category":
             said.insert(0, f"{len(columns.items[column].levels)} levels")
-        table.append((str(names[column]), f"{effect:.3g}", ", ".join(said)))
+        table.append((str(names[column]), _figure(effect), ", ".join(said)))
     widths = [max(len(row[place]) for row in table) for place in (0, 1)]
     lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
     unused = [] if fitted.kernel.function else np.flatnonzero(~fitted.kernel.used).tolist()
@@ -144,11 +148,11 @@ def summary(model: Any, label: str) -> str:
     rows, error = model._tuning_rows, np.sqrt(-model.best_score_)
     y = rows.y * model._y_units
     spread = np.sqrt(np.average((y - np.average(y, 0, rows.weights)) ** 2, 0, rows.weights).mean())
-    ends = dict.fromkeys(f"{alpha:.3g}" for alpha in np.unique(model.alpha_)[[0, -1]])
+    ends = dict.fromkeys(_figure(alpha) for alpha in np.unique(model.alpha_)[[0, -1]])
     lines = [
         f"Model: {label}, with alpha {' to '.join(ends)}.",
-        f"Expected error on a new row: {error:.3g} (root mean square).",
-        f"Predicting the mean would give {spread:.3g}.",
+        f"Expected error on a new row: {_figure(error)} (root mean square).",
+        f"Predicting the mean would give {_figure(spread)}.",
     ]
     if model._model.kernel.name != "precomputed":
         lines += ["", *_column_lines(model)]
