@@ -12,7 +12,8 @@ picture = sys.argv[1] if len(sys.argv) > 1 else "quickstart.png"
 X, y = load_diabetes(return_X_y=True, scaled=False)
 model = KernelRidgeCV().fit(X[:350], y[:350])
 lower, upper = model.predict_interval(X[350:])
-print(f"kernel {model.kernel_}, test R² {model.score(X[350:], y[350:]):.2f}")
+print(model.summary())
+print(f"test R² {model.score(X[350:], y[350:]):.2f}")
 print(
     f"the 95% intervals hold {((lower < y[350:]) & (y[350:] < upper)).mean():.0%} of the test rows"
 )

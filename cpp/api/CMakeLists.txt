@@ -26,6 +26,6 @@ endif()
 
 configure_package_config_file(${PROJECT_SOURCE_DIR}/cmake/kernridgeConfig.cmake.in kernridgeConfig.cmake
   INSTALL_DESTINATION ${package_dir} PATH_VARS include_dir)
-write_basic_package_version_file(kernridgeConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(kernridgeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kernridgeConfig.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/kernridgeConfigVersion.cmake DESTINATION ${package_dir})

@@ -13,7 +13,7 @@ from ._estimators.svr import SVR
 from ._runtime.loader import show_config
 from .kernels._matrix import kernel_matrix
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "SVR",
