@@ -34,7 +34,8 @@ LinearMap as_map(const py::function& function) {
 
 // Nearly all of the time passes in the two maps, which release the GIL themselves.
 py::tuple iterate(const py::function& apply, const py::function& precondition, const py::array& b,
-                  const py::array& energy_goal, double energy_floor, Index max_steps) {
+                  const py::array& energy_goal, double energy_floor, Index max_steps,
+                  bool checks_alongside) {
   const Matrix right = as_view(b);
   CgOptions options;
   options.energy_goal = as_vector(energy_goal);
@@ -42,6 +43,7 @@ py::tuple iterate(const py::function& apply, const py::function& precondition, c
   options.residual_goal = Vector::Constant(right.cols(), kInfinity);
   options.energy_floor = energy_floor;
   options.max_steps = max_steps;
+  options.checks_alongside = checks_alongside;
   Matrix x;
   const CgSummary summary =
       conjugate_gradients(as_map(apply), as_map(precondition), right, options, x);

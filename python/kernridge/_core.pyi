@@ -201,6 +201,7 @@ def conjugate_gradients(
     energy_goal: Floats,
     energy_floor: float,
     max_steps: int,
+    checks_alongside: bool,
     /,
 ) -> tuple[Floats, bool, int]: ...
 

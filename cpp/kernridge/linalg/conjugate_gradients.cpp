@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
@@ -15,6 +17,8 @@ constexpr Index kStepsBeforeJudging = 12;
 constexpr double kRoughGoal = 0.8;
 // The error of a rough descent is taken to be this many times that of the one before.
 constexpr double kRoughErrorMargin = 1.5;
+// A step may well be the last if, at the rate so far, it ends within this multiple of the goals.
+constexpr double kNearlyThere = 3;
 
 class Iteration {
  public:
@@ -65,10 +69,11 @@ class Iteration {
     Vector energy = r.cwiseProduct(z).colwise().sum(), enough(x.cols());
     for (Index j = 0; j < x.cols(); ++j)
       enough[j] = next_stop(shortfall(j, r.col(j).norm(), energy[j]));
+    double last_worst = 0, expected = kInfinity;
     while (std::ranges::count(active, true) > 0) {
       if (!has_steps_left()) return false;
       checkpoint();
-      const Matrix image = (is_rough() ? options_.rough_apply : apply_)(direction);
+      const Matrix image = image_of(direction, x, expected <= kNearlyThere);
       ++steps_;
       Vector curvature(x.cols());
       for (Index j = 0; j < x.cols(); ++j) {
@@ -77,6 +82,7 @@ class Iteration {
         if (!(curvature[j] > 0 && energy[j] > 0)) return false;
         x.col(j) += energy[j] / curvature[j] * direction.col(j);
         r.col(j) -= energy[j] / curvature[j] * image.col(j);
+        if (reached_) reached_->col(j) += energy[j] / curvature[j] * image.col(j);
       }
       z = precondition_(r);
       double worst = 0;
@@ -90,13 +96,30 @@ class Iteration {
         worst = std::max(worst, factor);
       }
       record(std::log(std::max(worst, 1.0)));
+      if (last_worst > 0) expected = worst * worst / last_worst;
+      last_worst = worst;
     }
     return true;
+  }
+
+  // A·x after an exact descent, for its true residual.
+  Matrix take_product(const Matrix& x) {
+    return reached_ ? *std::exchange(reached_, std::nullopt) : apply_(x);
   }
 
   Index steps() const { return steps_; }
 
  private:
+  Matrix image_of(const Matrix& direction, const Matrix& x, bool is_near_the_end) {
+    if (is_rough()) return options_.rough_apply(direction);
+    if (!options_.checks_alongside || !is_near_the_end || reached_) return apply_(direction);
+    Matrix both(x.rows(), 2 * x.cols());
+    both << direction, x;
+    const Matrix images = apply_(both);
+    reached_ = images.rightCols(x.cols());
+    return images.leftCols(x.cols());
+  }
+
   // The shortfall at which a descent ends. Rough ones share the way equally.
   double next_stop(double start) const {
     if (!is_rough() || !(start > 1 && start < kInfinity)) return 1;
@@ -121,6 +144,7 @@ class Iteration {
   const LinearMap& precondition_;
   const CgOptions& options_;
   double rough_error_;
+  std::optional<Matrix> reached_;  // A·x, once it has been found alongside a step
   Stage stage_{"iterating", 1};
   Index steps_ = 0;
   double first_gap_ = 0, best_gap_ = kInfinity;  // logarithms of the worst shortfall
@@ -145,7 +169,10 @@ CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondit
       const double factor = iteration.shortfall(j, norm[j], r.col(j).dot(z.col(j)));
       const bool stalled = !(factor < previous[j] / 2) && iteration.steps() > 0;
       const bool at_floor = norm[j] <= floor[j] && (stalled || norm[j] <= options.residual_goal[j]);
-      active[j] = factor > 1 && !at_floor && !(stalled && factor <= options.energy_floor);
+      // All that parts the true residual from the updated one is rounding, which a restart repeats.
+      const bool arrived = can_go_on && iteration.steps() > 0 && !options.rough_apply;
+      active[j] =
+          factor > 1 && !at_floor && !((arrived || stalled) && factor <= options.energy_floor);
       if (active[j] && stalled) can_go_on = false;
       previous[j] = factor;
     }
@@ -157,7 +184,7 @@ CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondit
       previous.setConstant(kInfinity);
     } else {
       can_go_on = iteration.descend(r, z, active, x);
-      r = b - apply(x);
+      r = b - iteration.take_product(x);
     }
   }
 }

@@ -16,7 +16,12 @@ struct CgOptions {
   // The largest ‖r‖ that rounding alone explains at a solution. A column that stops improving
   // below it has converged as far as a direct solve would. May be empty.
   std::function<Vector(const Matrix& solution)> rounding_floor;
-  double energy_floor = 0;  // the same for √(rᵀM⁻¹r), as a multiple of its goal
+  // The largest √(rᵀM⁻¹r), as a multiple of its goal, that is put down to rounding once the updated
+  // residual has met that goal.
+  double energy_floor = 0;
+  // Whether `apply` takes twice the columns for little more. The product that checks the solution
+  // then shares a call with one of the last steps.
+  bool checks_alongside = false;
   Index max_steps = 0;
   // Give up as soon as the rate so far shows that max_steps will not be enough.
   bool abandon_early = false;

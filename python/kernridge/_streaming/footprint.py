@@ -5,6 +5,7 @@ from .._data.source import block_rows
 from .._runtime.loader import core
 from .featurizer import Featurizer
 from .passes import sketch_size
+from .plan import checks_alongside
 from .reservoir import capacity
 
 # These mirror FeatureGram::add_rows, which transposes a chunk of rows and gives each thread a
@@ -66,7 +67,8 @@ def iteration_bytes(
     sketches = 8 * width * (sketch_size(features) + 2 * _SKETCH_GROUP)
     sketching = sketches + _summing(featurizer) + core.factor_bytes(width)
     partial_sums = min(_MISFIT_SUMS, rows // _LEAST_MISFIT_ROWS + 1)
-    unknowns = 8 * columns * (features * (_ITERATION_COPIES + partial_sums) + 2 * rows)
+    widest = columns * (2 if checks_alongside(columns) else 1)
+    unknowns = 8 * widest * (features * (_ITERATION_COPIES + partial_sums) + 2 * rows)
     iterating = _solving(featurizer, least_squares) + alphas * core.factor_bytes(features)
     return held + 2 * 8 * width**2 + max(sketching, iterating + unknowns)
 

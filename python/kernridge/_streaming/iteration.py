@@ -16,7 +16,7 @@ from .._runtime.types import Floats
 from .featurizer import Featurizer
 from .gram import Gram, best_rung, rounded
 from .passes import misfit_pass, sketched_pass
-from .plan import ALPHAS_AT_ONCE, RANKING_ACCURACY
+from .plan import ALPHAS_AT_ONCE, RANKING_ACCURACY, checks_alongside
 from .sums import Fit, Sums, anchor, choose_alpha
 
 _HELD_OUT, _TRAINING = 0, 1
@@ -127,13 +127,19 @@ class _Iteration:
         gradient, squared_error = self.misfit(start, True, fold)
         downhill = -gradient - penalty * start
         objective = squared_error + (penalty * start**2).sum(axis=0)
+
+        def apply(beta: Floats) -> Floats:
+            pull = np.tile(penalty, beta.shape[1] // len(alphas)) * beta
+            return self.misfit(beta, False, fold)[0] + pull
+
         step, converged, steps = core.conjugate_gradients(
-            lambda beta: self.misfit(beta, False, fold)[0] + penalty * beta,
+            apply,
             precondition,
             downhill,
             goal(objective),
             _ROUNDING_ALLOWANCE if fold is None else 1,
             self._options.max_iter,
+            checks_alongside(len(alphas)),
         )
         self.steps += steps
         if not converged:

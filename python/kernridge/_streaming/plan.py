@@ -19,12 +19,19 @@ _FLOPS_PER_COLUMN = 8
 # Alpha hides a sketch's errors in weak features. About this share are strong enough to matter.
 _EFFECTIVE_SHARE = 0.5
 _SKETCH_SIZES_TRIED = 40
+# Up to this many columns of unknowns, a pass spends most of its time on the kernel's entries.
+_FEW_COLUMNS = 8
 
 
 @dataclass(frozen=True)
 class Plan:
     sketched_share: float  # the sketches' rows over the data's
     iteration_pays: bool
+
+
+def checks_alongside(columns: int) -> bool:
+    """Whether the last residual is checked in a step's pass, which then has twice the columns."""
+    return columns <= _FEW_COLUMNS
 
 
 def plan(featurizer: Featurizer, rows: int, tol: float, chooses_alpha: bool) -> Plan:
