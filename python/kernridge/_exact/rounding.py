@@ -48,19 +48,13 @@ def promise(options: SolverOptions) -> float:
 
 
 def _lengths(columns: Floats) -> Floats:
-    """numpy's norm and std would add a third to the time of a small fit."""
     return np.sqrt(inner(columns, columns, False))
 
 
 def target_spreads(y: Floats) -> Floats:
     """std(y), or its size where it is constant. It is never so small that y's own last digit would
     break the default promise."""
-    sizes = np.abs(y).max(axis=0)
-    sizes[sizes == 0] = 1
-    scaled = y / sizes
-    scaled -= scaled.sum(axis=0) / len(y)
-    spreads = _lengths(scaled) / len(y) ** 0.5
-    return sizes * np.where(spreads > 0, np.maximum(spreads, 16 * EPS / _DEFAULT_PROMISE), 1)  # type: ignore[no-any-return]
+    return core.column_spreads(y, 16 * EPS / _DEFAULT_PROMISE)
 
 
 def vouch_for(found: Solution, options: SolverOptions) -> None:
@@ -91,7 +85,7 @@ class Rounding:
         if not kernel.is_definite:
             # Its diagonal need not bound its other entries.
             sizes = np.maximum(sizes, np.abs(kernel.matrix(points[self.sample], points)).max())
-        self._roots = np.sqrt(sizes)[:, None]
+        self._roots = np.sqrt(sizes)
         self._largest_root = float(self._roots.max())
         self._in_sums = self._in_solve = float(_ASSUMED_NOISE)
         self._least_eigenvalue = 4 * float(ridge.min())
@@ -101,15 +95,13 @@ class Rounding:
         rows = len(self._ridge)
         return np.linspace(0, rows - 1, min(rows, _SAMPLED_ROWS)).astype(np.intp)
 
-    def _unit(self, dual: Floats) -> Floats:
-        """eps·k·‖c‖ for each target, as a share of its spread."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            terms = _lengths(dual / self.spreads * self._roots)
-            return EPS * self._largest_root * terms
+    def _largest_unit(self, dual: Floats) -> float:
+        """eps·k·‖c‖ as a share of the spread, for the target where that is largest."""
+        return EPS * self._largest_root * core.longest_column(dual, self.spreads, self._roots)
 
     def of_sums(self, dual: Floats) -> float:
         """What predicting in float64 would add to the error."""
-        return _PEAK * self._in_sums * float(self._unit(dual).max())
+        return _PEAK * self._in_sums * self._largest_unit(dual)
 
     @property
     def gain(self) -> float:
@@ -119,7 +111,7 @@ class Rounding:
 
     def of_solve(self, dual: Floats) -> float:
         """The error of a solve in float64 that gave these coefficients."""
-        noise = self._in_solve * float(self._unit(dual).max())
+        noise = self._in_solve * self._largest_unit(dual)
         error = noise * (_PEAK + self.gain) if noise != 0 else 0.0
         return np.inf if math.isnan(error) else error
 
@@ -146,7 +138,8 @@ class Rounding:
         )
 
         def in_units(errors: Extended) -> float:
-            units = self._roots[sample] / self._largest_root * self._unit(dual) * self.spreads
+            terms = _lengths(dual / self.spreads * self._roots[:, None])
+            units = self._roots[sample, None] * EPS * terms * self.spreads
             ratios = np.divide(errors.high, units, out=np.zeros_like(units), where=units > 0)
             return float(np.sqrt((ratios**2).mean(axis=0)).max())
 
