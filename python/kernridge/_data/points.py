@@ -119,7 +119,7 @@ def natural_origin(points: Points) -> Floats:
 
 
 def shifted(points: Points, origin: Floats) -> Points:
-    if not origin.any():
+    if not np.count_nonzero(origin):
         return points
     if isinstance(points, np.ndarray):
         return points - origin

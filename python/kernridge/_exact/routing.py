@@ -31,7 +31,10 @@ _LARGEST_SECOND_TRY = 3000
 def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
     """The rows that have a say, or None for all. A weight so small that alpha/weight overflows
     is as good as zero."""
-    counted = weights > min(float(alphas.max()) * 1e-300, weights.max() / 2)
+    negligible = max(alphas.tolist()) * 1e-300
+    if weights.min() > negligible:
+        return None
+    counted = weights > min(negligible, weights.max() / 2)
     return None if counted.all() else np.flatnonzero(counted)
 
 
@@ -54,7 +57,7 @@ def solve_exact(
             f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
             "Use solver='auto' or solver='cholesky'."
         )
-    if float(alphas.max()) / float(weights.max()) > 1e300:
+    if max(alphas.tolist()) / float(weights.max()) > 1e300:
         raise ValueError("alpha over the largest sample_weight must be below 1e300. Lower alpha.")
     rows = counted_rows(weights, alphas)
     if rows is None:

@@ -40,9 +40,10 @@ class Parameter:
         return values.reshape(shape) if shape else float(values[0])
 
     def check_bounds(self, kernel: Any) -> None:
-        given, size = getattr(kernel, f"{self.name}_bounds"), np.size(getattr(kernel, self.name))
+        given = getattr(kernel, f"{self.name}_bounds")
         if given is None or (isinstance(given, str) and given == "fixed"):
             return
+        size = np.size(getattr(kernel, self.name))
         try:
             ends = np.broadcast_to(self._transformed(given), (size, 2))
             sound = np.shape(given)[-1:] == (2,) and (ends[:, 0] <= ends[:, 1]).all()

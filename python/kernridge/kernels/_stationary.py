@@ -54,7 +54,8 @@ class Radial(Kernel):
 
     @property
     def _shared_length(self) -> float | None:
-        lengths = np.asarray(self.length_scale, float).ravel()
+        given = self.length_scale
+        lengths: Any = [given] if isinstance(given, float) else np.asarray(given, float).ravel()
         usable = len(lengths) == 1 and _SQUARABLE[0] < lengths[0] < _SQUARABLE[1]
         return float(lengths[0]) if usable else None
 
@@ -68,15 +69,15 @@ class Radial(Kernel):
         return float(self._factor**root / gamma**root) if gamma else math.inf
 
     def _emit(self, program: Program, shape: float = 1.0) -> dict[str, Slope]:
-        lengths = np.asarray(self.length_scale, float).ravel()
-        if self._shared_length:
+        if shared := self._shared_length:
             # The scale goes into the profile, so that terms of different widths share a distance.
             metric = program.metric(self._metric, self.columns)
-            node = program.node(self._profile, metric, gamma=self._gamma, shape=shape)
+            node = program.node(self._profile, metric, gamma=self._gamma_for(shared), shape=shape)
 
             def by_length(found: Any) -> Any:
                 return -self._power * found.by_log_gamma[node]
         else:
+            lengths = np.asarray(self.length_scale, float).ravel()
             metric = program.metric(self._metric, self.columns, ("length_scale", 1 / lengths))
             node = program.node(self._profile, metric, gamma=self._gamma, shape=shape)
 
