@@ -29,6 +29,7 @@ from ..kernels._gaps import with_gaps_filled
 from ..kernels._settled import Kernel
 from ..kernels._stationary import Radial
 from . import candidates as make
+from .coarse import coarsened
 from .coordinates import Coordinates
 from .details import fine_terms
 from .given import shape_of
@@ -70,11 +71,11 @@ class SearchedKernel:
         return max(_LEAST_JUDGED_ROWS, ROWS_PER_FEATURE * self._features)
 
     def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel:
-        return self._chosen(sample, columns, rows, seed, None)
+        return coarsened(self._chosen(sample, columns, rows, seed, None), sample.X)
 
     def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> Kernel | None:
         chosen = self._chosen(sample, current.columns, rows, seed, current)
-        return None if chosen is current else chosen
+        return None if chosen is current else coarsened(chosen, sample.X)
 
     def _chosen(
         self, sample: Rows, columns: Columns | None, rows: int, seed: int, current: Kernel | None

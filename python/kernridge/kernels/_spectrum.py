@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import trim_mean
 
 from .._data.points import dense
 from .._runtime.types import Floats, Points
@@ -186,7 +187,8 @@ def draw_waves(
         pairs = [turns.repeat(2, axis=0), phases.ravel(), heights.repeat(2, axis=0)]
         pairs[2] *= math.sqrt(2 / count)
         waves.append(np.column_stack(pairs)[:count])
-    every, origin = np.vstack(waves), np.median(points, axis=0)
+    # The mean of the middle half, since a median is the value of one row.
+    every, origin = np.vstack(waves), trim_mean(points, 0.25)
     if len(terms) == 1 and not terms[0].is_linear and terms[0].exact is None:
         amplitude = math.sqrt(2 * terms[0].variance / features)
         every, expression = every[:, :-1].copy(), Waves(amplitude, origin, kernel.expression)

@@ -1,0 +1,67 @@
+"""Rounds the medians and quantiles in a tuned kernel, which are values of single rows.
+
+If columns rise together, those of each column come from the same rows, and would give them away.
+"""
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.points import dense
+from .._runtime.types import Floats, Points
+from ..kernels import Filled, Mapped, Scaled, Warped
+from ..kernels import Kernel as Expression
+from ..kernels._derived import Derived
+from ..kernels._settled import Kernel
+
+# A value is rounded to about this share of its column's spread, or of the way to the next knot.
+_STEP = 1 / 8
+
+
+def _rounded(values: Any, spreads: Any) -> Floats:
+    """To a power of two, so that small whole numbers stay as they are."""
+    steps = np.ldexp(1.0, np.frexp(_STEP * spreads)[1])
+    return np.asarray(np.where(spreads > 0, np.round(values / steps) * steps, values))
+
+
+def coarsened(kernel: Kernel, X: Points) -> Kernel:
+    """X are the encoded rows that it was tuned on."""
+    if kernel.columns is None:
+        return kernel
+    places = {column.name: place for place, column in enumerate(kernel.columns.items)}
+
+    def values(column: Any) -> Floats:
+        if not isinstance(column, Derived):
+            return dense(X[:, [places.get(column, column)]]).ravel()
+        return column.values(values(column.column))
+
+    def near(value: float, column: Any) -> float:
+        lower, upper = np.nanquantile(values(column), [0.25, 0.75])
+        return float(_rounded(value, upper - lower))
+
+    def coarse(column: Any) -> Any:
+        if not isinstance(column, Derived) or "category" in column.reads:
+            return column
+        inner = coarse(column.column)
+        if isinstance(column, Filled):
+            return Filled(inner, near(column.value, inner))
+        if isinstance(column, Scaled):
+            return Scaled(inner, near(column.origin, inner), column.spread)
+        if isinstance(column, Warped):
+            gaps = np.diff(column.knots)
+            knots = _rounded(np.array(column.knots), np.fmin([np.nan, *gaps], [*gaps, np.nan]))
+            return Warped(inner, knots, np.maximum.accumulate(column.values(knots)))
+        return column.of(inner)
+
+    def rebuilt(expression: Expression) -> Expression:
+        if expression.columns is None:
+            return expression._with_children([rebuilt(child) for child in expression._children])
+        fresh = copy.copy(expression)
+        fresh.columns = [coarse(column) for column in expression.columns]
+        if isinstance(fresh, Mapped) and fresh.origin is not None:
+            fresh.origin = np.array(list(map(near, fresh.origin, fresh.columns)))
+        return fresh
+
+    return replace(kernel, expression=rebuilt(kernel.expression))
