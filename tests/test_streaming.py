@@ -34,8 +34,17 @@ def test_batches_end_at_the_model_that_fit_gives(model, alpha, start):
     for batch in np.split(np.arange(100, 900), [1, 2, 500]):
         model = pickle.loads(pickle.dumps(model)).partial_fit(X[batch], y[batch], weights[batch])
     assert_array_equal(model.alpha_, whole.alpha_)
-    for actual, expected in zip(model.predict_interval(Z), whole.predict_interval(Z), strict=True):
-        assert_close(actual, expected, y, 1e-8)
+    assert_close(
+        np.array(model.predict(Z, return_std=True)),
+        np.array(whole.predict(Z, return_std=True)),
+        y,
+        1e-8,
+    )
+    # The others have let rows go, and calibrate on the later ones.
+    if start == "partial_fit" and isinstance(model, NystroemRidge):
+        assert_close(
+            np.array(model.predict_interval(Z)), np.array(whole.predict_interval(Z)), y, 1e-8
+        )
 
 
 def test_a_bad_batch_loses_nothing(model):

@@ -12,7 +12,8 @@ class RandomFeatureRidge(StreamingRegressor):
     """Ridge regression on random sines and cosines whose inner product estimates the kernel.
 
     The kernel's error falls as 1/√n_components. Neither fitting nor the model needs memory that
-    grows with the rows. Given no kernel or width, it tunes one as `NystroemRidge` does.
+    grows with the rows. Given no kernel or width, it tunes one as `NystroemRidge` does. Its pickles
+    and files hold no training row.
 
     Parameters
     ----------
@@ -81,6 +82,14 @@ class RandomFeatureRidge(StreamingRegressor):
         self.memory_limit = memory_limit
         self.random_state = random_state
         self.verbose = verbose
+
+    def __getstate__(self) -> dict[str, Any]:
+        """No training row leaves the process, so a stream's sample stays behind."""
+        if not self.__sklearn_is_fitted__():
+            return dict(super().__getstate__())
+        with self._progress():
+            without_rows = self._without_sample()
+        return dict(super().__getstate__()) | without_rows
 
     def _rule(self, options: SolverOptions) -> RandomFeatures:
         count = check.whole("n_components", self.n_components, 1)

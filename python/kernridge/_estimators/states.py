@@ -1,5 +1,6 @@
 """What a model file holds for each estimator. docs/model-files.md describes it."""
 
+import copy
 import re
 from typing import Any
 
@@ -51,6 +52,8 @@ class Model(Field):
         if isinstance(value, KernelRidgeCV):
             with value._progress():
                 value._assessment = value._assessment.without_a_search(value._fitted)
+        if isinstance(value, RandomFeatureRidge):
+            value = copy.copy(value)  # which, like a pickle, leaves out the sample of a stream
         return {
             "estimator": type(value).__name__,
             "arguments": arguments,

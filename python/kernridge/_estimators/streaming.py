@@ -13,7 +13,7 @@ from .._data.validation import match_features, record_features
 from .._intervals.calibration import Calibration
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel
-from .._intervals.streamed import held_out_rows
+from .._intervals.streamed import calibrate, held_out_rows
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
@@ -75,6 +75,10 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 lambda own: (own, solve(source, own, alphas, options)), featurizer, reservoir
             )
             self._finish(featurizer, reservoir, found, options, source)
+            self._calibration = None
+            del found  # calibration needs its memory
+            for name, value in self._without_sample().items():
+                setattr(self, name, value)
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -105,6 +109,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             found = solve_sums(stream.sums, len(featurizer.basis), alphas, options.fit_intercept)
             like = source if first else self._fitted
             self._finish(featurizer, stream.reservoir, found, options, like)
+            if first or (stream.reservoir and stream.reservoir.speaks_for_all(stream.sums.rows)):
+                self._calibration = None
         return self
 
     @property
@@ -121,7 +127,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         return tags
 
     def _errors(self) -> ErrorModel:
-        """Calibrated on first use, from what a model file holds too."""
+        """Calibrated on first use, or before the sample is let go."""
         posterior = self._posterior
         assert isinstance(posterior, FeaturePosterior)
         if self._calibration is None:
@@ -129,8 +135,19 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 held = held_out_rows(self._featurizer, posterior, self._reservoir)
             if held is None:
                 return GaussianErrors(posterior.amplitude * posterior.alphas)
-            self._calibration = Calibration.fit(held)
+            self._calibration = calibrate(held)
         return self._calibration
+
+    def _without_sample(self) -> dict[str, Any]:
+        """The attributes that take the place of the sampled rows."""
+        posterior, reservoir = self._posterior, self._reservoir
+        assert isinstance(posterior, FeaturePosterior)
+        if reservoir is None or not len(reservoir.sample):
+            return {}
+        if np.isfinite(posterior.amplitude).all():
+            self._errors()
+            self._featurizer.basis.drop_factor()
+        return {"_reservoir": reservoir.emptied(posterior.rows), "_calibration": self._calibration}
 
     def _rule(self, options: SolverOptions) -> BasisRule:
         raise NotImplementedError
@@ -214,7 +231,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         except MissingValuesError:
             if not self._tunes_kernel or reservoir is None:
                 raise
-        return read(featurizer.with_gaps_filled(reservoir.sample.X))
+        return read(featurizer.with_gaps_filled(reservoir.usual_rows))
 
     def _finish(
         self,
@@ -227,7 +244,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """Predictions take their shape and type from `like`."""
         model = fitted_model(featurizer, found, options.fit_intercept)
         featurizer.basis.drop_factor()
-        self._featurizer, self._reservoir, self._calibration = featurizer, reservoir, None
+        self._featurizer, self._reservoir = featurizer, reservoir
         self._fitted = replace(model, flat=like.flat, float32=like.float32)
         self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])
         self.solver_, self.n_iter_ = found.solver, found.steps

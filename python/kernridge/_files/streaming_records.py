@@ -9,7 +9,7 @@ from .._streaming.basis import Basis
 from .._streaming.featurizer import Featurizer
 from .._streaming.holdout import FOLDS, HoldOut
 from .._streaming.posterior import FeaturePosterior
-from .._streaming.reservoir import Reservoir
+from .._streaming.reservoir import Forgotten, Reservoir
 from .fields import Array, Each, Either, Field, Points, Reading, Record
 from .interval_records import CALIBRATION
 from .records import COUNT, FINITE, FLAG, KERNEL, PER_TARGET, POSTERIOR, fitted_model
@@ -27,7 +27,8 @@ def _check_reservoir(reservoir: Reservoir, _: Reading) -> None:
         sound = reservoir.settled_rows == 0
     else:
         sound = bool(np.isin(reservoir.folds, range(FOLDS)).all())
-    if not (sound and len(reservoir.sample) and reservoir.sample.weights.min() > 0):
+    has_rows = len(reservoir.sample) or reservoir.forgotten_rows
+    if not (sound and has_rows and (reservoir.sample.weights > 0).all()):
         raise ValueError("its sample has rows without a fold or a weight")
 
 
@@ -68,6 +69,10 @@ _SAMPLE = Record(
         "weights": Array("sampled rows"),
     },
 )
+_FORGOTTEN = Record(
+    Forgotten,
+    {"rows": COUNT, "means": Array("features"), "constants": Array("features", finite=False)},
+)
 _RESERVOIR = Record(
     Reservoir,
     {
@@ -75,6 +80,7 @@ _RESERVOIR = Record(
         "folds": Either(Array("sampled rows", kind="i")),
         "seed": COUNT,
         "settled_rows": COUNT,
+        "forgotten": Either(_FORGOTTEN),
     },
     _check_reservoir,
 )
@@ -102,7 +108,8 @@ def streaming_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     design, early = with_basis(state["design"]), state["early_rows"]
     design["hold_out"] = {"replicated": design["replicated"], "cells": None}
     # Its early rows are all that it has seen, and the next batch settles the basis again.
-    reservoir = early and {"sample": early, "folds": None, "seed": 0, "settled_rows": 0}
+    unknown = {"folds": None, "seed": 0, "settled_rows": 0, "forgotten": None}
+    reservoir = early and {"sample": early} | unknown
     posterior = with_basis(state["posterior"])
     added = {"reservoir": reservoir, "calibration": None}
     return state | {"design": design, "posterior": posterior} | added

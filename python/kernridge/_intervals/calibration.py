@@ -44,7 +44,7 @@ class Errors:
     tails: Tails
 
     @classmethod
-    def fit(cls, held: HeldOutRows, target: int, *, weighted: bool) -> "Errors":
+    def fit(cls, held: HeldOutRows, target: int, *, weighted: bool, curves: bool) -> "Errors":
         noise, variance = float(held.noise[target]), np.maximum(held.variance[:, target], 0)
         if not weighted:
             each = 1 / held.weights
@@ -64,6 +64,10 @@ class Errors:
             residuals / deviation,
         )
         errors *= 1 if held.margin is None else held.margin[target]
+        if not curves:
+            return cls(
+                noise, least, usual, Spread.flat(), Tails(np.sort(errors), len(errors) * 1.0)
+            )
         if held.clock is not None:
             inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
         groups = np.arange(len(errors)) if held.groups is None else held.groups
@@ -152,10 +156,14 @@ class Calibration:
     clock: Clock | None
 
     @classmethod
-    def fit(cls, held: HeldOutRows) -> "Calibration":
+    def fit(cls, held: HeldOutRows, *, curves: bool = True) -> "Calibration":
+        """Without `curves` it is far quicker: rows count as independent, and of one spread."""
+
         def each_target(weighted: bool) -> list[Errors]:
             targets = track(range(held.y.shape[1]), "calibrating")
-            return [Errors.fit(held, target, weighted=weighted) for target in targets]
+            return [
+                Errors.fit(held, target, weighted=weighted, curves=curves) for target in targets
+            ]
 
         with serial_blas():
             weighted = each_target(True) if np.ptp(held.weights) else None

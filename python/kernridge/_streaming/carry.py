@@ -27,6 +27,23 @@ from .sums import Sums
 _DAMPING, _REPEATS = 0.01, 3
 # The least ridge of the regression, as a share of the old features' total size.
 _LEAST_RIDGE = 1e-12
+# A sample stands in for other rows if it leaves no more than this share of their features unseen.
+_MOST_UNSEEN = 0.02
+
+
+def spans_the_sums(sample: Rows, sums: Sums, basis: Basis) -> bool:
+    """Whether the sample lies wherever the rows in the sums do, as far as the basis can tell.
+
+    For their Gram matrices S and G, and the damping d, tr(d·G·(S + d·G)⁻¹·G) is the part of tr(G)
+    that a regression on the sample misses. It is about d·tr(G) if the two are alike."""
+    size, own = len(basis), Accumulator(basis, 1)
+    seen = sums.total()[: size + 1, : size + 1]
+    weights = sample.weights * (seen[size, size] / sample.weights.sum())
+    own.add(Rows(basis.kernel.points("X", sample.X), np.zeros((len(sample), 0)), weights))
+    damped = Gram(own.finish() + _DAMPING * seen, size, True)
+    total = float(np.trace(seen[:size, :size]))
+    missed = damped.solver_for(_LEAST_RIDGE * total)(_DAMPING * seen[:, :size])
+    return float((seen[:, :size] * missed).sum()) <= (_DAMPING + _MOST_UNSEEN) * total
 
 
 def carried_over(

@@ -3,19 +3,21 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from .._data.points import dense
-from .._data.rows import Rows
+from .._data.rows import Rows, concatenate
 from .._data.source import EncodedSource, Source
 from .._data.validation import as_points
 from .._runtime.types import Floats, Mask
 from ..kernels._spectrum import estimated_kernel
-from .carry import carried_over
+from .basis import Basis
+from .carry import carried_over, spans_the_sums
 from .featurizer import Featurizer
 from .holdout import HoldOut, fold_count
-from .reservoir import Reservoir
+from .model import fitted_model
+from .reservoir import Reservoir, constants_of
 from .settling import Recipe, settle_encoded
-from .solve import exact_sums
+from .solve import exact_sums, solve_sums
 from .sums import Sums
 
 # The kernel is settled again each time the rows have grown by this factor, so that all the
@@ -61,12 +63,13 @@ def _make_room(
 
     # Until the folds are settled, each row's position stands in for its fold.
     placed = replace(reservoir, folds=-1 - np.arange(len(old)))
-    placed = placed.joined(before, batch, before + positions, source.rows, most)
+    forgotten = reservoir.forgotten_rows
+    placed = placed.joined(before - forgotten, batch, before + positions, source.rows, most)
     assert placed.folds is not None
     sample, is_new, old_places = placed.sample, placed.folds >= 0, -1 - placed.folds
 
     current = estimated_kernel(basis.kernel)
-    is_due |= _starts_to_vary(old, batch, current.used)
+    is_due |= _starts_to_vary(reservoir, batch, current.used)
     if len(old) == before and (is_due or is_uncovered):
         # Every earlier row is at hand, so the model starts afresh and loses nothing.
         kernel = recipe.kernels.kernel(sample, current.columns, after, seed) if is_due else current
@@ -77,7 +80,19 @@ def _make_room(
         settled_rows = after if is_due else reservoir.settled_rows
         return Stream(featurizer, sums, replace(fresh, settled_rows=settled_rows))
 
-    better = recipe.kernels.better(current, sample, after, seed) if is_due else None
+    settled_rows = after if is_due else reservoir.settled_rows
+    if is_due and not reservoir.speaks_for_all(after):
+        is_due, settled_rows = False, 0  # which leaves it due
+    better = None
+    if is_due:
+        judged = _with_earlier_values(sample, stream, reservoir, recipe, alphas)
+        better = recipe.kernels.better(current, judged, after, seed)
+    if better and forgotten:
+        # The later rows must stand in for those that are gone. If they cannot, the kernel stays.
+        old = _as_if_earlier(sample, reservoir)
+        better = better if spans_the_sums(old, sums, basis) else None
+    if is_uncovered and forgotten and not better:
+        old = _with_centres(reservoir, basis, before)
     if better or is_uncovered:
         growth = source.rows / before * is_uncovered
         basis = recipe.rule.following(
@@ -86,13 +101,57 @@ def _make_room(
         sums = carried_over(sums, featurizer, basis, old, recipe.memory_limit)
         featurizer = replace(featurizer, basis=basis)
     if is_due:
-        hold_out = HoldOut.judged_on(sample, after, current.columns, basis.kernel.used)
+        hold_out = HoldOut.judged_on(sample, after - forgotten, current.columns, basis.kernel.used)
         featurizer = replace(featurizer, hold_out=hold_out)
     assert reservoir.folds is not None
     folds = featurizer.hold_out.folds(sample.X, placed.folds)
     folds[~is_new] = reservoir.folds[old_places[~is_new]]
-    settled_rows = after if is_due else reservoir.settled_rows
-    return Stream(featurizer, sums, Reservoir(sample, folds, seed, settled_rows))
+    kept = replace(reservoir, sample=sample, folds=folds, settled_rows=settled_rows)
+    return Stream(featurizer, sums, kept)
+
+
+def _as_if_earlier(sample: Rows, reservoir: Reservoir) -> Rows:
+    """With the value that each constant column had in the forgotten rows."""
+    assert reservoir.forgotten is not None
+    constants = reservoir.forgotten.constants
+    if sparse.issparse(sample.X):
+        X = sample.X @ sparse.diags(np.isnan(constants) * 1.0)
+        values = sparse.csr_matrix(np.nan_to_num(constants)[None])
+        return replace(
+            sample, X=(X + values[np.zeros(len(sample), np.intp)]).tocsr().sorted_indices()
+        )
+    return replace(sample, X=np.where(np.isnan(constants), sample.X, constants))
+
+
+def _with_earlier_values(
+    sample: Rows, stream: Stream, reservoir: Reservoir, recipe: Recipe, alphas: Floats | None
+) -> Rows:
+    """A column that was constant in the forgotten rows may have another value in all later ones.
+    To show its effect, every other row gets the old value, and a target drawn from the model."""
+    if reservoir.forgotten is None or len(sample) < 2:
+        return sample
+    constants = reservoir.forgotten.constants
+    if (np.isnan(constants) | (constants == constants_of(sample.X))).all():
+        return sample
+    featurizer, is_odd = stream.featurizer, np.arange(len(sample)) % 2 == 1
+    earlier, kernel = _as_if_earlier(sample.take(is_odd), reservoir), featurizer.basis.kernel
+    found = solve_sums(stream.sums, len(featurizer.basis), alphas, recipe.fit_intercept)
+    function = fitted_model(featurizer, found, recipe.fit_intercept).expansion
+    variance = np.maximum(found.objective, 0) / stream.sums.rows / earlier.weights[:, None]
+    noise = np.random.default_rng(reservoir.seed).normal(0, np.sqrt(variance)) * featurizer.y_scale
+    y = function.values(kernel, kernel.points("X", earlier.X)) + noise
+    return concatenate([sample.take(~is_odd), replace(earlier, y=y)])
+
+
+def _with_centres(reservoir: Reservoir, basis: Basis, rows: int) -> Rows:
+    """The sample, with the centres in place of the forgotten ones among so many rows."""
+    sample, count = reservoir.sample, len(basis)
+    share = reservoir.forgotten_rows / rows
+    centres = Rows(basis.centre_rows, np.zeros((count, sample.y.shape[1])), np.ones(count) / count)
+    if not len(sample):
+        return centres
+    weights = sample.weights / sample.weights.sum() * (1 - share) / share
+    return concatenate([centres, replace(sample, weights=weights)])
 
 
 def _encoded(featurizer: Featurizer, raw: Rows) -> tuple[Featurizer, Rows]:
@@ -106,12 +165,12 @@ def _encoded(featurizer: Featurizer, raw: Rows) -> tuple[Featurizer, Rows]:
     return replace(featurizer, basis=basis), replace(raw, X=columns.encode(raw.X))
 
 
-def _starts_to_vary(old: Rows, batch: Rows, used: Mask) -> bool:
+def _starts_to_vary(reservoir: Reservoir, batch: Rows, used: Mask) -> bool:
     """Whether a column that the kernel leaves out has changed for the first time."""
     if used.all():
         return False
-    before, now = (np.nan_to_num(dense(rows.X[:, np.flatnonzero(~used)])) for rows in (old, batch))
-    return bool(((before == before[0]).all(axis=0) & (now != before[0]).any(axis=0)).any())
+    before = reservoir.constants()
+    return bool((~used & ~np.isnan(before) & (constants_of(batch.X) != before)).any())
 
 
 def _is_uncovered(featurizer: Featurizer, sums: Sums, batch: Rows) -> bool:
