@@ -90,3 +90,14 @@ def test_a_new_batch_is_calibrated_anew(model):
     before = np.ptp(model.predict_interval(X), axis=0).mean()
     model.partial_fit(X[1000:], y[1000:] + 3 * np.random.default_rng(0).normal(size=1000))
     assert np.ptp(model.predict_interval(X), axis=0).mean() > 5 * before
+
+
+def test_intervals_allow_for_a_kernel_that_was_tuned_on_few_rows():
+    covered = []
+    for seed in 0, 2, 4:
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(size=(1030, 8))
+        y = np.sin(4 * X[:, 0]) + X[:, 1] + 0.5 * rng.normal(size=1030)
+        lower, upper = NystroemRidge(random_state=seed).fit(X[:30], y[:30]).predict_interval(X[30:])
+        covered.append((lower < y[30:]) & (y[30:] < upper))
+    assert np.mean(covered) > 0.92

@@ -30,6 +30,7 @@ from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
 from .._tuning.for_basis import SearchedKernel
+from .._tuning.nested_basis import unflattered
 from ..kernels._arguments import RADIAL, kernel_name
 from ..kernels._base import Kernel as Expression
 from ..kernels._settled import MissingValuesError
@@ -133,6 +134,10 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         if self._calibration is None:
             with serial_blas():
                 held = held_out_rows(self._featurizer, posterior, self._reservoir)
+                if held and self._reservoir and self._tunes_kernel:
+                    own, recipe = self._featurizer, self._recipe(self._solver_options())
+                    alphas = self._alphas(own)
+                    held = unflattered(held, own, posterior, self._reservoir, recipe, alphas)
             if held is None:
                 return GaussianErrors(posterior.amplitude * posterior.alphas)
             self._calibration = calibrate(held)
