@@ -59,3 +59,13 @@ def test_matmul(m, k, n):
     rng = np.random.default_rng(0)
     A, B = rng.normal(size=(k, m)).T, rng.normal(size=(k, 2 * n))[:, ::2]
     assert_allclose(core.matmul(A, B), A @ B, atol=1e-12)
+
+
+def test_eigenvectors_do_not_depend_on_the_address_of_the_matrix():
+    A = np.random.default_rng(0).normal(size=(45, 45))
+    found = []
+    for offset in range(4):
+        placed = np.empty(A.size + 4)[offset : offset + A.size].reshape(A.shape)
+        placed[:] = A + A.T
+        found.append(core.eigendecompose_in_place(placed)[1].tobytes())
+    assert len(set(found)) == 1

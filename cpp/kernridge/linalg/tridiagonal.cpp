@@ -75,11 +75,13 @@ Tridiagonal tridiagonalise(Eigen::Map<Matrix> a) {
   Stage stage("reducing the matrix", 1);
   for (Index k = 0; k < n; ++k) {
     const Index rest = n - k - 1;
-    a.col(k).tail(rest + 1) -= w[k] * v.tail(rest + 1) + v[k] * w.tail(rest + 1);
-    t.diagonal[k] = a(k, k);
+    // Not in place, where Eigen's rounding would follow the address of the caller's matrix.
+    next.tail(rest + 1) =
+        a.col(k).tail(rest + 1) - (w[k] * v.tail(rest + 1) + v[k] * w.tail(rest + 1));
+    t.diagonal[k] = next[k];
     if (rest == 0) break;
-    t.subdiagonal[k] = make_reflection(a.col(k).tail(rest));
-    next.tail(rest) = a.col(k).tail(rest);
+    t.subdiagonal[k] = make_reflection(next.tail(rest));
+    a.col(k).tail(rest) = next.tail(rest);
 
     parallel_for(kParts, 40 * double(rest * rest), [&](Index part) {
       parts.col(part).tail(rest).setZero();
