@@ -49,6 +49,7 @@ _SCALE_STEP, _MOST_SCALE_STEPS = 1.6, 5
 # detail are tried at these multiples of the weight that it implies.
 _DETAIL_BOOSTS = 30.0, 1000.0
 _WITHIN_REACH = 1.25
+_MAIN_EFFECT, _MOST_MAIN_EFFECTS = 0.1, 8
 _USUAL_CORRELATION, _COMPARED_ROWS, _MOST_HALVINGS = 0.85, 50, 16
 
 
@@ -132,10 +133,13 @@ class SearchedKernel:
         if len(copy_groups(np.nan_to_num(few.X))[0]) < _LEAST_DISTINCT_ROWS:
             return [plain]
         best = tune(few, columns, request).best.kernel
-        end_steps()
         smooth = best if self.name else make.with_profile(best, "rbf", [])
+        end_steps()
         smooth = _no_flatter_than_usual(_settled(smooth, sample, columns), few)
-        return [best, plain] if smooth == best else [best, plain, smooth]
+        starts = [best, plain] if smooth == best else [best, plain, smooth]
+        if self.name or self.rule.follows_rows:
+            return starts
+        return [*starts, _with_main_effects(smooth, few, columns)]
 
 
 def _widened(kernel: Expression, factor: float) -> Expression:
@@ -157,6 +161,15 @@ def _no_flatter_than_usual(kernel: Kernel, rows: Rows) -> Expression:
         if np.median(matrix) < _USUAL_CORRELATION * np.median(matrix.diagonal()):
             return shorter.expression
     return kernel.expression
+
+
+def _with_main_effects(kernel: Expression, rows: Rows, columns: Columns) -> Expression:
+    """An exact model follows a straight line with a very long length scale, which random features
+    cannot resolve. So they are given the lines, and the levels of categories, as terms."""
+    coordinates = Coordinates(rows.X, rows.weights, columns, warps=False)
+    terms = [make.trend(coordinates.numbers)] if coordinates.numbers else []
+    terms += [Categorical(0.0, columns=[j]) for j in coordinates.categories[:_MOST_MAIN_EFFECTS]]
+    return sum((_MAIN_EFFECT * coordinates.to_table(term) for term in terms), kernel)
 
 
 def _standardised(rows: Rows, columns: Columns, name: str, shape: list[float]) -> Expression:
