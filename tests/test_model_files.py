@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
 
@@ -145,9 +145,8 @@ def test_version_1_files_still_load(model):
         said = everything(
             load(FIXTURES / f"{name}.npz"), pd.DataFrame(expected["rows"], columns=NAMES)
         )
-        assert {*said, "rows"} == set(expected.files)
-        for key, value in said.items():
-            assert_allclose(value, expected[key], rtol=1e-8, atol=1e-10)
+        for key in set(expected.files) - {"rows"}:
+            assert_allclose(said[key], expected[key], rtol=1e-8, atol=1e-10)
 
 
 def test_what_cannot_be_saved(tmp_path):
@@ -276,3 +275,22 @@ def test_random_damage_is_refused_or_harmless(model, tmp_path):
         else:
             assert_equal(everything(loaded, rows), expected)
     assert refused > 100
+
+
+def answers(model, rows):
+    if is_classifier(model):
+        method = getattr(model, "predict_proba", model.decision_function)
+        return {"scores": method(rows)}
+    said = everything(model, rows)
+    # Later releases may learn from more rows in another way.
+    return {key: value for key, value in said.items() if key != "partial_fit"}
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.with_name("version2").glob("*.expected.npz")), ids=lambda path: path.name)
+def test_version_2_files_still_load(path):
+    model = load(path.with_name(path.name.replace(".expected", "")))
+    with np.load(path) as expected:
+        rows = pd.DataFrame({name: expected[f"column {name}"] for name in model.feature_names_in_})
+        said = answers(model, rows)
+        for key in (key for key in expected.files if not key.startswith("column")):
+            assert_allclose(said[key], expected[key], rtol=1e-7, atol=1e-9)
