@@ -174,7 +174,7 @@ def test_the_file_record_keeps_the_columns():
     columns = Columns.read(FRAME.assign(rooms=pd.Categorical([1, 2.5, 1, "many"])))[0]
     stored = COLUMNS.write(columns, Encoder())
     assert COLUMNS.read(stored, Reading(None), "columns") == columns
-    stored["items"][3]["levels"]["tuple"].reverse()
+    stored["items"][3]["levels"]["tuple"].append("10001")
     with pytest.raises(ValueError, match="levels"):
         COLUMNS.read(stored, Reading(None), "columns")
 

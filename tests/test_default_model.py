@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kernridge import KernelRidge, KernelRidgeCV, load, save
+from kernridge._tuning.budget import Budget
 from kernridge._tuning.wild import tamed
 from kernridge.kernels import Linear, Scored
 from support import assert_close
@@ -159,11 +160,18 @@ def test_with_nothing_to_learn_an_interval_is_the_spread_of_y(columns):
     assert np.min(upper - lower) > 3
 
 
-def test_more_effort_tries_more_and_a_warm_start_less():
-    X = np.random.default_rng(0).normal(size=(410, 4))
+def test_more_effort_does_more_work_and_a_warm_start_less(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(130, 4))
     y = np.sin(X[:, 0] + X[:, 1]) + np.abs(X[:, 2])
-    quick, usual = (KernelRidgeCV(effort=e).fit(X[:400], y[:400]) for e in ("quick", "default"))
-    counts = [len(model.cv_results_["alpha"]) for model in (quick, usual)]
-    warm = usual.set_params(warm_start=True).fit(X, y)
-    assert len(warm.cv_results_["alpha"]) < 5 < counts[0] < counts[1]
-    assert rmse(warm, X, y) < 0.1
+    spent, spend = [], Budget.spend
+    monkeypatch.setattr(Budget, "spend", lambda own, work: (spent.append(work), spend(own, work)))
+
+    def work(model, rows):
+        spent.clear()
+        assert rmse(model.fit(X[:rows], y[:rows]), X, y) < 0.1
+        return sum(spent)
+
+    model = KernelRidgeCV(warm_start=True)
+    usual, warm = work(model, 120), work(model, 130)
+    quick, thorough = (work(KernelRidgeCV(effort=effort), 120) for effort in ("quick", "thorough"))
+    assert 5 * warm < quick < usual < thorough

@@ -103,7 +103,7 @@ LONG_CALLS = [
     "KernelRidge(1e-3, kernel='rbf', solver='cg', memory_limit=1e9).fit(X, y)",
     "KernelRidge(kernel='sigmoid', coef0=-1).fit(X[:9000], y[:9000])",
     "KernelRidge(kernel='rbf').fit(X[:2000], y[:2000]).predict(np.tile(X, (30, 1)))",
-    "KernelRidge(0, kernel='poly', degree=2).fit(X[:6000], y[:6000])",
+    "KernelRidge(0, kernel='poly', degree=5).fit(X[:30000], y[:30000])",
 ]
 
 

@@ -53,7 +53,7 @@ def test_a_raw_table_from_a_frame_from_dask_and_from_a_file(model, tmp_path):
     save(model, tmp_path / "model.npz")
     loaded = load(tmp_path / "model.npz")
     assert_array_equal(loaded.predict_interval(new), model.predict_interval(new))
-    assert_allclose(model.predict_terms(new).sum(axis=1) + model.intercept_, model.predict(new))
+    assert_close(model.predict_terms(new).sum(axis=1) + model.intercept_, model.predict(new), y)
 
 
 @both
