@@ -286,7 +286,11 @@ def answers(model, rows):
     return {key: value for key, value in said.items() if key != "partial_fit"}
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.with_name("version2").glob("*.expected.npz")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted(FIXTURES.with_name("version2").glob("*.expected.npz")),
+    ids=lambda path: path.name,
+)
 def test_version_2_files_still_load(path):
     model = load(path.with_name(path.name.replace(".expected", "")))
     with np.load(path) as expected:

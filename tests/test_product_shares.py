@@ -14,9 +14,9 @@ from kernridge._data.points import for_core
 from kernridge._runtime.loader import core
 from kernridge._runtime.threads import limit_core_threads
 from kernridge.kernels import RBF
-from kernridge.kernels._settled import Kernel
+from kernridge.kernels._settled import SettledKernel
 
-KERNEL = Kernel(RBF(1.0), 4).native
+KERNEL = SettledKernel(RBF(1.0), 4).native
 
 
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)

@@ -14,7 +14,7 @@ from distributed import Future
 from .._data.points import for_core
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .graph import FAN_IN
 from .workers import Crew
 
@@ -39,7 +39,7 @@ def _factor_rows(rows: Indices, *blocks: _Block) -> Floats:
 
 
 def _next_columns(
-    held: tuple[Kernel, Points],
+    held: tuple[SettledKernel, Points],
     span: slice,
     pivots: tuple[Indices, Floats, Floats],
     *blocks: _Block,

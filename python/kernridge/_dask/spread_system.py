@@ -12,7 +12,7 @@ from distributed import Future
 from .._data.points import for_core
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .low_rank import SpreadFactor, largest_rank
 from .tasks import stop_if_cancelled
 from .workers import LOSSES, POLL_SECONDS, Cluster, Crew
@@ -28,11 +28,13 @@ _MOST_LOSSES = 4
 _REPLACEMENT_SECONDS = 10.0
 
 
-def _own_copy(offered: tuple[Kernel, Points]) -> tuple[Kernel, Points]:
+def _own_copy(offered: tuple[SettledKernel, Points]) -> tuple[SettledKernel, Points]:
     return offered[0], copy.copy(offered[1])
 
 
-def _product_share(held: tuple[Kernel, Points], vectors: Floats, span: slice, of: int) -> Floats:
+def _product_share(
+    held: tuple[SettledKernel, Points], vectors: Floats, span: slice, of: int
+) -> Floats:
     kernel, points = held
     return core.symmetric_product_share(
         kernel.native, for_core(points), vectors, span.start, span.stop, of
@@ -40,7 +42,7 @@ def _product_share(held: tuple[Kernel, Points], vectors: Floats, span: slice, of
 
 
 def spread(
-    cluster: Cluster, exchange_flops: float, kernel: Kernel, points: Points, targets: int
+    cluster: Cluster, exchange_flops: float, kernel: SettledKernel, points: Points, targets: int
 ) -> "SpreadSystem | None":
     """None where other workers could be of no use."""
     rows = points.shape[0]
@@ -63,7 +65,7 @@ class SpreadSystem:
         cluster: Cluster,
         crew: Crew,
         exchange_flops: float,
-        kernel: Kernel,
+        kernel: SettledKernel,
         points: Points,
         targets: int,
     ) -> None:

@@ -15,7 +15,7 @@ from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Floats, Points
 from ..kernels._arguments import kernel_name, kernel_of, reads_raw_table, training_points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .bayesian import BayesianRegressor
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import with_more_rows
@@ -211,7 +211,9 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
         return options, check.numbers("alpha", self.alpha)
 
-    def _first_rows(self, X: Data, y: Data, sample_weight: Data) -> tuple[Kernel, TrainingData]:
+    def _first_rows(
+        self, X: Data, y: Data, sample_weight: Data
+    ) -> tuple[SettledKernel, TrainingData]:
         copy, raw = kernel_name(self.kernel) != "precomputed", reads_raw_table(self.kernel)
         X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
         data = training_data(self, X, y, sample_weight, copy=copy, raw=raw)
@@ -219,7 +221,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     def _solve(
         self,
-        kernel: Kernel,
+        kernel: SettledKernel,
         data: TrainingData,
         alphas: Floats,
         options: SolverOptions,

@@ -21,15 +21,15 @@ from .._data.validation import (
 from .._exact.posterior import ExactPosterior
 from .._model.fitted import FittedModel
 from .._runtime.types import Data
-from ..kernels import Kernel as Expression
+from ..kernels import Kernel
 from ..kernels._arguments import kernel_name, kernel_of
 from ..kernels._mapped import Mapped
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 
 def with_more_rows(
     estimator: Any, X: Data, y: Data, sample_weight: Data
-) -> tuple[Kernel, TrainingData]:
+) -> tuple[SettledKernel, TrainingData]:
     """All the rows so far, and the model's kernel with any levels that the batch has brought."""
     model, table = estimator._fitted, match_features(estimator, X)
     kernel, earlier = model.kernel, _rows_of(model)
@@ -65,7 +65,7 @@ def _rows_of(model: FittedModel) -> Rows:
     return Rows(fitted.points if model.rows is None else model.rows, y, weights)
 
 
-def _require_same_kernel(estimator: Any, kernel: Kernel, rows: Rows) -> None:
+def _require_same_kernel(estimator: Any, kernel: SettledKernel, rows: Rows) -> None:
     """A change by `set_params` must not be passed over in silence."""
     name = kernel_name(estimator.kernel)
     if name == "callable" or (name == "expression" and kernel.function):
@@ -82,7 +82,7 @@ def _require_same_kernel(estimator: Any, kernel: Kernel, rows: Rows) -> None:
         )
 
 
-def _without_origins(expression: Expression) -> Expression:
+def _without_origins(expression: Kernel) -> Kernel:
     """A map's origin may have been settled on the first rows."""
     bare = copy.deepcopy(expression)
     for kernel in bare._walk():

@@ -31,8 +31,8 @@ from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
 from .._tuning.for_basis import SearchedKernel
 from .._tuning.nested_basis import unflattered
+from ..kernels import Kernel
 from ..kernels._arguments import RADIAL, kernel_name
-from ..kernels._base import Kernel as Expression
 from ..kernels._settled import MissingValuesError
 from ..kernels._spectrum import estimated_kernel
 from .bayesian import BayesianRegressor
@@ -115,7 +115,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         return self
 
     @property
-    def kernel_(self) -> Expression:
+    def kernel_(self) -> Kernel:
         """The kernel that was used, as an object of `kernridge.kernels`."""
         kernel = estimated_kernel(self._model.kernel)
         if kernel.name == "fourier":

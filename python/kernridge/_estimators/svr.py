@@ -26,7 +26,7 @@ from ..kernels._arguments import (
     refuse_noise,
     training_points,
 )
-from ..kernels._settled import PRECOMPUTED, Kernel
+from ..kernels._settled import PRECOMPUTED, SettledKernel
 from .lazy import in_memory
 from .regressor import KernelRegressor
 
@@ -44,7 +44,7 @@ def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Ind
     return counted[firsts], groups
 
 
-def _takes_blocks(kernel: Kernel, points: Points) -> bool:
+def _takes_blocks(kernel: SettledKernel, points: Points) -> bool:
     """scikit-learn's SVR calls a function on two blocks, and its other estimators on two rows.
     Both kinds are taken, and told apart by whether two blocks give their kernel matrix."""
     if kernel.function is None or kernel.function.on_blocks:
@@ -282,7 +282,7 @@ class SVR(KernelRegressor):
     def _query_table(self, X: Data) -> Data:
         return super()._query_table(self._matrix_if_objects(X))
 
-    def _settle_kernel(self, points: Points, weights: Floats) -> Kernel:
+    def _settle_kernel(self, points: Points, weights: Floats) -> SettledKernel:
         if self._objects is not None or kernel_name(self.kernel) == "precomputed":
             return replace(PRECOMPUTED, width=self.n_features_in_)
         rule = self.gamma if isinstance(self.gamma, str) else None
@@ -293,7 +293,7 @@ class SVR(KernelRegressor):
         return kernel
 
     def _solve(
-        self, kernel: Kernel, X: Points, y: Floats, weights: Floats
+        self, kernel: SettledKernel, X: Points, y: Floats, weights: Floats
     ) -> tuple[Floats, float, Floats | None]:
         """The coefficients, the intercept and, for the linear kernel, the features' weights."""
         tol = check.positive("tol", self.tol)

@@ -9,7 +9,7 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .problem import DualProblem
 from .refinement import Refinement
 from .rounding import Rounding, promise
@@ -26,7 +26,7 @@ _MOST_ROWS_AFTER_FAST_PRODUCT = 100_000
 
 
 def solve_dual(
-    kernel: Kernel, X: Points, y: Floats, ridge: Floats, options: SolverOptions
+    kernel: SettledKernel, X: Points, y: Floats, ridge: Floats, options: SolverOptions
 ) -> Solution:
     """Its error is infinite if no precision could solve it."""
     problem = DualProblem(kernel, X, y, ridge, options)

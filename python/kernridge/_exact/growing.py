@@ -10,7 +10,7 @@ from .._model.queries import Query, inner
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .bordered import BorderedFactor
 from .rounding import EPS
 from .system import FactoredSystem
@@ -24,7 +24,7 @@ def smallest_pivot(diagonal: Floats) -> float:
     return _SMALLEST_PIVOT * float(np.abs(diagonal).mean())
 
 
-def dual_origin(kernel: Kernel, points: Points, fit_intercept: bool) -> Floats:
+def dual_origin(kernel: SettledKernel, points: Points, fit_intercept: bool) -> Floats:
     """What to shift the points by. It is empty where a shift would change the model."""
     return natural_origin(points) if kernel.name == "linear" and fit_intercept else np.zeros(0)
 
@@ -42,7 +42,7 @@ class GrowingSystem:
 
     @classmethod
     def of(
-        cls, kernel: Kernel, points: Points, ridge: Floats, options: SolverOptions
+        cls, kernel: SettledKernel, points: Points, ridge: Floats, options: SolverOptions
     ) -> "GrowingSystem | None":
         """None where float64 cannot factor it well."""
         origin = dual_origin(kernel, points, options.fit_intercept)
@@ -59,7 +59,7 @@ class GrowingSystem:
         """Whether its rows are still the first. A row of almost no weight may cease to count."""
         return np.array_equal(self.ridge, ridge[: len(self)])
 
-    def grown(self, kernel: Kernel, points: Points, ridge: Floats) -> "GrowingSystem | None":
+    def grown(self, kernel: SettledKernel, points: Points, ridge: Floats) -> "GrowingSystem | None":
         """For these points, of which it already holds the first."""
         size = len(self)
         if size == len(ridge):
@@ -92,7 +92,7 @@ class GrowingSystem:
 
 class DualCovariance(DifferentiableCovariance):
     def __init__(
-        self, growing: GrowingSystem, kernel: Kernel, points: Points, fit_intercept: bool
+        self, growing: GrowingSystem, kernel: SettledKernel, points: Points, fit_intercept: bool
     ) -> None:
         self._system = FactoredSystem(growing.factor, len(growing), fit_intercept)
         self._kernel, self._points = kernel, shifted(points, growing.origin)

@@ -13,7 +13,7 @@ from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Mask, Points
 from ..kernels import Polynomial
 from ..kernels._arguments import RADIAL
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .core_solver import solve_dual
 
 # A fit with a smaller relative residual counts as passing through the data.
@@ -23,7 +23,7 @@ _CLEAR_OF_ROUNDING = 1e-8
 
 
 def interpolate(
-    kernel: Kernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
+    kernel: SettledKernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
 ) -> Solution:
     # Copies of a row make K singular, and the limit as alpha → 0 fits their mean.
     firsts, groups = copy_groups(X)
@@ -57,7 +57,7 @@ def _project(vectors: Floats, y: Floats, weights: Floats, fit_intercept: bool) -
 
 
 def _least_squares(
-    kernel: Kernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
+    kernel: SettledKernel, X: Points, y: Floats, weights: Floats, options: SolverOptions
 ) -> Solution:
     rows = len(y)
     what = f"alpha=0 with a singular kernel matrix of {rows} rows"
@@ -91,11 +91,13 @@ def _least_squares(
     return Solution(dual, intercept, "eigh", 1, residual, float(error))
 
 
-def _has_known_rank(kernel: Kernel) -> bool:
+def _has_known_rank(kernel: SettledKernel) -> bool:
     return kernel.name in ("linear", "poly") and kernel.is_definite
 
 
-def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap: bool) -> None:
+def _check_rank(
+    kernel: SettledKernel, X: Points, rank: int, residual: float, clear_gap: bool
+) -> None:
     """Speaks up where it is rounding, and not the kernel, that made the matrix singular."""
     known_rank = _has_known_rank(kernel)
     if kernel.name in RADIAL or kernel.name == "chi2" or not (known_rank or clear_gap):
@@ -111,7 +113,9 @@ def _check_rank(kernel: Kernel, X: Points, rank: int, residual: float, clear_gap
         columns = dense(X[:, np.unique(X.nonzero()[1])])
         tame, own = kernel, kernel.expression
         if isinstance(own, Polynomial):
-            tame = Kernel(Polynomial(own.degree, 1.0, float(own.coef0 > 0)), columns.shape[1])
+            tame = SettledKernel(
+                Polynomial(own.degree, 1.0, float(own.coef0 > 0)), columns.shape[1]
+            )
         if isinstance(own, Polynomial) and own.coef0 > 0:
             columns = columns - np.median(columns, axis=0)
         spans = np.abs(columns).max(axis=0)

@@ -17,7 +17,7 @@ from .._model.solution import SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory, require_memory, working_limit
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 # On up to this many columns, a hundred neighbours surround a point.
 FEW_COLUMNS = 3
@@ -32,7 +32,7 @@ _MOST_TREND_COLUMNS = 16
 _TOLERANCE = 1e-7
 
 
-def has_nearest_rows(kernel: Kernel, points: Points) -> bool:
+def has_nearest_rows(kernel: SettledKernel, points: Points) -> bool:
     """Whether some distance between these points decides the kernel."""
     if not (isinstance(points, np.ndarray) and kernel.is_definite and points.size):
         return False
@@ -43,7 +43,7 @@ class NearestVariance:
     """An upper bound on the function's posterior variance, for an amplitude of one."""
 
     def __init__(
-        self, kernel: Kernel, points: Floats, ridge: Floats, options: SolverOptions
+        self, kernel: SettledKernel, points: Floats, ridge: Floats, options: SolverOptions
     ) -> None:
         what = f"The search for the nearest of {len(points)} rows"
         needed = core.NearestRows.bytes(*points.shape)
@@ -101,7 +101,7 @@ class NearestVariance:
 
 
 def nearest_if_better(
-    kernel: Kernel,
+    kernel: SettledKernel,
     points: Points,
     weights: Floats,
     counted: Indices | slice,

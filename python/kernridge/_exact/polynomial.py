@@ -12,7 +12,7 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
 from ..kernels import Polynomial
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .linear import NormalEquations
 from .rounding import target_spreads
 
@@ -20,7 +20,7 @@ from .rounding import target_spreads
 _KEPT_BYTES = 64e6
 
 
-def _parameters(kernel: Kernel, fit_intercept: bool) -> tuple[float, float, int] | None:
+def _parameters(kernel: SettledKernel, fit_intercept: bool) -> tuple[float, float, int] | None:
     """gamma, coef0 and the degree, for a kernel that has monomials."""
     own = kernel.expression
     if kernel.name == "linear":
@@ -30,12 +30,12 @@ def _parameters(kernel: Kernel, fit_intercept: bool) -> tuple[float, float, int]
     return None
 
 
-def feature_count(kernel: Kernel, X: Points, fit_intercept: bool) -> int | None:
+def feature_count(kernel: SettledKernel, X: Points, fit_intercept: bool) -> int | None:
     parameters = _parameters(kernel, fit_intercept)
     return parameters and monomial_count(X.shape[1] + (parameters[1] > 0), parameters[2])
 
 
-def monomials_of(kernel: Kernel, X: Points, options: SolverOptions) -> Monomials:
+def monomials_of(kernel: SettledKernel, X: Points, options: SolverOptions) -> Monomials:
     parameters = _parameters(kernel, options.fit_intercept)
     count = feature_count(kernel, X, options.fit_intercept)
     assert parameters is not None

@@ -12,7 +12,7 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .growing import DualCovariance, GrowingSystem, dual_origin, smallest_pivot
 from .linear import Coordinates, NormalEquations
 from .nearest import NearestVariance, has_nearest_rows, nearest_if_better
@@ -32,7 +32,7 @@ def _amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool)
 
 @dataclass(eq=False)
 class ExactPosterior(Posterior):
-    kernel: Kernel
+    kernel: SettledKernel
     points: Points
     weights: Floats
     options: SolverOptions
@@ -68,7 +68,7 @@ class ExactPosterior(Posterior):
     @classmethod
     def of(
         cls,
-        kernel: Kernel,
+        kernel: SettledKernel,
         points: Points,
         y: Floats,
         weights: Floats,

@@ -12,13 +12,13 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 # Enough to show a residual's size to within a factor of two or so.
 _SAMPLED_ROWS = 24
 
 # From a kernel, its points and the number of targets to what the core takes as a cluster, or None.
-Spread = Callable[[Kernel, Points, int], object]
+Spread = Callable[[SettledKernel, Points, int], object]
 
 _spread: ContextVar[Spread] = ContextVar("spread", default=lambda *_: None)
 
@@ -37,7 +37,7 @@ def spreading_by(spread: Spread) -> Iterator[None]:
 class DualProblem:
     """(K + diag(ridge))·c + b·1 = y, for a kernel that the core can evaluate."""
 
-    kernel: Kernel
+    kernel: SettledKernel
     points: Points
     y: Floats
     ridge: Floats

@@ -12,7 +12,7 @@ from .._model.solution import Solution, SolverOptions, joined
 from .._runtime.loader import core
 from .._runtime.progress import track
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .core_solver import solve_dual
 from .growing import dual_origin
 from .interpolation import interpolate
@@ -22,7 +22,7 @@ from .rounding import promise, target_spreads, vouch_for
 
 # From y and one alpha to their solution.
 Solve = Callable[[Floats, float], Solution]
-Method = Callable[[Kernel, Points, Floats, SolverOptions], Solve]
+Method = Callable[[SettledKernel, Points, Floats, SolverOptions], Solve]
 
 # A method that is not the cheapest is tried only on a system up to this order, which takes seconds.
 _LARGEST_SECOND_TRY = 3000
@@ -39,7 +39,7 @@ def counted_rows(weights: Floats, alphas: Floats) -> Indices | None:
 
 
 def solve_exact(
-    kernel: Kernel,
+    kernel: SettledKernel,
     X: Points,
     y: Floats,
     weights: Floats,
@@ -76,7 +76,7 @@ def solve_exact(
 
 
 def _most_accurate(
-    kernel: Kernel,
+    kernel: SettledKernel,
     X: Points,
     y: Floats,
     weights: Floats,
@@ -105,7 +105,9 @@ def _most_accurate(
     return best
 
 
-def _methods(kernel: Kernel, X: Points, alphas: Floats, options: SolverOptions) -> list[Method]:
+def _methods(
+    kernel: SettledKernel, X: Points, alphas: Floats, options: SolverOptions
+) -> list[Method]:
     rows, count = X.shape[0], feature_count(kernel, X, options.fit_intercept)
     if count is None:
         return [in_dual]
@@ -129,12 +131,14 @@ def _for_each_alpha(solve: Solve, y: Floats, alphas: Floats) -> Solution:
     return joined(each, np.argsort(np.argsort(alphas, kind="stable")))
 
 
-def _in_columns(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+def _in_columns(kernel: SettledKernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
     equations = NormalEquations(X, weights, options)
     return lambda y, alpha: equations.solve(y, alpha, target_spreads(y))
 
 
-def _in_monomials(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+def _in_monomials(
+    kernel: SettledKernel, X: Points, weights: Floats, options: SolverOptions
+) -> Solve:
     monomials = monomials_of(kernel, X, options)
     equations = MonomialEquations(monomials, X, weights, options)
 
@@ -147,7 +151,7 @@ def _in_monomials(kernel: Kernel, X: Points, weights: Floats, options: SolverOpt
     return solve
 
 
-def in_dual(kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+def in_dual(kernel: SettledKernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
     origin = dual_origin(kernel, X, options.fit_intercept)
     kernel, X = kernel.for_solver(shifted(X, origin), options.memory_limit)
 

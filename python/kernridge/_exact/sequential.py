@@ -10,7 +10,7 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .core_solver import made_accurate
 from .growing import GrowingSystem
 from .posterior import ExactPosterior
@@ -47,7 +47,9 @@ class Growth:
         holds = options.fit_intercept == earlier.options.fit_intercept
         return cls(len(set(alphas)), earlier.systems if holds else {}, solver)
 
-    def __call__(self, kernel: Kernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
+    def __call__(
+        self, kernel: SettledKernel, X: Points, weights: Floats, options: SolverOptions
+    ) -> Solve:
         def solve(y: Floats, alpha: float) -> Solution:
             ridge = alpha / weights
             system = self._system(kernel, X, ridge, options, self.before.get(alpha))
@@ -65,7 +67,7 @@ class Growth:
 
     def _system(
         self,
-        kernel: Kernel,
+        kernel: SettledKernel,
         X: Points,
         ridge: Floats,
         options: SolverOptions,

@@ -18,7 +18,7 @@ from .._model.queries import Query, inner
 from .._runtime.lapack import decompose
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 
 class Solves(Protocol):
@@ -144,7 +144,7 @@ class FactoredSystem(Generic[Factor_co]):
         return variance, whitened
 
     def answer(
-        self: "FactoredSystem[Whitens]", query: Query, kernel: Kernel, points: Points
+        self: "FactoredSystem[Whitens]", query: Query, kernel: SettledKernel, points: Points
     ) -> Floats:
         """The same for any query, where the system is that of this kernel on these points."""
         if isinstance(self.factor, ExtendedFactor):

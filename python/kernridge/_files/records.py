@@ -14,8 +14,8 @@ from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import ERROR_BARS, SolverOptions
 from .._tuning.rows import TuningRows
-from ..kernels import Kernel as Expression
-from ..kernels._settled import Kernel
+from ..kernels import Kernel
+from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
@@ -26,7 +26,7 @@ FINITE, COUNT = Plain(float, math.isfinite), Plain(int, lambda count: count >= 0
 PER_TARGET = Array("targets")
 
 
-def _check_kernel(kernel: Kernel, reading: Reading) -> None:
+def _check_kernel(kernel: SettledKernel, reading: Reading) -> None:
     reading.agree("the kernel", "features", kernel.width)
     kernel.check_columns()
     coordinates = len(kernel.features)
@@ -63,8 +63,8 @@ _COLUMN = Record(
 )
 COLUMNS = Record(lambda items: Columns(tuple(items)), {"items": Each(_COLUMN)}, _check_columns)
 KERNEL = Record(
-    Kernel,
-    {"expression": Plain(Expression), "width": COUNT, "columns": Either(COLUMNS)},
+    SettledKernel,
+    {"expression": Plain(Kernel), "width": COUNT, "columns": Either(COLUMNS)},
     _check_kernel,
 )
 

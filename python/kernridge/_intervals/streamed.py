@@ -18,7 +18,7 @@ from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
 from .._streaming.reservoir import Reservoir
 from .._streaming.solve import solve_sums
 from .._streaming.sums import Sums
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .calibration import Calibration
 from .held_out import HeldOutRows
 
@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_VALUES, _LEAST_ROWS = 3000, 100_000, 300
 _MOST_TARGETS_WITH_CURVES = 16
 
 
-class _TakingEncodedRows(Kernel):
+class _TakingEncodedRows(SettledKernel):
     def encode(self, name: str, table: Data) -> Points:
         return table
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.points import dense
 from .._runtime.types import Floats, Indices, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from . import extended
 from .extended import Extended
 from .monomials import PolynomialFunction
@@ -50,7 +50,7 @@ class Expansion:
     def _extended_dual(self, low: LowParts) -> Extended:
         return Extended(self._supported(self.dual), self._supported(low.dual))
 
-    def values(self, kernel: Kernel, X: Points) -> Floats:
+    def values(self, kernel: SettledKernel, X: Points) -> Floats:
         if self.polynomial is not None:
             return self.polynomial.values(X)
         if self.primal is not None:
@@ -65,7 +65,7 @@ class Expansion:
         values += self.intercept
         return values
 
-    def gradient(self, kernel: Kernel, X: Points) -> Floats:
+    def gradient(self, kernel: SettledKernel, X: Points) -> Floats:
         """rows × coordinates × targets."""
         if self.primal is not None:
             return np.broadcast_to(self.primal, (X.shape[0], *self.primal.shape))
@@ -83,7 +83,7 @@ class Expansion:
             result[:, coordinate] = slopes.of_sum(kernel, points, dual)
         return result
 
-    def contributions(self, kernel: Kernel, X: Points) -> Floats:
+    def contributions(self, kernel: SettledKernel, X: Points) -> Floats:
         """rows × points × targets."""
         matrix = kernel.matrix(X, self._supported(self.points))
         bumps: Floats = matrix[:, :, None] * self._supported(self.dual)

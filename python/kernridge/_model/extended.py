@@ -10,7 +10,7 @@ from .._data.points import for_core, stored_like
 from .._runtime.loader import core
 from .._runtime.memory import row_slices
 from .._runtime.types import Floats, Points
-from ..kernels._settled import PRECOMPUTED, Kernel
+from ..kernels._settled import PRECOMPUTED, SettledKernel
 
 _DOT = core.Kernel([("dot", 0, -1, None, None)], [("identity", 0, 1.0, 1.0, 0.0, 1.0)])
 
@@ -65,11 +65,13 @@ def _for_core(points: "Points | Extended") -> tuple[Any, Floats | None]:
     return points.parts if isinstance(points, Extended) else (for_core(points), None)
 
 
-def _prepared(kernel: Kernel, rows: "Points | Extended", cols: Points) -> tuple[Any, Floats | None]:
+def _prepared(
+    kernel: SettledKernel, rows: "Points | Extended", cols: Points
+) -> tuple[Any, Floats | None]:
     return _for_core(rows if isinstance(rows, Extended) else kernel.prepare(rows, cols))
 
 
-def matrix(kernel: Kernel, rows: "Points | Extended", cols: Points) -> Extended:
+def matrix(kernel: SettledKernel, rows: "Points | Extended", cols: Points) -> Extended:
     """k(rows, cols). A callable kernel's values count as exact."""
     if kernel.function is not None:
         return Extended.of(kernel.matrix(rows, cols))
@@ -78,14 +80,16 @@ def matrix(kernel: Kernel, rows: "Points | Extended", cols: Points) -> Extended:
     )
 
 
-def pairs(kernel: Kernel, rows: "Points | Extended", cols: "Points | Extended") -> Extended:
+def pairs(kernel: SettledKernel, rows: "Points | Extended", cols: "Points | Extended") -> Extended:
     """The diagonal of k(rows, cols)."""
     if kernel.function is not None:
         return Extended.of(kernel.diagonal(rows))
     return Extended(*core.extended_pairs(kernel.native, _for_core(rows), _for_core(cols)))[:, 0]
 
 
-def product(kernel: Kernel, rows: "Points | Extended", cols: Points, vectors: Extended) -> Extended:
+def product(
+    kernel: SettledKernel, rows: "Points | Extended", cols: Points, vectors: Extended
+) -> Extended:
     """k(rows, cols) @ vectors, without storing the matrix."""
     if kernel.function is not None:
         given: Any = rows

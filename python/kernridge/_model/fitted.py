@@ -14,7 +14,7 @@ from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Points
-from ..kernels._settled import Kernel, require_finite
+from ..kernels._settled import SettledKernel, require_finite
 from ..kernels._waves import Waves
 from .expansion import Expansion
 from .posterior import Posterior
@@ -36,7 +36,7 @@ class FittedModel:
     """Its methods take tables whose columns have been matched to the training ones, and their
     results have the targets on the last axis."""
 
-    kernel: Kernel
+    kernel: SettledKernel
     expansion: Expansion
     posterior: Posterior | None = None
     flat: bool = False  # y was one-dimensional

@@ -14,7 +14,7 @@ import numpy as np
 from .._data.points import dense, shifted
 from .._runtime.loader import core
 from .._runtime.types import Floats, Mask, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
 from . import extended
 from .extended import Extended
@@ -68,18 +68,18 @@ class Query(ABC):
         """features × quantities."""
 
     @abstractmethod
-    def cross(self, kernel: Kernel, points: Points) -> Floats:
+    def cross(self, kernel: SettledKernel, points: Points) -> Floats:
         """points × quantities: their prior covariance with the function at these points."""
 
     @abstractmethod
-    def prior(self, kernel: Kernel) -> Floats:
+    def prior(self, kernel: SettledKernel) -> Floats:
         """The prior covariance of each pair."""
 
     @abstractmethod
-    def extended_cross(self, kernel: Kernel, points: Points) -> Extended: ...
+    def extended_cross(self, kernel: SettledKernel, points: Points) -> Extended: ...
 
     @abstractmethod
-    def extended_prior(self, kernel: Kernel) -> Extended: ...
+    def extended_prior(self, kernel: SettledKernel) -> Extended: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,16 +93,16 @@ class Values(Query):
     def of_features(self, features: FeatureMap) -> Floats:
         return features.values(self.X).T
 
-    def cross(self, kernel: Kernel, points: Points) -> Floats:
+    def cross(self, kernel: SettledKernel, points: Points) -> Floats:
         return kernel.matrix(self.X, points).T
 
-    def prior(self, kernel: Kernel) -> Floats:
+    def prior(self, kernel: SettledKernel) -> Floats:
         return kernel.matrix(self.X, self.X) if self.full else kernel.diagonal(self.X)
 
-    def extended_cross(self, kernel: Kernel, points: Points) -> Extended:
+    def extended_cross(self, kernel: SettledKernel, points: Points) -> Extended:
         return extended.matrix(kernel, self.X, points).T
 
-    def extended_prior(self, kernel: Kernel) -> Extended:
+    def extended_prior(self, kernel: SettledKernel) -> Extended:
         return (extended.matrix if self.full else extended.pairs)(kernel, self.X, self.X)
 
 
@@ -118,7 +118,7 @@ class Slopes(Query):
     @classmethod
     def of(
         cls,
-        kernel: Kernel,
+        kernel: SettledKernel,
         points: Points,
         X: Points,
         directions: Floats,
@@ -155,7 +155,7 @@ class Slopes(Query):
     def _rows(self) -> Floats:
         return dense(self.X).repeat(self._per_row, axis=0)
 
-    def _ends(self, kernel: Kernel, rows: Floats, step: float) -> list[Extended]:
+    def _ends(self, kernel: SettledKernel, rows: Floats, step: float) -> list[Extended]:
         moves = self.directions * (step * self.reach)[:, None]
         if isinstance(kernel.expression, Waves):
             moves = kernel.expression.lifted_moves(moves)
@@ -165,13 +165,13 @@ class Slopes(Query):
         difference, widths = (ahead - behind).T, 2 * step * self.reach
         return Extended(difference.high / widths, difference.low / widths)
 
-    def _cross(self, kernel: Kernel, points: Points, step: float) -> Extended:
+    def _cross(self, kernel: SettledKernel, points: Points, step: float) -> Extended:
         points = dense(points)
         ends = self._ends(kernel, kernel.prepare(self._rows, points), step)
         ahead, behind = (extended.matrix(kernel, end, points) for end in ends)
         return self._quotient(ahead, behind, step)
 
-    def _prior(self, kernel: Kernel, step: float) -> Extended:
+    def _prior(self, kernel: SettledKernel, step: float) -> Extended:
         rows = self._rows
         ahead, behind = self._ends(kernel, rows, step)
 
@@ -183,13 +183,13 @@ class Slopes(Query):
             return slope_with(rows)
         return self._quotient(slope_with(ahead), slope_with(behind), step)
 
-    def of_sum(self, kernel: Kernel, points: Points, dual: Extended) -> Floats:
+    def of_sum(self, kernel: SettledKernel, points: Points, dual: Extended) -> Floats:
         """slopes × targets, for the function Σ cᵢ k(xᵢ, x)."""
         points, ends = dense(points), self._ends(kernel, self._rows, _LONG_STEP)
         ahead, behind = (extended.product(kernel, end, points, dual) for end in ends)
         return self._quotient(ahead, behind, _LONG_STEP).high.T
 
-    def are_unbounded(self, kernel: Kernel) -> Mask:
+    def are_unbounded(self, kernel: SettledKernel) -> Mask:
         """Where the prior has no slope, the variance of a difference quotient grows as its step
         shrinks, at least in proportion."""
         if isinstance(kernel.expression, Waves):
@@ -213,18 +213,18 @@ class Slopes(Query):
         slopes = features.slopes(self._rows, self.directions).T
         return np.hstack([self._values.of_features(features), slopes])
 
-    def cross(self, kernel: Kernel, points: Points) -> Floats:
+    def cross(self, kernel: SettledKernel, points: Points) -> Floats:
         slopes = self._cross(kernel, points, _SHORT_STEP).high
         return np.hstack([self._values.cross(kernel, points), slopes])
 
-    def prior(self, kernel: Kernel) -> Floats:
+    def prior(self, kernel: SettledKernel) -> Floats:
         return self._prior(kernel, _SHORT_STEP).high
 
-    def extended_cross(self, kernel: Kernel, points: Points) -> Extended:
+    def extended_cross(self, kernel: SettledKernel, points: Points) -> Extended:
         both = self._values.extended_cross(kernel, points), self._cross(kernel, points, _LONG_STEP)
         return Extended(*map(np.hstack, zip(*(each.parts for each in both), strict=True)))
 
-    def extended_prior(self, kernel: Kernel) -> Extended:
+    def extended_prior(self, kernel: SettledKernel) -> Extended:
         return self._prior(kernel, _LONG_STEP)
 
 

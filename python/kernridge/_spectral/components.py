@@ -13,7 +13,7 @@ from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory, require_memory
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats, Points
-from ..kernels._settled import PRECOMPUTED, Kernel, require_finite
+from ..kernels._settled import PRECOMPUTED, SettledKernel, require_finite
 from .krylov import basis_size, leading_eigenpairs
 from .rounding import EPS, EPS32, was_float32
 
@@ -45,7 +45,7 @@ class Components:
 
 
 def find_components(
-    kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
+    kernel: SettledKernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
 ) -> Components:
     if kernel.name != "linear":
         return _from_kernel(kernel, X, count, drop_zeros, options)
@@ -80,7 +80,7 @@ def without_row_offsets(matrix: Floats) -> Floats:
 
 
 def _from_kernel(
-    kernel: Kernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
+    kernel: SettledKernel, X: Points, count: int, drop_zeros: bool, options: EigenOptions
 ) -> Components:
     rows, crowding = X.shape[0], {"auto": 2, "dense": np.inf}.get(options.solver, 1)
     iterative = crowding * basis_size(count) < rows
@@ -116,7 +116,7 @@ def _from_kernel(
     return Components(values, vectors, Expansion(points, dual, -means @ dual))
 
 
-def _inherited_rounding(kernel: Kernel, X: Points) -> float:
+def _inherited_rounding(kernel: SettledKernel, X: Points) -> float:
     """How far the eigenvalues of a user's matrix moved when it was rounded to float32. By Weyl's
     inequality that is at most the norm of the error, and each entry is off by about eps of itself.
     """
@@ -161,7 +161,7 @@ def _by_svd(X: Floats, count: int, drop_zeros: bool) -> Components:
     )
 
 
-def _product(kernel: Kernel, X: Points, vectors: Floats) -> Floats:
+def _product(kernel: SettledKernel, X: Points, vectors: Floats) -> Floats:
     return core.symmetric_kernel_product(kernel.native, for_core(X), vectors)
 
 
@@ -170,7 +170,7 @@ def _dense_bytes(rows: int, count: int) -> float:
 
 
 def _by_iteration(
-    kernel: Kernel, X: Points, count: int, noise: float, options: EigenOptions
+    kernel: SettledKernel, X: Points, count: int, noise: float, options: EigenOptions
 ) -> tuple[Floats, Floats] | None:
     """None asks the dense solver to take over."""
     rows = X.shape[0]
@@ -195,7 +195,7 @@ def _by_iteration(
     return found
 
 
-def _by_dense_solve(kernel: Kernel, X: Points, count: int) -> tuple[Floats, Floats]:
+def _by_dense_solve(kernel: SettledKernel, X: Points, count: int) -> tuple[Floats, Floats]:
     matrix = kernel.matrix(X, X)
     # Twice, because what the first means round off would add up to a component of its own.
     for axis in 0, 1, 0, 1:

@@ -10,7 +10,7 @@ from .._data.points import dense
 from .._data.rows import Rows
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 
 def pack(matrix: Floats) -> Floats:
@@ -28,7 +28,7 @@ def unpack(triangle: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    kernel: Kernel
+    kernel: SettledKernel
     points: Points  # centres, or frequencies and phases
     triangle: Floats | None  # L, packed: the Cholesky factor of the centres' kernel matrix
     origin: Floats | None = None  # which the linear kernel subtracts from each row
@@ -91,9 +91,9 @@ class BasisRule(Protocol):
     def follows_rows(self) -> bool:
         """Whether rows on new ground need a new basis."""
 
-    def basis(self, kernel: Kernel, sample: Rows, seed: int) -> Basis: ...
+    def basis(self, kernel: SettledKernel, sample: Rows, seed: int) -> Basis: ...
 
     def following(
-        self, old: Basis, kernel: Kernel, batch: Rows, sample: Rows, growth: float, seed: int
+        self, old: Basis, kernel: SettledKernel, batch: Rows, sample: Rows, growth: float, seed: int
     ) -> Basis:
         """One that takes over from `old`. `sample` is of all rows, the batch's included."""

@@ -11,7 +11,7 @@ from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._arguments import training_points
 from ..kernels._inner_product import Linear
-from ..kernels._settled import Kernel, require_finite, symmetric
+from ..kernels._settled import SettledKernel, require_finite, symmetric
 from .basis import Basis, pack
 from .linear import directions_spanning, linear_basis
 
@@ -43,7 +43,7 @@ class Centres:
     def follows_rows(self) -> bool:
         return self.given is None
 
-    def basis(self, kernel: Kernel, sample: Rows, seed: int) -> Basis:
+    def basis(self, kernel: SettledKernel, sample: Rows, seed: int) -> Basis:
         if not (kernel.is_definite or kernel.function) or kernel.name == "precomputed":
             raise _indefinite(f"this {kernel.name} kernel")
         if self.given is not None:
@@ -60,7 +60,7 @@ class Centres:
         return self._among(kernel, _draw(kernel, sample.X, count, seed), sample, seed)
 
     def following(
-        self, old: Basis, kernel: Kernel, batch: Rows, sample: Rows, growth: float, seed: int
+        self, old: Basis, kernel: SettledKernel, batch: Rows, sample: Rows, growth: float, seed: int
     ) -> Basis:
         """The basis once a batch has multiplied the rows by 1 + growth. The batch is offered its
         share of the centres, and any that are spare. Those that go are the ones that the others
@@ -75,7 +75,7 @@ class Centres:
             candidates.append(_draw(kernel, sample.X, spare, seed))
         return self._among(kernel, stack(candidates), sample, seed)
 
-    def _among(self, kernel: Kernel, rows: Points, sample: Rows, seed: int) -> Basis:
+    def _among(self, kernel: SettledKernel, rows: Points, sample: Rows, seed: int) -> Basis:
         """On as many of these encoded rows as the budget takes, and are independent."""
         points, count = training_points(kernel, rows), rows.shape[0]
         most = min(self.size, count)
@@ -97,13 +97,13 @@ class Centres:
         return Basis(kernel, points[pivots], pack(factor), rows=kept)
 
 
-def _draw(kernel: Kernel, X: Points, count: int, seed: int) -> Points:
+def _draw(kernel: SettledKernel, X: Points, count: int, seed: int) -> Points:
     """So many rows that the kernel tells apart. Neither their order nor their copies matter."""
     distinct = copy_groups(kernel.points("X", X))[0]
     return X[np.random.default_rng(seed).permutation(distinct)[:count]]
 
 
-def _pivots(kernel: Kernel, points: Points, most: int, seed: int) -> tuple[Indices, Floats]:
+def _pivots(kernel: SettledKernel, points: Points, most: int, seed: int) -> tuple[Indices, Floats]:
     tolerance = _DEPENDENT
     if kernel.function:
         # The core cannot call it, but the rows of a square root of its matrix have that matrix
@@ -115,7 +115,7 @@ def _pivots(kernel: Kernel, points: Points, most: int, seed: int) -> tuple[Indic
             raise _indefinite("this callable")
         tolerance = max(tolerance, -10 * values[0] / size) if size > 0 else tolerance
         points = np.ascontiguousarray(vectors * np.sqrt(np.maximum(values, 0)))
-        kernel = Kernel(Linear(), len(values))
+        kernel = SettledKernel(Linear(), len(values))
     require_finite(kernel.diagonal(points)[None])
     weights = np.ones(points.shape[0])
     return core.pivoted_cholesky(kernel.native, for_core(points), weights, most, tolerance, seed)

@@ -10,7 +10,7 @@ from .._data.source import EncodedSource
 from .._model.expansion import Expansion
 from .._runtime.loader import core
 from .._runtime.types import Floats
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .basis import BasisRule
 from .featurizer import Featurizer
 from .gram import Gram
@@ -28,7 +28,7 @@ _STRIDE = 3
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    kernel: Kernel
+    kernel: SettledKernel
     error: float  # as a share of the variance of y; infinite if nothing could be held out
     alpha: float
     featurizer: Featurizer
@@ -67,7 +67,7 @@ class Judge:
         held = len(self.sample) * len(held_out_folds(self._folds)) / FOLDS
         return 0.5 / float(np.sqrt(held))
 
-    def verdict(self, kernel: Kernel) -> Verdict:
+    def verdict(self, kernel: SettledKernel) -> Verdict:
         rule = replace(self.rule, size=self.features)  # type: ignore[type-var]
         basis, centred = rule.basis(kernel, self.sample, self.seed), self.fit_intercept
         featurizer = featurizer_for(basis, self.sample, self.hold_out, centred)

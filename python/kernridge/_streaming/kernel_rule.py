@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from .._data.columns import Columns
 from .._data.rows import Rows
 from ..kernels._arguments import MEDIAN_ROWS, reads_raw_table, settle_kernel
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 
 class KernelRule(Protocol):
@@ -19,9 +19,13 @@ class KernelRule(Protocol):
     def sample_rows(self) -> int:
         """How many rows it would like to see."""
 
-    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel: ...
+    def kernel(
+        self, sample: Rows, columns: Columns | None, rows: int, seed: int
+    ) -> SettledKernel: ...
 
-    def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> Kernel | None:
+    def better(
+        self, current: SettledKernel, sample: Rows, rows: int, seed: int
+    ) -> SettledKernel | None:
         """One that is worth leaving the current one for, now that there are more rows."""
 
 
@@ -34,8 +38,8 @@ class GivenKernel:
     def reads_raw_table(self) -> bool:
         return reads_raw_table(self.arguments["kernel"])
 
-    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel:
+    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> SettledKernel:
         return settle_kernel(sample.X, sample.weights, columns=columns, **self.arguments)
 
-    def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> None:
+    def better(self, current: SettledKernel, sample: Rows, rows: int, seed: int) -> None:
         return None

@@ -10,7 +10,7 @@ from .._data.points import column_spreads, stored_like
 from .._data.rows import Rows
 from .._runtime.types import Floats
 from ..kernels._arguments import training_points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .basis import Basis
 
 
@@ -25,7 +25,9 @@ def directions_spanning(rows: Floats) -> Floats:
     return directions
 
 
-def linear_basis(kernel: Kernel, directions: Floats, sample: Rows, fit_intercept: bool) -> Basis:
+def linear_basis(
+    kernel: SettledKernel, directions: Floats, sample: Rows, fit_intercept: bool
+) -> Basis:
     """With an intercept any origin gives the same model, and one amid the rows keeps digits."""
     points = training_points(kernel, sample.X)
     centred = fit_intercept and isinstance(points, np.ndarray)

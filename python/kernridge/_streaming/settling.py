@@ -12,7 +12,7 @@ from .._data.source import Source
 from .._data.validation import as_points, require_some_weight
 from .._runtime.memory import require_memory
 from .._runtime.types import Indices
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .basis import Basis, BasisRule
 from .featurizer import Featurizer
 from .footprint import sample_bytes
@@ -75,7 +75,7 @@ def _settle_raw(
 
 def settle_encoded(
     recipe: Recipe,
-    kernel: Kernel,
+    kernel: SettledKernel,
     sample: Rows,
     kept: Rows,
     positions: Indices,

@@ -12,7 +12,7 @@ from .._data.columns import Columns
 from .._exact.nearest import FEW_COLUMNS, has_nearest_rows
 from .._runtime.loader import core
 from ..kernels import Kernel, Sum
-from ..kernels._settled import Kernel as SettledKernel
+from ..kernels._settled import SettledKernel
 from . import candidates as make
 from .budget import Budget
 from .given import learns_lengths

@@ -10,13 +10,13 @@ from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from .gaps import across_gaps
 from .held_back import HeldBack
 from .nested import NestedSearch
 
 
-def has_variance(kernel: Kernel) -> bool:
+def has_variance(kernel: SettledKernel) -> bool:
     """A precomputed kernel lacks k(x, x) at new rows, and an indefinite one is no covariance."""
     return kernel.name != "precomputed" and (kernel.function is not None or kernel.is_definite)
 

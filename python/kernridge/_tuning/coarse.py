@@ -11,10 +11,9 @@ import numpy as np
 
 from .._data.points import dense
 from .._runtime.types import Floats, Points
-from ..kernels import Filled, Mapped, Scaled, Warped
-from ..kernels import Kernel as Expression
+from ..kernels import Filled, Kernel, Mapped, Scaled, Warped
 from ..kernels._derived import Derived
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 # A value is rounded to about this share of its column's spread, or of the way to the next knot.
 _STEP = 1 / 8
@@ -26,7 +25,7 @@ def _rounded(values: Any, spreads: Any) -> Floats:
     return np.asarray(np.where(spreads > 0, np.round(values / steps) * steps, values))
 
 
-def coarsened(kernel: Kernel, X: Points) -> Kernel:
+def coarsened(kernel: SettledKernel, X: Points) -> SettledKernel:
     """X are the encoded rows that it was tuned on."""
     if kernel.columns is None:
         return kernel
@@ -55,7 +54,7 @@ def coarsened(kernel: Kernel, X: Points) -> Kernel:
             return Warped(inner, knots, np.maximum.accumulate(column.values(knots)))
         return column.of(inner)
 
-    def rebuilt(expression: Expression) -> Expression:
+    def rebuilt(expression: Kernel) -> Kernel:
         if expression.columns is None:
             return expression._with_children([rebuilt(child) for child in expression._children])
         fresh = copy.copy(expression)

@@ -27,7 +27,7 @@ from ..kernels import (
     Warped,
 )
 from ..kernels._derived import SECONDS_PER_DAY, Level, source_of
-from ..kernels._settled import Kernel as SettledKernel
+from ..kernels._settled import SettledKernel
 from ..kernels._stationary import Radial
 from .wild import tamed
 

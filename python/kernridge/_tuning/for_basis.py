@@ -22,11 +22,10 @@ from .._runtime.types import Floats
 from .._streaming.basis import BasisRule
 from .._streaming.holdout import HoldOut
 from .._streaming.judge import MOST_FEATURES, ROWS_PER_FEATURE, Judge, Verdict
-from ..kernels import RBF, Categorical, Constant, Missing
-from ..kernels import Kernel as Expression
+from ..kernels import RBF, Categorical, Constant, Kernel, Missing
 from ..kernels._arguments import RADIAL, settle_kernel
 from ..kernels._gaps import with_gaps_filled
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from ..kernels._stationary import Radial
 from . import candidates as make
 from .coarse import coarsened
@@ -71,16 +70,23 @@ class SearchedKernel:
     def sample_rows(self) -> int:
         return max(_LEAST_JUDGED_ROWS, ROWS_PER_FEATURE * self._features)
 
-    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> Kernel:
+    def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> SettledKernel:
         return coarsened(self._chosen(sample, columns, rows, seed, None), sample.X)
 
-    def better(self, current: Kernel, sample: Rows, rows: int, seed: int) -> Kernel | None:
+    def better(
+        self, current: SettledKernel, sample: Rows, rows: int, seed: int
+    ) -> SettledKernel | None:
         chosen = self._chosen(sample, current.columns, rows, seed, current)
         return None if chosen is current else coarsened(chosen, sample.X)
 
     def _chosen(
-        self, sample: Rows, columns: Columns | None, rows: int, seed: int, current: Kernel | None
-    ) -> Kernel:
+        self,
+        sample: Rows,
+        columns: Columns | None,
+        rows: int,
+        seed: int,
+        current: SettledKernel | None,
+    ) -> SettledKernel:
         alphas = self.alphas
         if alphas is not None:
             alphas = check.one_or_each("alpha", alphas, sample.y.shape[1], "target")
@@ -108,7 +114,7 @@ class SearchedKernel:
 
     def _starts(
         self, sample: Rows, columns: Columns | None, hold_out: HoldOut, seed: int
-    ) -> list[Expression]:
+    ) -> list[Kernel]:
         """The search's own choice comes first."""
         count = max(_LEAST_SEARCH_ROWS, _SEARCH_ROWS_PER_FEATURE * self._features)
         few = sample.take(np.sort(np.random.default_rng(seed).permutation(len(sample))[:count]))
@@ -142,7 +148,7 @@ class SearchedKernel:
         return [*starts, _with_main_effects(smooth, few, columns)]
 
 
-def _widened(kernel: Expression, factor: float) -> Expression:
+def _widened(kernel: Kernel, factor: float) -> Kernel:
     """Two levels are a distance apart too, whose square is -log(correlation)."""
     if isinstance(kernel, Categorical):
         return copy.copy(kernel).set_params(correlation=np.power(kernel.correlation, factor**-2.0))
@@ -151,7 +157,7 @@ def _widened(kernel: Expression, factor: float) -> Expression:
     return kernel._with_children([_widened(child, factor) for child in kernel._children])
 
 
-def _no_flatter_than_usual(kernel: Kernel, rows: Rows) -> Expression:
+def _no_flatter_than_usual(kernel: SettledKernel, rows: Rows) -> Kernel:
     """An exact model can work in the far tail of a very flat kernel's spectrum, which a few random
     features never draw from. So this shortens it until typical rows are told apart."""
     X = rows.X[:: len(rows) // _COMPARED_ROWS + 1].copy()
@@ -163,7 +169,7 @@ def _no_flatter_than_usual(kernel: Kernel, rows: Rows) -> Expression:
     return kernel.expression
 
 
-def _with_main_effects(kernel: Expression, rows: Rows, columns: Columns) -> Expression:
+def _with_main_effects(kernel: Kernel, rows: Rows, columns: Columns) -> Kernel:
     """An exact model follows a straight line with a very long length scale, which random features
     cannot resolve. So they are given the lines, and the levels of categories, as terms."""
     coordinates = Coordinates(rows.X, rows.weights, columns, warps=False)
@@ -172,7 +178,7 @@ def _with_main_effects(kernel: Expression, rows: Rows, columns: Columns) -> Expr
     return sum((_MAIN_EFFECT * coordinates.to_table(term) for term in terms), kernel)
 
 
-def _standardised(rows: Rows, columns: Columns, name: str, shape: list[float]) -> Expression:
+def _standardised(rows: Rows, columns: Columns, name: str, shape: list[float]) -> Kernel:
     """One length for all standardised columns: about the distance between two typical rows."""
     coordinates = Coordinates(rows.X, rows.weights, columns, warps=False)
     numbers, radial = coordinates.numbers, None
@@ -186,7 +192,7 @@ def _stays_sparse(rows: Rows, columns: Columns | None) -> bool:
     return columns is None or (sparse.issparse(rows.X) and len(columns) > _MOST_SPARSE_COLUMNS)
 
 
-def _settled(expression: Expression, sample: Rows, columns: Columns | None) -> Kernel:
+def _settled(expression: Kernel, sample: Rows, columns: Columns | None) -> SettledKernel:
     if isinstance(expression, Constant):  # no column varies
         expression = RBF(columns=[Missing(0)])
     kernel = settle_kernel(sample.X, None, expression, columns=columns)

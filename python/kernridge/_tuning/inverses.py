@@ -8,7 +8,7 @@ from .._data.points import column_spreads, dense
 from .._runtime.lapack import decompose
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 
 _EPS = float(np.finfo(float).eps)
 
@@ -44,7 +44,9 @@ class Spectrum:
     beside large ones. It has only as many vectors as columns, and the other eigenvalues are zero.
     """
 
-    def __init__(self, kernel: Kernel, points: Points, weights: Floats, intercept: bool) -> None:
+    def __init__(
+        self, kernel: SettledKernel, points: Points, weights: Floats, intercept: bool
+    ) -> None:
         self.weights, roots = weights, np.sqrt(weights)[:, None]
         if kernel.name == "linear":
             X = dense(points)
@@ -114,7 +116,7 @@ class SpectralInverse:
         return core.matmul(vectors * self._gains, vectors.T) + np.diag(self._rest)
 
 
-def spectrum_pays(kernel: Kernel, rows: int, alphas: int, columns: int) -> bool:
+def spectrum_pays(kernel: SettledKernel, rows: int, alphas: int, columns: int) -> bool:
     if kernel.name == "linear" or not kernel.is_definite:
         return True
     # In units of n³ flops at the speed of a matrix product.

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._runtime.types import Floats
 from ..kernels import Categorical, Constant, Kernel, Mapped, Periodic, WhiteNoise
-from ..kernels._settled import Kernel as SettledKernel
+from ..kernels._settled import SettledKernel
 from ..kernels._stationary import Radial
 
 # From a parameter's theta to minus twice its log prior, the slope of that, and how many numbers

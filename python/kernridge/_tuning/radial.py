@@ -8,7 +8,7 @@ from .._runtime.types import Floats, Indices
 from ..kernels import Kernel
 from ..kernels._arguments import RADIAL
 from ..kernels._internal import Distance
-from ..kernels._settled import Kernel as SettledKernel
+from ..kernels._settled import SettledKernel
 from . import candidates as make
 from .champions import NEAR, Champions
 from .coordinates import Coordinates

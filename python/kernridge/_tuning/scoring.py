@@ -19,8 +19,8 @@ from .._model.queries import inner
 from .._runtime.loader import core
 from .._runtime.memory import row_slices
 from .._runtime.types import Floats, Indices, Points
-from ..kernels import Kernel as Expression
-from ..kernels._settled import Kernel
+from ..kernels import Kernel
+from ..kernels._settled import SettledKernel
 from .inverses import Spectrum, TiledInverse, spectrum_pays
 from .rows import TuningRows
 
@@ -125,7 +125,7 @@ class Scorer:
             None if own.groups is None or rows.splits else group_members(own.groups)
             for own in self._blocks
         ]
-        self._spectrum: tuple[Expression, Spectrum] | None = None
+        self._spectrum: tuple[Kernel, Spectrum] | None = None
         # Float32 is tried until it first fails. A descent sets this again.
         self.try_single = False
         self.work = 0.0
@@ -148,10 +148,10 @@ class Scorer:
     def has_likelihood(self) -> bool:
         return self.rows.splits is None
 
-    def settle(self, expression: Expression) -> Kernel:
-        return Kernel(expression, self.rows.X.shape[1], self._columns)
+    def settle(self, expression: Kernel) -> SettledKernel:
+        return SettledKernel(expression, self.rows.X.shape[1], self._columns)
 
-    def sweep(self, expression: Expression, alphas: Sequence[float]) -> list[Score | None]:
+    def sweep(self, expression: Kernel, alphas: Sequence[float]) -> list[Score | None]:
         """None stands for a fit that rounding would spoil."""
         kernel = self.settle(expression)
         each = [self._fits(kernel, block, alphas, False) for block in range(len(self._blocks))]
@@ -164,9 +164,7 @@ class Scorer:
             return [self._split_score(splits) for splits in zip(*tested, strict=True)]
         return [self._score(fits) if all(fits) else None for fits in zip(*each, strict=True)]
 
-    def with_gradient(
-        self, expression: Expression, alpha: float, by_likelihood: bool
-    ) -> Score | None:
+    def with_gradient(self, expression: Kernel, alpha: float, by_likelihood: bool) -> Score | None:
         kernel, blocks = self.settle(expression), range(len(self._blocks))
         if self.rows.splits is not None:
             sums = [
@@ -192,7 +190,7 @@ class Scorer:
         )
         return replace(score, gradient=factor * np.asarray(gradient))
 
-    def held_out(self, expression: Expression, alphas: Floats) -> HeldOut:
+    def held_out(self, expression: Kernel, alphas: Floats) -> HeldOut:
         """With one alpha for each target, all of which have been scored."""
         kernel, distinct, parts = self.settle(expression), np.unique(alphas).tolist(), []
         self.try_single = False
@@ -214,13 +212,13 @@ class Scorer:
             parts.append((place, predictions, variance))
         return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def predictor(self, expression: Expression, alpha: float) -> Callable[[Floats], Floats] | None:
+    def predictor(self, expression: Kernel, alpha: float) -> Callable[[Floats], Floats] | None:
         """The function that the last block of rows gives."""
         kernel, self.try_single = self.settle(expression), False
         fit = next(self._fits(kernel, len(self._blocks) - 1, [alpha], False))
         return (lambda X: self._mean(kernel, fit, kernel.features.of(X))) if fit else None
 
-    def spectrum(self, kernel: Kernel, block: int = 0) -> Spectrum:
+    def spectrum(self, kernel: SettledKernel, block: int = 0) -> Spectrum:
         """The last is kept, because calibration will ask for it again."""
         alone = len(self._blocks) == 1
         if not (alone and self._spectrum and self._spectrum[0] is kernel.expression):
@@ -232,7 +230,12 @@ class Scorer:
         return self._spectrum[1]
 
     def _fits(
-        self, kernel: Kernel, block: int, alphas: Sequence[float], whole: bool, checked: bool = True
+        self,
+        kernel: SettledKernel,
+        block: int,
+        alphas: Sequence[float],
+        whole: bool,
+        checked: bool = True,
     ) -> Iterator[_Fit | None]:
         """With `whole`, each fit has all of the inverse."""
         own = self._blocks[block]
@@ -259,7 +262,7 @@ class Scorer:
             yield fit if not checked or by_svd or self._is_sound(fit, diagonal, ridge) else None
 
     def _factor(
-        self, kernel: Kernel, own: TuningRows, points: Points, ridge: float, whole: bool
+        self, kernel: SettledKernel, own: TuningRows, points: Points, ridge: float, whole: bool
     ) -> Any:
         count, ridges = len(own), ridge / own.weights
         self.work += _CALL_WORK + _NODE_WORK * kernel.size
@@ -331,7 +334,7 @@ class Scorer:
 
     def _gradient(
         self,
-        kernel: Kernel,
+        kernel: SettledKernel,
         alpha: float,
         own: TuningRows,
         points: Points,
@@ -348,7 +351,7 @@ class Scorer:
         by_theta = kernel.derivatives(own.X, points, dense, left, right)
         return np.append(alpha * on_ridge, by_theta + on_ridge * kernel.noise_derivatives())
 
-    def _predict(self, kernel: Kernel, fit: _Fit, test: Indices) -> tuple[Floats, Floats]:
+    def _predict(self, kernel: SettledKernel, fit: _Fit, test: Indices) -> tuple[Floats, Floats]:
         points = kernel.features.of(self.rows.X[test])
         variance, ones = kernel.diagonal(points), fit.system.solved_ones[:, 0]
         for block in row_slices(len(test), len(fit.rows), least=384):
@@ -361,7 +364,7 @@ class Scorer:
             variance[block] += shortfall**2 / fit.system.intercept_precision
         return self._mean(kernel, fit, points), variance
 
-    def _mean(self, kernel: Kernel, fit: _Fit, points: Points) -> Floats:
+    def _mean(self, kernel: SettledKernel, fit: _Fit, points: Points) -> Floats:
         if kernel.name != "linear":
             return kernel.product(points, fit.points, fit.dual) + fit.intercept
         # Its spectrum is that of the points about their mean.
@@ -369,7 +372,7 @@ class Scorer:
         return (points - origin) @ fit.factor.weights(fit.rows.y) + fit.intercept  # type: ignore[no-any-return]
 
     def _on_split(
-        self, kernel: Kernel, fit: _Fit | None, test: Indices, alpha: float | None
+        self, kernel: SettledKernel, fit: _Fit | None, test: Indices, alpha: float | None
     ) -> _Tested | None:
         if fit is None:
             return None

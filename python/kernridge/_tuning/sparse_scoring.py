@@ -9,8 +9,8 @@ import numpy as np
 from .._data.columns import Columns
 from .._runtime.loader import core
 from .._runtime.types import Floats
-from ..kernels import Kernel as Expression
-from ..kernels._settled import Kernel
+from ..kernels import Kernel
+from ..kernels._settled import SettledKernel
 from .rows import TuningRows
 from .scoring import Score, Scorer
 
@@ -30,7 +30,7 @@ class SparseScorer(Scorer):
         self,
         rows: TuningRows,
         fit_intercept: bool,
-        like: Expression,
+        like: Kernel,
         most_rows: int,
         columns: Columns | None = None,
     ) -> None:
@@ -45,14 +45,12 @@ class SparseScorer(Scorer):
     def count(self) -> int:
         return self._likelihood.count
 
-    def sweep(self, expression: Expression, alphas: Sequence[float]) -> list[Score | None]:
+    def sweep(self, expression: Kernel, alphas: Sequence[float]) -> list[Score | None]:
         kernel = self.settle(expression)
         points = kernel.features.of(self.rows.X)
         return [self._evaluate(kernel, points, alpha)[0] for alpha in alphas]
 
-    def with_gradient(
-        self, expression: Expression, alpha: float, by_likelihood: bool
-    ) -> Score | None:
+    def with_gradient(self, expression: Kernel, alpha: float, by_likelihood: bool) -> Score | None:
         kernel = self.settle(expression)
         points, ridge = kernel.features.of(self.rows.X), alpha + kernel.noise
         score, shares = self._evaluate(kernel, points, alpha)
@@ -71,7 +69,9 @@ class SparseScorer(Scorer):
     def _freedom(self) -> int:
         return self.count - self._fit_intercept
 
-    def _evaluate(self, kernel: Kernel, points: Any, alpha: float) -> tuple[Score | None, Floats]:
+    def _evaluate(
+        self, kernel: SettledKernel, points: Any, alpha: float
+    ) -> tuple[Score | None, Floats]:
         """The restricted likelihood at its best amplitudes, and its derivative in the Gram matrix
         of the whitened y and ones."""
         self.work += self._likelihood.flops(kernel.native, points)

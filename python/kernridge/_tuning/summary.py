@@ -7,12 +7,11 @@ import numpy as np
 from .._data.points import dense
 from .._model.fitted import FittedModel
 from .._runtime.types import Floats
-from ..kernels import Categorical, Mapped, Periodic, Sum, Warped
-from ..kernels import Kernel as Expression
+from ..kernels import Categorical, Kernel, Mapped, Periodic, Sum, Warped
 from ..kernels._derived import Derived
 from ..kernels._features import Features
 from ..kernels._program import Program
-from ..kernels._settled import Kernel
+from ..kernels._settled import SettledKernel
 from ..kernels._stationary import Radial
 from .results import IGNORED
 
@@ -27,7 +26,7 @@ def _names(model: Any) -> list[Any]:
     return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
 
 
-def _readers(kernel: Kernel) -> list[tuple[Any, int, Any, int]]:
+def _readers(kernel: SettledKernel) -> list[tuple[Any, int, Any, int]]:
     """Each kernel that reads the table, the place of each of its columns, and that column as a
     feature and as the table's."""
     features = Features(kernel.width, False)
@@ -46,7 +45,7 @@ def _readers(kernel: Kernel) -> list[tuple[Any, int, Any, int]]:
     ]
 
 
-def _shares(expression: Expression, share: float) -> dict[int, float]:
+def _shares(expression: Kernel, share: float) -> dict[int, float]:
     """By its id, how much of the whole's variance passes through each kernel in the expression."""
     found, children = {id(expression): share}, expression._children
     variances = np.array([child._variance or 0.0 for child in children])

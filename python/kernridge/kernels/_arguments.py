@@ -12,14 +12,14 @@ from .._data import parameters as check
 from .._data.columns import Columns
 from .._data.points import best_storage, dense
 from .._runtime.types import Floats, Points
-from ._base import Kernel as Expression
+from ._base import Kernel
 from ._categorical import Categorical
 from ._derived import by_column
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid
 from ._internal import Distance, Function, Precomputed
 from ._mapped import with_origins
-from ._settled import Kernel, symmetric
+from ._settled import SettledKernel, symmetric
 from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic
 from ._translation import as_function, is_foreign, translate
 
@@ -33,12 +33,12 @@ RADIAL: dict[str, Callable[..., Radial]] = {
     "rational_quadratic": RationalQuadratic,
 }
 # These take gamma, degree and coef0.
-WITH_GAMMA: dict[str, Callable[[float, float, float], Expression]] = {
+WITH_GAMMA: dict[str, Callable[[float, float, float], Kernel]] = {
     "poly": lambda gamma, degree, coef0: Polynomial(degree, gamma, coef0),
     "sigmoid": lambda gamma, _, coef0: Sigmoid(gamma, coef0),
     "chi2": lambda gamma, *_: Chi2(gamma),
 }
-WITHOUT_GAMMA: dict[str, Callable[[], Expression]] = {
+WITHOUT_GAMMA: dict[str, Callable[[], Kernel]] = {
     "linear": Linear,
     "cosine": Cosine,
     "additive_chi2": AdditiveChi2,
@@ -56,7 +56,7 @@ _HEAVIEST_WEIGHT = 20
 
 def kernel_name(kernel: Any) -> str:
     """For the argument `kernel`: a name, "expression" for a kernel object, or "callable"."""
-    if isinstance(kernel, Expression) or is_foreign(kernel):
+    if isinstance(kernel, Kernel) or is_foreign(kernel):
         return "expression"
     if callable(kernel):
         return "callable"
@@ -67,12 +67,12 @@ def kernel_name(kernel: Any) -> str:
 def reads_raw_table(kernel: Any) -> bool:
     """Whether this argument could give a meaning to text, dates or missing values, or leave them
     unread."""
-    return isinstance(kernel, Expression) and any(
+    return isinstance(kernel, Kernel) and any(
         own.columns is not None or isinstance(own, Categorical) for own in kernel._walk()
     )
 
 
-def training_points(kernel: Kernel, X: Points) -> Points:
+def training_points(kernel: SettledKernel, X: Points) -> Points:
     """The kernel's points for encoded rows, in the storage that it is best evaluated on."""
     if kernel.name == "precomputed":
         return symmetric(dense(X), "With kernel='precomputed', X")
@@ -92,7 +92,7 @@ def settle_kernel(
     *,
     columns: Columns | None = None,
     names: Any = None,
-) -> Kernel:
+) -> SettledKernel:
     """X is encoded by `columns`, if there are any. `names` are those of its columns."""
     name, width = kernel_name(kernel), X.shape[1]
     degree, coef0 = check.number("degree", degree, 0), check.number("coef0", coef0)
@@ -110,10 +110,10 @@ def settle_kernel(
     if length_scale is not None and gamma is not None:
         raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
     if name == "callable":
-        return Kernel(Function(kernel, copy.deepcopy(kernel_params)), width)
+        return SettledKernel(Function(kernel, copy.deepcopy(kernel_params)), width)
     if is_foreign(kernel):
         ours = None if kernel_params else translate(kernel, width)
-        return Kernel(ours or as_function(kernel, X, kernel_params), width)
+        return SettledKernel(ours or as_function(kernel, X, kernel_params), width)
 
     others = dict(kernel_params or {})
     key = SHAPE_KEYS.get(name)
@@ -129,22 +129,24 @@ def settle_kernel(
             raise ValueError(
                 "gamma is only for named kernels. A kernel object takes its own width."
             )
-        settled = Kernel(copy.deepcopy(kernel), width, columns)
+        settled = SettledKernel(copy.deepcopy(kernel), width, columns)
         settled.check_columns()
         return (
-            Kernel(with_origins(settled, X), width, columns) if settled.features.maps else settled
+            SettledKernel(with_origins(settled, X), width, columns)
+            if settled.features.maps
+            else settled
         )
     if length_scale is not None:
         lengths = _lengths_in_order(length_scale, width, names)
         radial = RADIAL[name](lengths, *shape)
-        return Kernel(radial, width, gamma=radial._gamma)
+        return SettledKernel(radial, width, gamma=radial._gamma)
     if name in WITHOUT_GAMMA:
-        return Kernel(WITHOUT_GAMMA[name](), width)
+        return SettledKernel(WITHOUT_GAMMA[name](), width)
     gamma = _gamma(name, gamma, X, weights)
-    return Kernel(named(name, gamma, degree, coef0, *shape), width, gamma=gamma)
+    return SettledKernel(named(name, gamma, degree, coef0, *shape), width, gamma=gamma)
 
 
-def named(name: str, gamma: float, degree: float, coef0: float, *shape: float) -> Expression:
+def named(name: str, gamma: float, degree: float, coef0: float, *shape: float) -> Kernel:
     """The object that a name with a gamma stands for."""
     if name in WITH_GAMMA:
         return WITH_GAMMA[name](gamma, degree, coef0)
@@ -153,7 +155,7 @@ def named(name: str, gamma: float, degree: float, coef0: float, *shape: float) -
 
 def kernel_of(
     estimator: Any, X: Points, weights: Floats | None, gamma: Any, columns: Columns | None = None
-) -> Kernel:
+) -> SettledKernel:
     """Settles an estimator's kernel arguments."""
     return settle_kernel(
         X,
@@ -169,7 +171,7 @@ def kernel_of(
     )
 
 
-def refuse_noise(kernel: Kernel, estimator: str) -> None:
+def refuse_noise(kernel: SettledKernel, estimator: str) -> None:
     if kernel.noise:
         raise ValueError(
             f"{estimator} has no model of noise for a WhiteNoise or WhiteKernel term to set. Leave "
@@ -231,7 +233,9 @@ def _median_rule(name: str, points: Points, weights: Floats) -> float:
     sample, share = points[rows], weights[rows] / weights[rows].max()
     pairs = np.triu_indices(len(rows), 1)
     radial = RADIAL[name]()
-    distances = Kernel(Distance(radial._metric), points.shape[1]).matrix(sample, sample)[pairs]
+    distances = SettledKernel(Distance(radial._metric), points.shape[1]).matrix(sample, sample)[
+        pairs
+    ]
     counts = np.outer(share, share)[pairs][distances > 0]
     distances = distances[distances > 0]
     if len(distances) == 0:

@@ -8,13 +8,13 @@ import numpy as np
 
 from .._data.points import dense
 from .._runtime.types import Points
-from ._base import Kernel as Expression
+from ._base import Kernel
 from ._categorical import Categorical
 from ._derived import Derived, Filled
-from ._settled import Kernel
+from ._settled import SettledKernel
 
 
-def with_gaps_filled(kernel: Kernel, X: Points) -> Kernel:
+def with_gaps_filled(kernel: SettledKernel, X: Points) -> SettledKernel:
     """Each column that it lists is read with the median of these encoded rows in its gaps. A row
     without gaps keeps its point."""
     assert kernel.columns is not None
@@ -27,7 +27,7 @@ def with_gaps_filled(kernel: Kernel, X: Points) -> Kernel:
         values = dense(X[:, [places.get(column, column)]])
         return Filled(column, float(np.median(values[~np.isnan(values)])))
 
-    def rebuilt(expression: Expression) -> Expression:
+    def rebuilt(expression: Kernel) -> Kernel:
         if expression.columns is None or isinstance(expression, Categorical):
             return expression._with_children([rebuilt(child) for child in expression._children])
         fresh = copy.copy(expression)

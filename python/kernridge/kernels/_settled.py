@@ -14,7 +14,7 @@ from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Mask, Points
 from ._algebra import Constant, Sum, WhiteNoise
-from ._base import Kernel as Expression
+from ._base import Kernel
 from ._categorical import Categorical
 from ._derived import SECONDS_PER_DAY, Level
 from ._features import Features
@@ -35,7 +35,7 @@ class MissingValuesError(ValueError):
     pass
 
 
-def _keeps_table(expression: Expression) -> bool:
+def _keeps_table(expression: Kernel) -> bool:
     """Whether some kernel in it reads all of the table's columns as they are."""
     if isinstance(expression, Mapped | Categorical):
         return False
@@ -44,7 +44,7 @@ def _keeps_table(expression: Expression) -> bool:
     return expression.columns is None and not isinstance(expression, Constant | WhiteNoise)
 
 
-def _noise_slopes(expression: Expression) -> list[float]:
+def _noise_slopes(expression: Kernel) -> list[float]:
     """The noise is linear in each factor and noise level, so each slope is what zero would take."""
     if isinstance(expression, Sum):
         return [slope for term in expression.kernels for slope in _noise_slopes(term)]
@@ -61,10 +61,10 @@ def _noise_slopes(expression: Expression) -> list[float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class SettledKernel:
     """A table is encoded as floats, X, whose features are the points that the primitives take."""
 
-    expression: Expression
+    expression: Kernel
     width: int  # the table's number of columns
     columns: Columns | None = None  # their meaning, if they may hold more than finite numbers
     gamma: float = field(default=1.0, kw_only=True)  # as a named kernel was given it
@@ -223,7 +223,9 @@ class Kernel:
         slopes = core.kernel_gradient(self.native, rows, cols, coefficients.copy())
         return self.expression.lowered(slopes) if isinstance(self.expression, Waves) else slopes
 
-    def for_solver(self, points: Points, memory_limit: float | None) -> tuple["Kernel", Points]:
+    def for_solver(
+        self, points: Points, memory_limit: float | None
+    ) -> tuple["SettledKernel", Points]:
         """The same matrix in terms that the core can evaluate."""
         if self.function is None:
             return self, points
@@ -288,12 +290,12 @@ class Kernel:
     def size(self) -> int:
         return len(self._program.nodes)
 
-    def of_terms(self) -> list["Kernel"]:
+    def of_terms(self) -> list["SettledKernel"]:
         """A kernel for each additive term, on the same table."""
-        return [Kernel(term, self.width, self.columns) for term in self.expression.terms]
+        return [SettledKernel(term, self.width, self.columns) for term in self.expression.terms]
 
 
-PRECOMPUTED = Kernel(Precomputed(), 0)
+PRECOMPUTED = SettledKernel(Precomputed(), 0)
 
 
 def symmetric(matrix: Floats, what: str) -> Floats:

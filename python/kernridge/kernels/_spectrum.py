@@ -15,11 +15,11 @@ from scipy.stats import trim_mean
 from .._data.points import dense
 from .._runtime.types import Floats, Points
 from ._algebra import Constant, Product, Sum, WhiteNoise
-from ._base import Kernel as Expression
+from ._base import Kernel
 from ._categorical import Categorical
 from ._inner_product import Linear
 from ._mapped import Mapped
-from ._settled import Kernel
+from ._settled import SettledKernel
 from ._stationary import Periodic, Radial
 from ._waves import Waves
 
@@ -45,7 +45,7 @@ class _Term:
 
 
 class _Spectrum:
-    def __init__(self, kernel: Kernel, points: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, kernel: SettledKernel, points: Floats, rng: np.random.Generator) -> None:
         self._points, self._rng, program = points, rng, kernel._program
         runs = [np.arange(first, first + count) for _, first, count, _, _ in program.metrics]
         leaves = [node for node in program.nodes if node[0] not in ("constant", "sum", "product")]
@@ -56,7 +56,7 @@ class _Spectrum:
         ]
         self.linear = np.unique(np.concatenate([np.zeros(0, int), *dots]))
 
-    def terms(self, kernel: Expression) -> list[_Term]:
+    def terms(self, kernel: Kernel) -> list[_Term]:
         """One for each of the kernel's own `terms`."""
         if isinstance(kernel, Sum | Mapped):
             return [term for child in kernel._children for term in self.terms(child)]
@@ -127,7 +127,7 @@ class _Spectrum:
         return _Term(float(variances.sum()), draw, any(term.is_linear for term in terms))
 
 
-def _product(kernel: Expression, left: _Term, right: _Term) -> _Term:
+def _product(kernel: Kernel, left: _Term, right: _Term) -> _Term:
     if left.is_linear and right.is_linear:
         raise _without_spectrum(f"{kernel!r} multiplies one Linear kernel by another")
     if right.is_linear:
@@ -168,8 +168,8 @@ def _counts(terms: list[_Term], features: int) -> list[int]:
 
 
 def draw_waves(
-    kernel: Kernel, X: Points, features: int, rng: np.random.Generator
-) -> tuple[Kernel, Floats]:
+    kernel: SettledKernel, X: Points, features: int, rng: np.random.Generator
+) -> tuple[SettledKernel, Floats]:
     """The kernel between rows and waves, and at most so many waves. X are some encoded rows."""
     if kernel.function:
         raise _without_spectrum("a Python callable has no known spectrum")
@@ -194,10 +194,10 @@ def draw_waves(
         every, expression = every[:, :-1].copy(), Waves(amplitude, origin, kernel.expression)
     else:
         expression = Waves(1.0, origin, kernel.expression, spectrum.linear.tolist(), counts)
-    return Kernel(expression, kernel.width, kernel.columns), every
+    return SettledKernel(expression, kernel.width, kernel.columns), every
 
 
-def estimated_kernel(kernel: Kernel) -> Kernel:
+def estimated_kernel(kernel: SettledKernel) -> SettledKernel:
     """The kernel that these waves were drawn for. Any other stands for itself."""
     if isinstance(kernel.expression, Waves) and kernel.expression.kernel is not None:
         return replace(kernel, expression=kernel.expression.kernel)
