@@ -13,8 +13,8 @@ from .reservoir import capacity
 _THREAD_ROWS, _LEAST_CHUNK_BLOCKS, _MISFIT_SUMS, _LEAST_MISFIT_ROWS = 96, 10, 64, 24
 # FeatureGram rounds each sketch up to a multiple of this many rows.
 _SKETCH_GROUP = 128
-# A block is read, cut into folds, hashed, scaled and handed to the core.
-_COPIES_OF_A_BLOCK = 6
+# A block is read, cut into folds, hashed, scaled and handed to the core. A sample is not cut.
+_COPIES_OF_A_BLOCK, _COPIES_OF_A_SAMPLE = 6, 5
 # Carrying sums over holds this many matrices of old by new features.
 _CARRY_COPIES = 8
 # Conjugate gradients, and the maps around it, hold this many copies of the unknowns.
@@ -23,7 +23,7 @@ _ITERATION_COPIES = 16
 
 def sample_bytes(rows: int, values: float) -> float:
     """For working on so many rows, with so many stored values each in X and y."""
-    return _COPIES_OF_A_BLOCK * 8 * rows * values
+    return _COPIES_OF_A_SAMPLE * 8 * rows * values
 
 
 def _basis_and_block(featurizer: Featurizer) -> tuple[float, int]:
@@ -34,7 +34,7 @@ def _basis_and_block(featurizer: Featurizer) -> tuple[float, int]:
     rows = block_rows(values, featurizer.targets)
     both = values + featurizer.targets
     kept = 8 * both * capacity(features, both)
-    return factor + 2 * 8 * features * values + kept + sample_bytes(rows, both), rows
+    return factor + 2 * 8 * features * values + kept + _COPIES_OF_A_BLOCK * 8 * rows * both, rows
 
 
 def _summing(featurizer: Featurizer) -> float:

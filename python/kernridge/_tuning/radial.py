@@ -25,6 +25,8 @@ _SCANNED_LENGTHS = 7
 _KEPT_SHARES = 0.9, 0.99
 # But only if they are at most this share of the columns.
 _FEW = 0.7
+# Idle columns are tried again at this length, in spreads, times the root of their number.
+_REVIVED_LENGTH = 3.0
 # A model that leaves more than this share of y's variance may have missed the signal altogether.
 _LITTLE_EXPLAINED = 0.3
 # And beyond this share, its optimum has no slope to follow.
@@ -105,6 +107,8 @@ class RadialSearch:
             self._on_few(np.flatnonzero(effects.shares), np.minimum(2 / rates, effects.lengths))
         for start in tuner.ranked(starts, as_starts=True):
             tuned = found.offer("scaled", tuner.descend(start, rival=found.rival(0.05)))
+            if tuned and shared.score.error.mean() > _LITTLE_EXPLAINED and tuner.affords(15):
+                found.offer("scaled", self._revived(tuned))
             if (tuned and tuned.score.error.mean() < _LITTLE_EXPLAINED) or not tuner.affords(15):
                 return
         if min(trial.score.error.mean() for trial in found.values()) > _NOTHING_EXPLAINED:
@@ -127,6 +131,16 @@ class RadialSearch:
         price = min(len(kept), len(numbers) - len(kept)) * np.log(len(numbers)) / 2
         start = start and replace(start, inherited=float(price))
         found.offer("few", found.tuner.descend(start, evaluations=15, rival=found.rival(0)))
+
+    def _revived(self, trial: Trial) -> Trial | None:
+        """A column that was given up before the signal was found has no slope to come back by."""
+        radial, categorical = make.factors(trial.kernel)
+        longest = _REVIVED_LENGTH * np.sqrt(len(radial.columns))
+        if radial.length_scale.max() <= longest:
+            return None
+        radial = make.with_lengths(radial, radial.columns, np.minimum(radial.length_scale, longest))
+        start = replace(trial, kernel=make.product([radial, categorical]))
+        return self._found.tuner.descend(start, evaluations=25, rival=self._found.rival(0))
 
     def _from_no_noise(self) -> Trial | None:
         """Columns that matter only together show nothing by themselves. A model that may not call
