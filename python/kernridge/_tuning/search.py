@@ -8,13 +8,14 @@ import numpy as np
 from .._data.columns import Columns
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, working_limit
-from .._runtime.types import Floats, Indices
+from .._runtime.types import Indices
 from ..kernels._arguments import kernel_name, settle_kernel
 from . import candidates, given
 from .all_rows import AllRows
 from .budget import Budget
 from .coordinates import Coordinates, robust_spreads
 from .explorer import Explorer
+from .last_alpha import for_wild_targets, from_the_grid, refitted_to_its_alpha
 from .prior import FlatPrior, Prior, StandardPrior
 from .radial import EUCLIDEAN
 from .request import Request
@@ -37,6 +38,8 @@ _BLOCK_EVALUATIONS, _LAST_FACTORS = 130, 14
 # How many n × n matrices, and copies of the table, are alive at once at most.
 _MATRICES, _TABLES = 6, 8
 _FINALISTS = 2
+# A factor of four fifths of n rows costs this many times n³.
+_SPLIT_WORK = 0.18
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +146,9 @@ class _Search:
             )
         view, tuner, best = min(ranked, key=lambda entry: entry[1].merit(entry[2]))
         if not np.array_equal(view.rows.y, self._real.y):
-            tuner, best = self._for_wild_targets(view, tuner, best)
+            seen = tuner.scorer.rows
+            real = replace(seen, y=self._real.y[np.searchsorted(self._real.ids, seen.ids)])
+            best = for_wild_targets(self._tuner(view, real), seen, best)
         self._budget.finish("fitting")
         trials = [
             own.to_table(trial)
@@ -252,11 +257,11 @@ class _Search:
         assert view.coordinates is not None
         levels = view.coordinates.categories
         points = rows.X.copy()
+        # Levels have no order, so they are dealt to three places, and equal ones stay together.
         points[:, levels] = np.clip(points[:, levels], -1, None) % 3
         blocks = patches(points * rates, size)
-        blocks = blocks[
-            : max(2, min(int(work / size**3), int(min(self._room / (16 * size**2), len(blocks)))))
-        ]
+        affordable = min(work / size**3, self._room / (16 * size**2), len(blocks))
+        blocks = blocks[: max(2, int(affordable))]
         if len(blocks) > 2:
             # One block spans the whole table, so that slow changes are seen too.
             blocks.append(self._order[:size])
@@ -272,37 +277,20 @@ class _Search:
             rows = view.rows
         else:
             work = max(self._budget.left, self._budget.total / 4) / _LAST_FACTORS
-            count = np.clip(np.cbrt(work / 0.18), TUNING_ROWS, REFINING_ROWS)
+            count = np.clip(np.cbrt(work / _SPLIT_WORK), TUNING_ROWS, REFINING_ROWS)
             rows = self._sample(view, count, 1).with_held_out_rows()
         tuner, found = self._tuner(view, rows), []
         self._budget.label = "choosing among the finalists"
         scored = rows is view.rows and (count <= EXPLORING_ROWS or view.coordinates is None)
         ranked = finalists if scored else tuner.ranked(map(tuner.rescored, finalists))
         for place, trial in enumerate(ranked[: 1 if view.coordinates else None]):
-            movable = (
-                trial.gamma is None and trial.learnt > 0 and not given.has_free_noise(trial.kernel)
-            )
-            on_a_grid = request.alphas is not None or request.alpha_per_target
-            if not (scored and not movable) and (on_a_grid or not movable):
-                grid = np.array(tuner.alpha_grid(trial.kernel))
-                near = np.abs(np.log10((grid[:, None] + 1e-300) / (trial.alphas + 1e-300))).min(
-                    axis=1
-                )
-                grid = (
-                    grid
-                    if rows is view.rows
-                    else grid[near <= near.min() + 1][:: 1 if request.alphas else 2]
-                )
-                found.append(tuner.best_alphas(trial, grid.tolist()))
-                if (
-                    movable
-                    and request.alphas
-                    and len(request.alphas) > 1
-                    and not request.alpha_per_target
-                ):
-                    with self._budget.without_limit():
-                        moves = Moves.ALL if scored and trial.learnt > 2 else Moves.WIDTH
-                        found[-1] = tuner.descend(found[-1], moves, 10, fixed_alpha=True)
+            was_tuned = trial.gamma is None and trial.learnt > 0
+            movable = was_tuned and not given.has_free_noise(trial.kernel)
+            wants_a_grid = request.alphas is not None or request.alpha_per_target
+            if wants_a_grid if movable else not scored:
+                chosen = from_the_grid(tuner, trial, nearby=rows is not view.rows)
+                moves = Moves.ALL if scored and trial.learnt > 2 else Moves.WIDTH
+                found.append(refitted_to_its_alpha(tuner, chosen, moves) if movable else chosen)
             elif movable and not scored and not place and tuner.affords(3):
                 found.append(tuner.best([trial, tuner.descend(trial, Moves.WEIGHTS, 10)]))
             else:
@@ -324,32 +312,6 @@ class _Search:
             y[chosen] = believed(rows.y, y[chosen], held.predictions)
         self._records.pop(view)
         return replace(view, rows=replace(view.rows, y=y))
-
-    def _for_wild_targets(self, view: _View, tuner: Tuner, best: Trial) -> tuple[Tuner, Trial]:
-        """The final fit is least squares on the real targets, where a wild one spreads as noise
-        does. So alpha is raised until such a fit best predicts the believed targets."""
-        rows = tuner.scorer.rows
-        place = np.searchsorted(self._real.ids, rows.ids)
-        real = self._tuner(view, replace(rows, y=self._real.y[place]))
-        ends = real.alpha_limits(best.kernel)[1] / max(best.alphas.min(), 1e-300)
-        factors = 10 ** np.arange(0, np.log10(ends) + 0.5, 0.5) if best.alphas.all() else [1.0]
-        ladder = [best.alphas * factor for factor in factors]
-        if self._request.alphas:
-            ladder = [np.maximum(best.alphas, alpha) for alpha in self._request.alphas]
-        errors: list[Floats] = []
-        mean = np.average(real.scorer.rows.y, axis=0, weights=rows.weights)
-        for alphas in ladder:
-            held = real.scorer.held_out(best.kernel, alphas)
-            weights, believed_y = rows.weights[held.rows], rows.y[held.rows]
-            errors.append(weights @ (held.predictions - believed_y) ** 2)
-            constant = weights @ (mean - believed_y) ** 2
-            # The error may rise at first, while the fit is still worse than a constant.
-            if len(errors) > 1 and ((errors[-2] <= errors[-1]) & (errors[-2] < constant)).all():
-                break
-        if not self._request.alpha_per_target:
-            errors = [own.mean(keepdims=True) for own in errors]
-        alphas = np.array(ladder)[np.argmin(errors, axis=0), np.arange(len(best.alphas))]
-        return real, replace(best, alphas=alphas)
 
 
 def _tried_first(name: str) -> tuple[bool, bool]:
