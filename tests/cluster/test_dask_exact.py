@@ -222,7 +222,9 @@ def interfere(client, action):
     def install():
         from kernridge._runtime.loader import core
 
-        original, calls = core.symmetric_product_share, []
+        # An earlier test's action may still be waiting here, and would remove this one.
+        current, calls = core.symmetric_product_share, []
+        original = getattr(current, "original", current)
 
         def share(*arguments):
             calls.append(None)
@@ -231,7 +233,7 @@ def interfere(client, action):
                 action(*arguments)
             return original(*arguments)
 
-        core.symmetric_product_share = share
+        share.original, core.symmetric_product_share = original, share
 
     client.run(install)
 
@@ -257,12 +259,15 @@ def test_ctrl_c_stops_the_workers(client, instant_network, tmp_path, monkeypatch
     def work_for_hours(kernel, points, *_):
         from kernridge._runtime.loader import core
 
-        (tmp_path / str(os.getpid())).touch()
+        if (tmp_path / "interrupted").exists():  # a worker that had no third share in this test
+            return
+        (tmp_path / "working").touch()
         many = np.resize(points, (1_000_000, points.shape[1]))
         core.symmetric_product_share(kernel, many, many[:, :1], 0, 1, 1)
 
     def interrupt(*_):
-        if len(list(tmp_path.iterdir())) == 2:
+        if (tmp_path / "working").exists():
+            (tmp_path / "interrupted").touch()
             raise KeyboardInterrupt
 
     interfere(client, work_for_hours)
