@@ -33,6 +33,8 @@ plugins:
         python:
           paths: [python]
           options:
+            # Importing a core that this processor cannot run would end the build.
+            allow_inspection: false
             docstring_style: numpy
             heading_level: 3
             inherited_members: true
