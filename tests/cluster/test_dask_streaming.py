@@ -54,6 +54,15 @@ def test_uneven_and_empty_chunks(model, solver):
 
 
 @both_models
+@pytest.mark.parametrize("seed", [4, 5, 6, 9, 10])
+def test_the_chosen_alpha_does_not_depend_on_the_sketch(model, seed):
+    model = clone(model).set_params(solver="cg", random_state=seed)
+    for chunks in CHUNKS, 3000:
+        model.fit(da.from_array(X, (chunks, 3)), da.from_array(y, 700), WEIGHTS)
+        assert_equals_local(model, X, y, WEIGHTS, tolerance=1e-6)
+
+
+@both_models
 def test_chunks_of_unknown_size(model):
     lazy_X, lazy_y = da.from_array(X, (CHUNKS, 3)), da.from_array(y, (CHUNKS,))
     keep = lazy_X[:, 0] > 1

@@ -79,16 +79,22 @@ class _Iteration:
         middle = np.round(np.log10(min(1, sketched_share)))
         ladder = rounded(guess * 10.0 ** (middle + np.arange(ALPHAS_AT_ONCE) - ALPHAS_AT_ONCE // 2))
         training, targets = self.gram(sums.grams[_TRAINING]), self._featurizer.targets
-        lowest, variances = min(guess, training.alpha_ladder(1)[0]), training.y_variance()
+        ends, variances = np.append(training.alpha_ladder(1), guess), training.y_variance()
         alphas, errors = np.zeros(0), np.zeros((0, targets))
-        # While the smallest so far is the best, the next ones down are tried.
-        while len(ladder := ladder[ladder >= lowest]):
+        # The guess depends on how the rows are cut, and the choice must not. So the ladder goes on
+        # past an end that has the least error, or that would be chosen.
+        while len(ladder := ladder[(ends.min() <= ladder) & (ladder <= ends.max())]):
             if (found := self._held_out_errors(training, ladder)) is None:
                 break
-            alphas, errors = np.append(ladder, alphas), np.vstack([found, errors])
-            if best_rung(errors, variances) > 0:
+            alphas, errors = np.append(alphas, ladder), np.vstack([errors, found])
+            alphas, errors = np.sort(alphas), errors[np.argsort(alphas)]
+            onward = 10.0 ** np.arange(1, ALPHAS_AT_ONCE + 1)
+            if best_rung(errors, variances) == len(alphas) - 1 and alphas[-1] < ends.max():
+                ladder = rounded(alphas[-1] * onward)
+            elif (errors / variances).sum(axis=1).argmin() == 0:
+                ladder = rounded(alphas[0] / onward)
+            else:
                 break
-            ladder = rounded(ladder[0] * 10.0 ** np.arange(-ALPHAS_AT_ONCE, 0))
         return np.full(targets, alphas[best_rung(errors, variances)]) if len(alphas) else None
 
     def _held_out_errors(self, training: Gram, ladder: Floats) -> Floats | None:

@@ -9,8 +9,8 @@ from .featurizer import Featurizer
 from .passes import sketch_size
 
 # Choosing alpha iterates on this many values at once, a decade apart, until each is within this
-# share of the noise at a typical row.
-ALPHAS_AT_ONCE, RANKING_ACCURACY = 7, 1e-2
+# share of the noise at a typical row. Their errors are then far surer than `best_rung` needs.
+ALPHAS_AT_ONCE, RANKING_ACCURACY = 7, 1e-4
 # Beside its steps, an iteration mixes the rows into sketches, which costs this many passes; takes
 # the first residual and checks the last; and anchors the held-out fold.
 _MIXING_PASSES, _OTHER_PASSES = 1.5, 2.2
