@@ -16,9 +16,11 @@ namespace kernridge {
 namespace {
 
 // The preconditioned matrix is the identity plus entries whose squares sum, along a row, to about
-// the screening's excess e. Over Matérn and RBF kernels in one to nine columns, the steps to a
-// tolerance of 1e-10 were within a factor of two of 5 + 200·√(exp(e) - 1).
+// the screening's excess e. Where m neighbours are too few to surround a point, those entries share
+// their sign and add up. Over Matérn and RBF kernels in one to nine columns, the steps to 1e-10
+// were about 5 + 200·√((exp(e) - 1)·s / m), where s is 8·2^dimension, and at most 96.
 constexpr double kFewestSteps = 5, kStepsPerSpread = 200;
+constexpr double kSurroundingPerOrthant = 8, kMostSurrounding = 96;
 // An attempt is dropped at this many times its forecast steps, and later forecasts grow likewise.
 constexpr double kPatience = 8;
 // The last attempt has no such limit.
@@ -174,14 +176,17 @@ class SparseSolver final : public ExactSolver {
     const double fixed = 2 * KdTree::flops(system().size(), points.dimension) +
                          pooled.preparation_flops() + share * pivots_cost +
                          costs().step_product().setup_flops;
+    const double surrounding =
+        std::min(kSurroundingPerOrthant * std::exp2(screening.dimension), kMostSurrounding);
     Plan best;
     for (std::size_t k = 0; k < Screening::kNeighbours.size(); ++k) {
       Plan plan{Screening::kNeighbours[k], rank};
       plan.bytes = bytes_for(pooled, plan.neighbours, rank);
       if (!problem_.fits(plan.bytes + costs().step_product().bytes)) break;
+      const double spread =
+          std::sqrt(std::expm1(screening.excess[k]) * surrounding / double(plan.neighbours));
       plan.steps = std::pow(kPatience, failures_) *
-                   (kFewestSteps + costs().share_of_default_digits() * kStepsPerSpread *
-                                       std::sqrt(std::expm1(screening.excess[k])));
+                   (kFewestSteps + costs().share_of_default_digits() * kStepsPerSpread * spread);
       plan.step_cost =
           costs().cg_step_cost(0) + share * pivots_step +
           double(targets) * (n * kPoolingStepFlops +
