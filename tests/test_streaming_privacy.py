@@ -5,6 +5,7 @@ import re
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
@@ -89,3 +90,13 @@ def test_many_targets_are_calibrated_too(tmp_path):
     y = X @ rng.normal(size=(2, 20)) + rng.standard_t(3, (1000, 20))
     save(clone(FEATURES).set_params(length_scale=3).fit(X[:500], y[:500]), tmp_path / "model.npz")
     assert 0.93 < coverage(load(tmp_path / "model.npz"), X[500:], y[500:]) < 0.97
+
+
+def test_a_learnt_metric_over_scored_text_is_rounded_too():
+    rng = np.random.default_rng(0)
+    Z, grade = rng.normal(size=(1500, 2)), rng.integers(0, 6, 1500)
+    X = pd.DataFrame({"a": Z[:, 0], "b": Z[:, 1], "grade": np.array(list("uvwxyz"))[grade]})
+    y = np.sin(2 * (Z[:, 0] - Z[:, 1]) + grade / 2) + 0.05 * rng.normal(size=1500)
+    model = NystroemRidge(n_centers=200, random_state=0).fit(X[:1000], y[:1000])
+    assert re.search(r"Mapped\(.*Scored\(", repr(model.kernel_), re.DOTALL)
+    assert model.score(X[1000:], y[1000:]) > 0.95

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._data.points import dense
 from .._runtime.types import Floats, Points
 from ..kernels import Filled, Kernel, Mapped, Scaled, Warped
 from ..kernels._derived import Derived
+from ..kernels._features import Features
+from ..kernels._program import Program
 from ..kernels._settled import SettledKernel
 
 # A value is rounded to about this share of its column's spread, or of the way to the next knot.
@@ -29,15 +30,11 @@ def coarsened(kernel: SettledKernel, X: Points) -> SettledKernel:
     """X are the encoded rows that it was tuned on."""
     if kernel.columns is None:
         return kernel
-    places = {column.name: place for place, column in enumerate(kernel.columns.items)}
-
-    def values(column: Any) -> Floats:
-        if not isinstance(column, Derived):
-            return dense(X[:, [places.get(column, column)]]).ravel()
-        return column.values(values(column.column))
+    program = Program(Features(X.shape[1], keeps_table=False), kernel.columns, share=False)
 
     def near(value: float, column: Any) -> float:
-        lower, upper = np.nanquantile(values(column), [0.25, 0.75])
+        values = program.features.gather(program.resolve([column]), X)
+        lower, upper = np.nanquantile(values, [0.25, 0.75])
         return float(_rounded(value, upper - lower))
 
     def coarse(column: Any) -> Any:
