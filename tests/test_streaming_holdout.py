@@ -8,6 +8,7 @@ from sklearn.base import clone
 
 from kernridge import NystroemRidge, RandomFeatureRidge
 from kernridge._data.rows import Rows
+from kernridge._streaming.gram import best_rung
 from kernridge._streaming.holdout import HoldOut
 
 both = pytest.mark.parametrize(
@@ -101,3 +102,9 @@ def test_intervals_allow_for_a_kernel_that_was_tuned_on_few_rows():
         lower, upper = NystroemRidge(random_state=seed).fit(X[:30], y[:30]).predict_interval(X[30:])
         covered.append((lower < y[30:]) & (y[30:] < upper))
     assert np.mean(covered) > 0.92
+
+
+@pytest.mark.parametrize(("dip", "rung"), [(0.005, 12), (0.05, 0)])
+def test_a_dip_at_the_foot_of_a_plateau_must_be_deep_to_decide_alpha(dip, rung):
+    errors = np.array([1 - dip, *[1.0] * 12, 1.01, 2.0])
+    assert best_rung(errors[:, None], np.ones(1)) == rung

@@ -19,7 +19,7 @@ _NO_SHRINKAGE = 1e-3
 _OFF_ROUND_NUMBERS = 1.37
 # The order of a sum of weights does not change so many of its digits.
 _WEIGHT_DIGITS = 10
-# Of alphas whose errors are within this share of the lowest, the largest is the safest.
+# A larger alpha is safer, so a step down the ladder must lower the error by this share.
 _TIE = 1e-3
 
 
@@ -178,6 +178,7 @@ def rounded(values: Floats) -> Floats:
 
 
 def best_rung(squared_errors: Floats, variances: Floats) -> int:
-    """Each target counts in units of its own variance."""
-    errors = (squared_errors / variances).sum(axis=1)
-    return int(np.flatnonzero(errors <= errors.min() * (1 + _TIE))[-1])
+    """Each target counts in units of its own variance. The price of the steps adds up, or on a
+    long plateau the rounding at its foot would decide."""
+    errors = (squared_errors / variances).sum(axis=1)[::-1]
+    return len(errors) - 1 - int(np.argmin(errors * (1 + _TIE) ** np.arange(len(errors))))
