@@ -152,8 +152,9 @@ def test_zero_alpha_interpolates():
 
 
 @pytest.mark.parametrize("columns", ["constant", "noise"])
-def test_with_nothing_to_learn_an_interval_is_the_spread_of_y(columns):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_with_nothing_to_learn_an_interval_is_the_spread_of_y(columns, seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(400, 1)) * (columns == "noise")
     lower, upper = KernelRidgeCV().fit(X[:200], rng.normal(size=200)).predict_interval(X[200:])
     assert np.median(upper - lower) == pytest.approx(2 * 1.96, rel=0.15)
@@ -175,3 +176,14 @@ def test_more_effort_does_more_work_and_a_warm_start_less(monkeypatch):
     usual, warm = work(model, 120), work(model, 130)
     quick, thorough = (work(KernelRidgeCV(effort=effort), 120) for effort in ("quick", "thorough"))
     assert 5 * warm < quick < usual < thorough
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_replicates_do_not_give_their_residuals_away_to_the_spread(levels):
+    """Within a level, a row's held-out prediction falls as its own y rises."""
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.integers(levels, size=2300)
+        X, y = x[:, None] * 1.0, x + rng.normal(size=2300)
+        lower, upper = KernelRidgeCV().fit(X[:300], y[:300]).predict_interval(X[300:])
+        assert np.mean((lower <= y[300:]) & (y[300:] <= upper)) > 0.9

@@ -16,7 +16,7 @@ from .._runtime.progress import track
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats, Indices, Mask
 from .held_out import Clock, HeldOutRows, Predicted
-from .spread import FIRST_COLUMN, LOG_HORIZON, PREDICTION, Spread
+from .spread import FIRST_COLUMN, LOG_HORIZON, LOG_VARIANCE, PREDICTION, Kinds, Spread
 from .tails import Tails, correlation_in_groups
 
 # Each residual is divided by a spread that was learnt on the other folds.
@@ -25,6 +25,8 @@ _FOLDS = 5
 _USUAL_VARIANCE = 0.9
 # Where the model interpolates, a variance counts as at least this share of the usual one.
 _LEAST_VARIANCE = 1e-9
+# A spread changes only over this share of the median residual, and of the variance.
+_PREDICTION_RESOLUTION, _VARIANCE_RESOLUTION = 0.5, 0.05
 # The typical noise is a mean that is cut off here, so that rows of almost no weight leave it alone.
 _TYPICAL_NOISE = 0.9
 # An input drifts if its rank correlation with time is above this.
@@ -59,11 +61,7 @@ class Errors:
         if held.categorical is not None and not sparse.issparse(held.X):
             categorical[FIRST_COLUMN:] = held.categorical
         residuals = held.y[:, target] - held.predictions[:, target]
-        inputs[:, PREDICTION], errors = (
-            _coarsened(inputs[:, PREDICTION], residuals),
-            residuals / deviation,
-        )
-        errors *= 1 if held.margin is None else held.margin[target]
+        errors = residuals / deviation * (1 if held.margin is None else held.margin[target])
         if not curves:
             return cls(
                 noise, least, usual, Spread.flat(), Tails(np.sort(errors), len(errors) * 1.0)
@@ -71,7 +69,8 @@ class Errors:
         if held.clock is not None:
             inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
         groups = np.arange(len(errors)) if held.groups is None else held.groups
-        return cls(noise, least, usual, *_cross_fit(inputs, categorical, errors, groups))
+        kinds = Kinds(categorical, _resolutions(inputs.shape[1], residuals))
+        return cls(noise, least, usual, *_cross_fit(inputs, kinds, errors, groups))
 
     def offsets(
         self, rows: Predicted, target: int, horizons: Floats | None, probabilities: Floats
@@ -100,15 +99,17 @@ def _describe(
     return np.sqrt(function + noise / weights), np.column_stack(inputs)
 
 
-def _coarsened(predictions: Floats, residuals: Floats) -> Floats:
-    """Leaving a row out moves the mean away from it, by its residual over n. Where nothing else
-    moves the predictions, they would give each residual away. So they are rounded to the standard
-    error of the mean, which is far larger."""
-    step, middle = (
-        2 * np.median(np.abs(residuals)) / np.sqrt(len(residuals)),
-        np.median(predictions),
-    )
-    return middle + step * np.round((predictions - middle) / step) if step else predictions
+def _resolutions(count: int, residuals: Floats) -> Floats:
+    """For each input, the least difference that a curve may tell apart.
+
+    Leaving a row out moves its prediction away from it, by a small share of its residual. Among
+    rows that are otherwise alike, that would give each residual away. So would the rounding errors
+    of their variances, which follow the order of the rows.
+    """
+    resolutions = np.zeros(count)
+    resolutions[PREDICTION] = _PREDICTION_RESOLUTION * np.median(np.abs(residuals))
+    resolutions[LOG_VARIANCE] = _VARIANCE_RESOLUTION
+    return resolutions
 
 
 def _misleading_ahead(inputs: Floats, errors: Floats, clock: int) -> Mask:
@@ -124,7 +125,7 @@ def _misleading_ahead(inputs: Floats, errors: Floats, clock: int) -> Mask:
 
 
 def _cross_fit(
-    inputs: Floats, categorical: Mask, errors: Floats, groups: Indices
+    inputs: Floats, kinds: Kinds, errors: Floats, groups: Indices
 ) -> tuple[Spread, Tails]:
     groups = np.unique(groups, return_inverse=True)[1]
     correlation = correlation_in_groups(errors, groups)
@@ -140,10 +141,10 @@ def _cross_fit(
     scaled = errors.copy()
     for fold in np.unique(folds):
         if (rest := folds != fold).any():
-            spread = Spread.fit(inputs[rest], categorical, errors[rest], shares[rest])
+            spread = Spread.fit(inputs[rest], kinds, errors[rest], shares[rest])
             scaled[~rest] /= np.where(errors[~rest] < 0, *spread(inputs[~rest]))
     tails = Tails(np.sort(scaled), freedom, correlation)
-    return Spread.fit(inputs, categorical, errors, shares), tails
+    return Spread.fit(inputs, kinds, errors, shares), tails
 
 
 @dataclass(frozen=True, eq=False)

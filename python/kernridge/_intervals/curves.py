@@ -37,14 +37,17 @@ class Curve:
     categorical: bool
 
     @classmethod
-    def flat(cls, x: Floats, categorical: bool) -> "Curve":
+    def flat(cls, x: Floats, categorical: bool, resolution: float = 0.0) -> "Curve":
         known = x[~np.isnan(x)]
         if categorical or not len(known):
             levels, counts = np.unique(known, return_counts=True)
             knots = np.sort(levels[np.argsort(-counts, kind="stable")[:_MOST_LEVELS]])
             return cls(knots, np.zeros(len(knots) + 1), True)
-        knots = np.unique(np.quantile(known, _KNOT_QUANTILES, method="nearest"))
-        return cls(knots, np.zeros(len(knots) + 1), False)
+        spaced: list[float] = []
+        for knot in np.quantile(known, _KNOT_QUANTILES, method="nearest"):
+            if not spaced or knot - spaced[-1] > resolution:
+                spaced.append(knot)
+        return cls(np.array(spaced), np.zeros(len(spaced) + 1), False)
 
     def __call__(self, x: Floats) -> Floats:
         return np.einsum("ik,k->i", self.shares(x), self.values)  # type: ignore[no-any-return]
@@ -73,17 +76,16 @@ class Curve:
 
 def fit_curves(
     inputs: list[Floats],
-    categorical: list[bool],
+    curves: list[Curve],
     expected: list[float],
     sizes: Floats,
     weights: Floats,
 ) -> tuple[list[Curve], Floats]:
     """Curves whose sum is the logarithm of the mean of `sizes`, less a constant, and that sum.
 
-    This is a gamma regression, by Fisher scoring. `expected` is the mean of the exponential prior
-    on each curve's standard deviation.
+    This is a gamma regression, by Fisher scoring. The given `curves` supply the knots. `expected`
+    is the mean of the exponential prior on each curve's standard deviation.
     """
-    curves = [Curve.flat(x, kind) for x, kind in zip(inputs, categorical, strict=True)]
     factors = [curve.prior_factor() for curve in curves]
     blocks = [c.shares(x) @ f for c, x, f in zip(curves, inputs, factors, strict=True)]
     owner = np.repeat(np.arange(len(curves)), [block.shape[1] for block in blocks])

@@ -21,6 +21,17 @@ _SCREENING_BINS = 4
 
 
 @dataclass(frozen=True, eq=False)
+class Kinds:
+    """For each input: whether it is a category, and the least gap between its curve's knots."""
+
+    categorical: Mask
+    resolutions: Floats
+
+    def flat_curve(self, j: int, x: Floats) -> Curve:
+        return Curve.flat(x, bool(self.categorical[j]), self.resolutions[j])
+
+
+@dataclass(frozen=True, eq=False)
 class Spread:
     inputs: list[int]
     curves: list[Curve]  # one for each input; they add up to the logarithm of the spread
@@ -33,13 +44,13 @@ class Spread:
         return cls([PREDICTION], [nothing], nothing, nothing)
 
     @classmethod
-    def fit(cls, inputs: Floats, categorical: Mask, errors: Floats, weights: Floats) -> "Spread":
+    def fit(cls, inputs: Floats, kinds: Kinds, errors: Floats, weights: Floats) -> "Spread":
         """`errors` are residuals over the posterior's standard deviation."""
         sizes = np.abs(errors)
-        chosen = _promising(inputs, categorical, sizes)
+        chosen = _promising(inputs, kinds.categorical, sizes)
         curves, total = fit_curves(
             [inputs[:, j] for j in chosen],
-            [bool(categorical[j]) for j in chosen],
+            [kinds.flat_curve(j, inputs[:, j]) for j in chosen],
             [_EXPECTED_EFFECTS.get(j, _EXPECTED_EFFECT) for j in chosen],
             sizes,
             weights,
@@ -48,9 +59,10 @@ class Spread:
 
         def tail(side: Mask) -> Curve:
             x = inputs[side, PREDICTION]
+            flat = kinds.flat_curve(PREDICTION, x)
             if not len(x):
-                return Curve.flat(x, False)
-            return fit_curves([x], [False], [_EXPECTED_EFFECT], sizes[side], weights[side])[0][0]
+                return flat
+            return fit_curves([x], [flat], [_EXPECTED_EFFECT], sizes[side], weights[side])[0][0]
 
         return cls(chosen, curves, tail(errors < 0), tail(errors > 0))
 
