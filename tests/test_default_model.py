@@ -187,3 +187,15 @@ def test_replicates_do_not_give_their_residuals_away_to_the_spread(levels):
         X, y = x[:, None] * 1.0, x + rng.normal(size=2300)
         lower, upper = KernelRidgeCV().fit(X[:300], y[:300]).predict_interval(X[300:])
         assert np.mean((lower <= y[300:]) & (y[300:] <= upper)) > 0.9
+
+
+@pytest.mark.parametrize("count", [60, 400])
+def test_intervals_of_an_exactly_linear_target_allow_for_rounding(count):
+    covered = []
+    for seed in range(4):
+        X = np.random.default_rng(seed).normal(size=(count + 1000, 3))
+        y = X @ [1.0, 2.0, 3.0]
+        lower, upper = KernelRidgeCV().fit(X[:count], y[:count]).predict_interval(X[count:])
+        covered.append(np.mean((lower <= y[count:]) & (y[count:] <= upper)))
+        assert np.median(upper - lower) < 1e-5
+    assert np.mean(covered) > 0.93

@@ -26,7 +26,7 @@ EPS = float(np.finfo(float).eps)
 # As in the core, predictions are held to this multiple of tol, as a share of y's spread.
 _ERROR_PER_TOLERANCE = 100
 # A stricter tol makes a fit try harder, but only an error above this is worth a warning.
-_DEFAULT_PROMISE = 1e-8
+DEFAULT_PROMISE = 1e-8
 # Below this, the rounding of y itself would count as a miss.
 _STRICTEST_PROMISE = 1e-13
 # With an error that could be seen in a plot, it is rounding that decides the predictions.
@@ -54,7 +54,7 @@ def _lengths(columns: Floats) -> Floats:
 def target_spreads(y: Floats) -> Floats:
     """std(y), or its size where it is constant. It is never so small that y's own last digit would
     break the default promise."""
-    return core.column_spreads(y, 16 * EPS / _DEFAULT_PROMISE)
+    return core.column_spreads(y, 16 * EPS / DEFAULT_PROMISE)
 
 
 def vouch_for(found: Solution, options: SolverOptions) -> None:
@@ -65,7 +65,7 @@ def vouch_for(found: Solution, options: SolverOptions) -> None:
             "The system is too ill-conditioned: rounding would decide the predictions, in the "
             f"highest precision that time and memory allow. {cure}"
         )
-    if found.error > max(_DEFAULT_PROMISE, promise(options)):
+    if found.error > max(DEFAULT_PROMISE, promise(options)):
         warnings.warn(
             f"The system is so ill-conditioned that rounding may move predictions by "
             f"{found.error:.1g} of std(y), which is more than tol asks for. {cure}",

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.stats import median_abs_deviation, rankdata
 
+from .._exact.rounding import DEFAULT_PROMISE
 from .._runtime.progress import track
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats, Indices, Mask
@@ -60,7 +61,7 @@ class Errors:
         categorical = np.zeros(inputs.shape[1], bool)
         if held.categorical is not None and not sparse.issparse(held.X):
             categorical[FIRST_COLUMN:] = held.categorical
-        residuals = held.y[:, target] - held.predictions[:, target]
+        residuals = _residuals(held.y[:, target], held.predictions[:, target])
         errors = residuals / deviation * (1 if held.margin is None else held.margin[target])
         if not curves:
             return cls(
@@ -97,6 +98,12 @@ def _describe(
     inputs = [rows.predictions[:, target], np.log(function + np.finfo(float).tiny)]
     inputs += [np.log(weights), np.log(horizons), *([] if sparse.issparse(rows.X) else [rows.X])]
     return np.sqrt(function + noise / weights), np.column_stack(inputs)
+
+
+def _residuals(y: Floats, predictions: Floats) -> Floats:
+    """None is smaller than the solver's promise, since the final fit rounds in its own way."""
+    least = DEFAULT_PROMISE * median_abs_deviation(y, scale="normal")
+    return np.copysign(np.maximum(np.abs(y - predictions), least), y - predictions)  # type: ignore[no-any-return]
 
 
 def _resolutions(count: int, residuals: Floats) -> Floats:
