@@ -11,7 +11,7 @@ from kernridge import KernelRidge, KernelRidgeCV, load, save
 from kernridge._tuning.budget import Budget
 from kernridge._tuning.wild import tamed
 from kernridge.kernels import Linear, Scored
-from support import assert_close
+from support import assert_close, data_file
 
 TOWNS = {"p": 1, "q": 2, "r": 0.5, "s": 1.5, "t": 3}
 
@@ -199,3 +199,15 @@ def test_intervals_of_an_exactly_linear_target_allow_for_rounding(count):
         covered.append(np.mean((lower <= y[count:]) & (y[count:] <= upper)))
         assert np.median(upper - lower) < 1e-5
     assert np.mean(covered) > 0.93
+
+
+def test_a_quick_search_is_not_fitted_to_a_few_regions_of_a_large_table():
+    """With 1,000 rows the error is about 4.6. Two blocks of neighbours alone give over 6."""
+    with np.load(data_file("pol.npz")) as stored:
+        X, y = stored["X"], stored["y"]
+    errors = []
+    for seed in range(3):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(y))[:8000], [5000])
+        model = KernelRidgeCV(effort="quick").fit(X[train], y[train])
+        errors.append(rmse(model, X[test], y[test]))
+    assert np.mean(errors) < 5.3

@@ -261,10 +261,11 @@ class _Search:
         points[:, levels] = np.clip(points[:, levels], -1, None) % 3
         blocks = patches(points * rates, size)
         affordable = min(work / size**3, self._room / (16 * size**2), len(blocks))
-        blocks = blocks[: max(2, int(affordable))]
         if len(blocks) > 2:
-            # One block spans the whole table, so that slow changes are seen too.
-            blocks.append(self._order[:size])
+            # One block spans the whole table, so that slow changes are seen too, and so that the
+            # kernel is not fitted to a few regions alone.
+            local = int(affordable) if affordable >= 3 else 1
+            blocks = [*blocks[:local], self._order[:size]]
         return self._tuner(view, rows, [np.sort(block) for block in blocks])
 
     def _settled(self, view: _View, finalists: list[Trial]) -> list[tuple[_View, Tuner, Trial]]:
