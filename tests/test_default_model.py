@@ -211,3 +211,12 @@ def test_a_quick_search_is_not_fitted_to_a_few_regions_of_a_large_table():
         model = KernelRidgeCV(effort="quick").fit(X[train], y[train])
         errors.append(rmse(model, X[test], y[test]))
     assert np.mean(errors) < 5.3
+
+
+def test_a_finalist_at_the_edge_of_rounding_is_carried_to_more_rows():
+    """Each regime follows its own column, which drives the lengths up and alpha down."""
+    rng, rows = np.random.default_rng(1), np.arange(6000)
+    X = np.column_stack([rng.normal(size=(6000, 6)), 20.0 * (rows % 6)])
+    y = np.sin(1.5 * X[rows, rows % 6]) + 0.05 * rng.normal(size=6000)
+    model = KernelRidgeCV(effort="quick").fit(X[:5000], y[:5000])
+    assert rmse(model, X[5000:], y[5000:]) < 0.4 * y.std()

@@ -101,7 +101,7 @@ class Explorer:
         with tuner.budget.share(0.15, "scoring on more rows"):
             for kind in sorted(ranked, key=lambda kind: kind in _COMPOSITE):
                 if len(found) < 2 or tuner.affords(1):
-                    found.offer(kind, tuner.rescored(earlier[kind], rough=True))
+                    found.offer(kind, tuner.carried(earlier[kind], rough=True))
         singles = sorted(set(found) - {*_COMPOSITE}, key=lambda kind: tuner.merit(found[kind]))
         steps: list[Step] = [
             (f"tuning {found[kind].label}", share, lambda kind=kind: self._retune(kind))  # type: ignore[misc]

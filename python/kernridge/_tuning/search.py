@@ -283,7 +283,7 @@ class _Search:
         tuner, found = self._tuner(view, rows), []
         self._budget.label = "choosing among the finalists"
         scored = rows is view.rows and (count <= EXPLORING_ROWS or view.coordinates is None)
-        ranked = finalists if scored else tuner.ranked(map(tuner.rescored, finalists))
+        ranked = finalists if scored else tuner.ranked(map(tuner.carried, finalists))
         for place, trial in enumerate(ranked[: 1 if view.coordinates else None]):
             was_tuned = trial.gamma is None and trial.learnt > 0
             movable = was_tuned and not given.has_free_noise(trial.kernel)

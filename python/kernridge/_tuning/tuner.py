@@ -19,6 +19,8 @@ from .trials import Trial
 # alpha stays above this share of the kernel matrix's trace, where rounding cannot decide a score,
 # and below this multiple, where the model is already constant.
 _ALPHA_RANGE = 1e-13, 1e2
+# An alpha that rounding would spoil is raised by this factor at a time.
+_SAFER_ALPHA = 3.0
 # A label holds only a few bits, so halving an error that is already small proves little: a rich
 # kernel can shrink each class to a point. Fitted numbers therefore pay in the error itself, and not
 # in its logarithm, as in Mallows's rule with the labels' own variance for the noise.
@@ -162,6 +164,14 @@ class Tuner:
             if found
             else None
         )
+
+    def carried(self, trial: Trial, *, rough: bool = False) -> Trial | None:
+        """A trial from fewer rows, on these. Rounding grows with the rows, so an alpha that was
+        only just safe there is raised until it is safe here."""
+        most = self.alpha_limits(trial.kernel)[1]
+        while not (found := self.rescored(trial, rough=rough)) and 0 < self._alpha_of(trial) < most:
+            trial = replace(trial, alphas=np.minimum(trial.alphas * _SAFER_ALPHA, most))
+        return found
 
     def best_alphas(self, like: Trial, alphas: Sequence[float]) -> Trial | None:
         """The best alpha for this trial's kernel, or the best for each target."""
