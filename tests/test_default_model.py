@@ -220,3 +220,11 @@ def test_a_finalist_at_the_edge_of_rounding_is_carried_to_more_rows():
     y = np.sin(1.5 * X[rows, rows % 6]) + 0.05 * rng.normal(size=6000)
     model = KernelRidgeCV(effort="quick").fit(X[:5000], y[:5000])
     assert rmse(model, X[5000:], y[5000:]) < 0.4 * y.std()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sum_may_be_the_only_model_that_goes_on_to_more_rows(seed):
+    X = np.random.default_rng(seed).normal(size=(2400, 2))
+    y = X @ [1.0, -2.0]
+    model = KernelRidgeCV(effort="quick").fit(X[:2200], y[:2200])
+    assert rmse(model, X[2200:], y[2200:]) < 1e-3 * y.std()

@@ -249,6 +249,8 @@ class Explorer:
         kinds = sorted(
             set(found) - {*_COMPOSITE}, key=lambda kind: (tuner.merit(found[kind]), kind)
         )
+        if not kinds:  # on the first rows, a sum left all its parts far behind
+            return
         found.offer("blend", blended(tuner, [found[kind] for kind in kinds]))
         # A metric or a cycle holds the plain kernel that it started from.
         shapes = ["L1" if "L1" in kind else kind if kind == "additive" else "" for kind in kinds]
