@@ -228,3 +228,16 @@ def test_a_sum_may_be_the_only_model_that_goes_on_to_more_rows(seed):
     y = X @ [1.0, -2.0]
     model = KernelRidgeCV(effort="quick").fit(X[:2200], y[:2200])
     assert rmse(model, X[2200:], y[2200:]) < 1e-3 * y.std()
+
+
+@pytest.mark.parametrize("weight", [1, 0])
+def test_a_single_gap_may_lie_outside_the_rows_that_are_searched(weight):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = np.sin(X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=300)
+    X[3, 0] = np.nan
+    weights = np.where(np.arange(100) == 3, weight, 1)
+    model = KernelRidgeCV(effort="quick").fit(X[:100], y[:100], sample_weight=weights)
+    lower, upper = model.predict_interval(X)
+    assert np.mean((lower <= y) & (y <= upper)) > 0.9
+    assert np.median(upper - lower) < 1

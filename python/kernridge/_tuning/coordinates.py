@@ -67,7 +67,10 @@ def _warp(column: Any, values: Floats) -> Warped | None:
 
 
 class Coordinates:
-    def __init__(self, X: Floats, weights: Floats, columns: Columns, *, warps: bool) -> None:
+    def __init__(
+        self, X: Floats, weights: Floats, columns: Columns, *, warps: bool, plain: bool = True
+    ) -> None:
+        """`plain` is False if other rows of the table may have gaps, whether or not X has."""
         self.columns, self.items = columns, list[Coordinate]()
         self.numbers, self.categories = list[int](), list[int]()
         self.scores_of: dict[int, int] = {}  # categories as numbers, which a search adds later
@@ -75,7 +78,7 @@ class Coordinates:
         self.dates: set[int] = set()
         self.has_far_values: set[int] = set()
         gaps = np.isnan(X)
-        self.is_plain = columns.all_numbers and not gaps.any()
+        self.is_plain = plain and columns.all_numbers and not gaps.any()
         numeric = np.flatnonzero(~columns.categorical & ~gaps.all(axis=0))
         values = X[:, numeric]
         listed = [self._filled(int(j), values[:, k], gaps[:, j]) for k, j in enumerate(numeric)]

@@ -206,7 +206,13 @@ class _Search:
     ) -> tuple[_View, list[Trial]]:
         rows, budget = self._rows, self._budget
         assert self._columns is not None
-        coordinates = Coordinates(rows.X, rows.weights, self._columns, warps=names is None)
+        coordinates = Coordinates(
+            rows.X,
+            rows.weights,
+            self._columns,
+            warps=names is None,
+            plain=self._request.has_only_numbers,
+        )
         earlier = start and coordinates.from_table(start.kernel)
         view, shape = _View(rows, FlatPrior(rows.X)), given.shape_of(self._request)
 

@@ -58,7 +58,8 @@ def tune(
     labels = None if groups is None else group_labels(groups, count)
     splits = None if cv is None else user_splits(cv, data.X, data.y, groups)
     plain = (columns is None or columns.all_numbers) and not np.isnan(data.X).any()
-    twins, asked = _twins(data, columns, request), replace(request, has_only_numbers=plain)
+    request = asked = replace(request, has_only_numbers=plain)
+    twins = _twins(data, columns, request)
     if request.is_precomputed:
         data, request = _by_row_number(data, request)
         given = Rows(np.empty((count, 0)), data.y, data.weights)
