@@ -251,6 +251,8 @@ class Tuner:
             nonlocal best, calls
             if calls >= evaluations or (calls and self.budget.left <= 0):
                 raise StopIteration
+            if not np.isfinite(point).all():  # L-BFGS-B has overflowed on a nearly perfect fit
+                raise StopIteration
             calls += 1
             free = theta + (ranges.steps * point[1:] if basis is None else basis @ point[1:])
             moved, ridge = np.clip(free, *ranges.bounds.T), alpha * float(np.exp(point[0]))
