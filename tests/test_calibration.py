@@ -193,3 +193,12 @@ def test_a_perfect_fit_on_sparse_rows_has_no_width():
     X, zeros = sparse.eye_array(9, format="csr"), np.zeros((9, 1))
     calibration = Calibration.fit(HeldOutRows(X, zeros, np.ones(9), zeros, zeros, np.zeros(1)))
     assert_array_equal(calibration.offsets(Predicted(X, zeros, zeros, None), ENDS), 0)
+
+
+def test_an_interval_widens_steadily_as_the_errors_move_to_one_side():
+    noise = np.sort(np.random.default_rng(0).normal(size=2000))
+    shifts = np.linspace(0, 4, 81)
+    ends = np.array([Tails(noise + shift, 2000.0).quantiles(ENDS) for shift in shifts])
+    assert_allclose(ends[:15] - shifts[:15, None], np.tile([-1.96, 1.96], (15, 1)), atol=0.1)
+    assert np.abs(np.diff(ends, axis=0)).max() < 0.6
+    assert_allclose(ends[-1], np.array([-2, 2]) * (4 + 1.645), rtol=0.03)

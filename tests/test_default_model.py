@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from kernridge import KernelRidge, KernelRidgeCV, load, save
+from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, load, save
 from kernridge._tuning.budget import Budget
 from kernridge._tuning.wild import tamed
 from kernridge.kernels import Linear, Scored
@@ -241,3 +241,15 @@ def test_a_single_gap_may_lie_outside_the_rows_that_are_searched(weight):
     lower, upper = model.predict_interval(X)
     assert np.mean((lower <= y) & (y <= upper)) > 0.9
     assert np.median(upper - lower) < 1
+
+
+@pytest.mark.parametrize(
+    "estimator", [KernelRidgeCV(effort="quick"), NystroemRidge(random_state=0)]
+)
+def test_intervals_hold_when_wild_targets_move_every_prediction(estimator):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1700, 2))
+    y = X[:, 0] + 0.3 * rng.normal(size=1700)
+    y[[5, 50]] += 1e5
+    lower, upper = estimator.fit(X[:1200], y[:1200]).predict_interval(X[1200:])
+    assert np.mean((lower <= y[1200:]) & (y[1200:] <= upper)) > 0.9

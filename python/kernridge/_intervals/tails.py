@@ -13,6 +13,10 @@ _ERRORS_FOR_OWN_TAILS = 100
 # Until they show otherwise, the rows of a group are taken to move as one. That belief is worth
 # this many groups.
 _PRIOR_GROUPS = 2
+# Errors come to count as one as their median's distance from zero goes between these shares of
+# their 95% range. Very skewed noise gives about 0.15.
+_OFF_CENTRE = 0.25, 0.5
+_TINY = 1e-200
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,17 @@ class Tails:
         if self.freedom < 2:
             return pooled
         own = 1 / (1 + (_ERRORS_FOR_OWN_TAILS / self.freedom) ** 2)
+        shared = self._shared_error()
+        own *= 1 - shared
+        pooled *= 1 + shared
         return own * self._read(self.errors, self.freedom, wanted) + (1 - own) * pooled
+
+    def _shared_error(self) -> float:
+        """From 0 if the errors lie around zero, to 1 if they all lie to one side, as when a wild
+        target has moved every prediction. That is one error and not many, and the final model has
+        it in another size."""
+        low, middle, high = np.quantile(self.errors, [0.025, 0.5, 0.975])
+        return float(np.interp(abs(middle) / (high - low + _TINY), _OFF_CENTRE, [0, 1]))
 
     def _read(self, ordered: Floats, worth: float, wanted: Floats) -> Floats:
         """As far as a group's rows move as one, the sample reaches no further into the tails than
