@@ -52,6 +52,7 @@ def without_flattery(
 
     precision = np.divide(1, deviation, out=np.zeros_like(y), where=deviation > 0)
     before, afters = precision * np.abs(y - seen), []
+    luck, shortfall = np.exp(_MOST_GAIN * unexplained / units), np.ones_like(y)
     for repeat in repeats:
         after, fold = precision * np.abs(y - repeat.predictions), repeat.unseen
         worse, failure = (
@@ -60,13 +61,15 @@ def without_flattery(
         )
         # What is worse than luck explains is a failure of a search with fewer rows, and says
         # nothing of the final model.
-        discount = np.maximum(worse / np.exp(_MOST_GAIN * unexplained / units), 1)
+        discount = np.maximum(worse / luck, 1)
         # Nor is a search on the first stretch of a series the final one: it may not have seen a
         # season twice. Its failure counts in proportion to its length, on a logarithmic scale.
         discount = np.maximum(discount, failure ** (1 - repeat.length))
         predictions[fold] = (seen + (predictions - seen) / discount)[fold]
+        # Likewise, a repeat that is better than luck explains has found what the final one missed.
+        shortfall[fold] = np.maximum(_ratio(1 / luck, worse), 1)
         afters.append(after)
-    flattery = np.where(searched[:, None], 1, _flattery(before, afters, repeats))
+    flattery = np.where(searched[:, None], shortfall, _flattery(before, afters, repeats))
     return Unflattered(predictions, flattery, 1 + _MARGIN * unexplained / len(y))
 
 
