@@ -200,5 +200,5 @@ def test_an_interval_widens_steadily_as_the_errors_move_to_one_side():
     shifts = np.linspace(0, 4, 81)
     ends = np.array([Tails(noise + shift, 2000.0).quantiles(ENDS) for shift in shifts])
     assert_allclose(ends[:15] - shifts[:15, None], np.tile([-1.96, 1.96], (15, 1)), atol=0.1)
-    assert np.abs(np.diff(ends, axis=0)).max() < 0.6
+    assert np.abs(np.diff(ends, axis=0)).max() < 0.1 * np.ptp(ends, axis=0).min()
     assert_allclose(ends[-1], np.array([-2, 2]) * (4 + 1.645), rtol=0.03)
