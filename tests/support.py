@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
+# The longest wait for a thread, a worker or a task. It only ends a hang.
+WAIT_SECONDS = 120
 
 
 def problem(rows=60, features=3, targets=None, seed=0):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from kernridge import KernelRidge
 from kernridge._runtime import control_groups, progress, threads
 from kernridge._runtime.loader import core
-from support import problem, run_code
+from support import WAIT_SECONDS, problem, run_code
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's accounts")
 needs_openmp = pytest.mark.skipif(not core.build_info()["openmp"], reason="built without OpenMP")
@@ -75,21 +75,21 @@ def test_overlapping_fits_give_blas_its_threads_back():
     def second_fit():
         with threads.serial_blas():
             entered.set()
-            first_left.wait()
+            first_left.wait(WAIT_SECONDS)
 
     # Set from a thread that ends, because threadpoolctl lets one live thread steer OpenBLAS.
     limits = []
     setter = threading.Thread(target=lambda: limits.append(threadpool_limits(2, "blas")))
     setter.start()
-    setter.join()
+    setter.join(WAIT_SECONDS)
     with limits[0]:
         before, other = _blas_threads(), threading.Thread(target=second_fit)
         with threads.serial_blas():
             other.start()
-            entered.wait()
+            entered.wait(WAIT_SECONDS)
             during = _blas_threads()
         first_left.set()
-        other.join()
+        other.join(WAIT_SECONDS)
         assert _blas_threads() == before != during
 
 
@@ -131,7 +131,7 @@ def test_a_task_limits_only_its_own_thread():
         assert core.max_threads() == 3
     with threads.limit_core_threads(1):
         other.start()
-        other.join()
+        other.join(WAIT_SECONDS)
     assert seen == [core.max_threads()]
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from kernridge import KernelRidge
 from kernridge._runtime import progress
 from kernridge._runtime.loader import core
-from support import problem, run_code
+from support import WAIT_SECONDS, problem, run_code
 
 RBF = core.Kernel([("squared_distance", 0, -1, None, None)], [("exponential", 0, 1, 3, 1, 1)])
 
@@ -69,7 +69,7 @@ def test_the_gil_is_released():
         worker = threading.Thread(target=work)
         worker.start()
         seen.extend(inside)
-        worker.join()
+        worker.join(WAIT_SECONDS)
     finally:
         sys.setswitchinterval(interval)
     assert seen == [True]

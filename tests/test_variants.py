@@ -10,7 +10,7 @@ import pytest
 
 from kernridge import show_config
 from kernridge._runtime.loader import VARIANT, installed_variants, usable_variants
-from support import ROOT, run_code, run_python
+from support import ROOT, WAIT_SECONDS, run_code, run_python
 
 NUMERICAL_TESTS = ["linalg", "kernels", "kernel_ridge", "awkward_inputs", "solvers"]
 
@@ -54,7 +54,7 @@ def require(variant, tool):
 def test_a_variant_holds_no_newer_instructions(variant, too_new):
     require(variant, "objdump")
     module = find_spec(f"kernridge._core_{variant}").origin
-    listing = subprocess.check_output(["objdump", "-d", module], text=True)
+    listing = subprocess.check_output(["objdump", "-d", module], text=True, timeout=WAIT_SECONDS)
     assert "%xmm" in listing
     assert not re.findall(too_new, listing)
 

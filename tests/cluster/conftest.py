@@ -4,6 +4,8 @@ import dask
 import pytest
 from distributed import Client, LocalCluster
 
+from support import WAIT_SECONDS
+
 
 @pytest.fixture(scope="session")
 def cluster():
@@ -17,7 +19,8 @@ def cluster():
     # Workers get two OpenMP threads, so that the limit under test is ours and not Dask's.
     with dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 2}):
         started = LocalCluster(n_workers=2, threads_per_worker=1, **arguments)
-    with started:
+    # By default a cluster gives up a killed worker after 15 s, before a busy machine restarts it.
+    with started, dask.config.set({"distributed.deploy.lost-worker-timeout": WAIT_SECONDS}):
         yield started
 
 
@@ -25,7 +28,7 @@ def cluster():
 def client(cluster):
     """Two worker processes of one thread each."""
     with Client(cluster) as connected:
-        connected.wait_for_workers(2)
+        connected.wait_for_workers(2, WAIT_SECONDS)
         yield connected
 
 

@@ -22,7 +22,7 @@ from kernridge._dask.placement import deal
 from kernridge._dask.source import DaskSource
 from kernridge._runtime import loader
 from kernridge._streaming.sums import Sums
-from support import assert_close, problem, some_weights
+from support import WAIT_SECONDS, assert_close, problem, some_weights
 
 X, y, Z = problem(6000)
 WEIGHTS = some_weights(6000)
@@ -135,7 +135,7 @@ def test_a_worker_killed_in_mid_fit(client, tmp_path):
     )
     assert len((tmp_path / "reads").read_text()) > 2
     assert_equals_local(model, X, y)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, WAIT_SECONDS)
 
 
 def test_the_scheduler_is_told_what_is_costly_to_move():
@@ -164,7 +164,7 @@ def test_only_data_in_memory_is_read_many_times(client):
     for collection in lazy, frame:
         assert not DaskSource(collection, y, None, memory_limit=1e4).cheap_to_reread
         kept = collection.persist()
-        wait(kept)
+        wait(kept, WAIT_SECONDS)
         assert DaskSource(kept * 2, y, None, memory_limit=1e4).cheap_to_reread
 
 
@@ -224,7 +224,7 @@ def test_partitions_stay_with_their_holders_up_to_a_fair_share():
 
 def test_passes_run_where_their_partitions_were_dealt(client):
     lazy = (da.from_array(X, 1500) + 1).persist()
-    wait(lazy)
+    wait(lazy, WAIT_SECONDS)
     source = DaskSource(lazy - lazy.mean(axis=0), y, None)
 
     def wanted_here(*_):
