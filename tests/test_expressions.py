@@ -162,7 +162,7 @@ def test_a_map_keeps_the_digits_of_timestamps():
 
 @pytest.mark.parametrize("kernel", [Tanimoto() + RBF(3.0), Linear(columns=[3, 70]) * Periodic()])
 def test_sparse_rows(kernel):
-    X = sparse.random_array((40, 90), density=0.1, rng=0) + sparse.eye_array(40, 90)
+    X = sparse.random_array((40, 90), density=0.1, random_state=0) + sparse.eye_array(40, 90)
     y, full = np.arange(40.0), X.toarray()
     c, _ = reference.fit(matrix(kernel, full, full), y, 1.0)
     predicted = KernelRidge(kernel=kernel).fit(X, y).predict(X)

@@ -23,7 +23,7 @@ from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeClassifierC
 from kernridge._dask import low_rank, remote_fit, spread_system
 from kernridge.exceptions import MemoryLimitError
 from kernridge.kernels import RBF, Categorical, Linear
-from support import assert_close, problem, some_weights
+from support import WAIT_SECONDS, assert_close, problem, some_weights
 
 ROWS = 1200
 X, y, Z = problem(ROWS, 6)
@@ -47,7 +47,7 @@ def tasks_of(stream, label):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + WAIT_SECONDS
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -106,7 +106,7 @@ def test_the_sparse_solver_shares_its_products(client, instant_network):
 
 
 def test_sparse_rows(client, instant_network):
-    rows = sparse.random_array((ROWS, 12), density=0.3, format="csr", rng=0)
+    rows = sparse.random_array((ROWS, 12), density=0.3, format="csr", random_state=0)
     lazy = da.from_array(sparse.csr_matrix(rows), (500, 12), asarray=False)
     model = KernelRidge(solver="cg", **ARGUMENTS).fit(lazy, y)
     direct = KernelRidge(solver="cholesky", **ARGUMENTS).fit(rows, y)
@@ -211,7 +211,7 @@ def test_six_uneven_workers_and_two_fits_at_once(instant_network):
         ThreadPoolExecutor() as pool,
     ):
         models = [pool.submit(iterative_fit) for _ in range(2)]
-        for model in (future.result(120) for future in models):
+        for model in (future.result(WAIT_SECONDS) for future in models):
             assert model.solver_ == "cg on 6 workers"
             assert_close(model.predict(Z), EXPECTED, y, 1e-8)
 
@@ -251,7 +251,7 @@ def test_a_killed_worker_costs_only_time(client, instant_network, tmp_path, vict
     model = iterative_fit()
     assert (tmp_path / "killed").exists()
     assert_close(model.predict(Z), EXPECTED, y, 1e-8)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, WAIT_SECONDS)
     wait_for(lambda: is_idle(client))
 
 

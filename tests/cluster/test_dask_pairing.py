@@ -95,12 +95,11 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", APART)
-def test_rows_that_were_never_shuffled_pair_in_any_way(folder, way):
+def test_rows_that_were_never_shuffled_pair_in_any_way(tmp_path, way):
     assert_paired(*APART[way](plain()))
-    # Dask cannot compute a persisted selection of columns for which it has joined files.
-    with dask.config.set({"optimization.tune.active": False}):
-        columns = APART[way](dd.read_parquet(folder))
-    assert_paired(*columns)
+    # One file, since Dask cannot compute a persisted selection for which it has joined several.
+    TABLE.to_parquet(tmp_path / "rows.parquet", index=False)
+    assert_paired(*APART[way](dd.read_parquet(tmp_path / "rows.parquet")))
 
 
 def test_a_cluster_knows_that_persisted_rows_were_never_shuffled(client, folder):

@@ -43,9 +43,11 @@ def test_only_the_needed_columns_are_read_and_only_once(tmp_path, model):
 
 def test_partitions_that_are_too_large_to_keep_are_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr("kernridge._dask.source._memory_to_keep", lambda _: 4 * 3000)
-    TABLE[:20].to_parquet(tmp_path / "0.parquet")
-    TABLE[20:].to_parquet(tmp_path / "1.parquet")
-    with dask.config.set({"optimization.tune.active": False}), Reads() as reads:
+    # With columns to leave out, Dask would join the two files into one partition.
+    needed = TABLE[[*FEATURES, "x7"]]
+    needed[:20].to_parquet(tmp_path / "0.parquet")
+    needed[20:].to_parquet(tmp_path / "1.parquet")
+    with Reads() as reads:
         frame = dd.read_parquet(tmp_path)
         model = small_model().fit(frame[FEATURES], frame.x7)
     assert sorted(rows for rows, _ in reads.shapes) == [20, 380, 380, 380]
