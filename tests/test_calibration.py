@@ -197,8 +197,12 @@ def test_a_perfect_fit_on_sparse_rows_has_no_width():
 
 def test_an_interval_widens_steadily_as_the_errors_move_to_one_side():
     noise = np.sort(np.random.default_rng(0).normal(size=2000))
-    shifts = np.linspace(0, 4, 81)
+    shifts, step = np.linspace(0, 4, 401, retstep=True)
     ends = np.array([Tails(noise + shift, 2000.0).quantiles(ENDS) for shift in shifts])
-    assert_allclose(ends[:15] - shifts[:15, None], np.tile([-1.96, 1.96], (15, 1)), atol=0.1)
-    assert np.abs(np.diff(ends, axis=0)).max() < 0.1 * np.ptp(ends, axis=0).min()
+    assert_allclose(ends[:75] - shifts[:75, None], np.tile([-1.96, 1.96], (75, 1)), atol=0.1)
+    # The errors come to count as one, h going from 0 to 1, as the shift s goes from 0.98 to 1.96.
+    # The lower end is then (1 - h)(s - 1.96) - h(1 + h)(s + 1.645), which is steepest at h = 1.
+    # A jump would pass this slope, and 3% allows for the sample's own quantiles.
+    steepest = 3 * (1.96 + 1.645) / 0.98 + 2
+    assert np.abs(np.diff(ends, axis=0)).max() / step == pytest.approx(steepest, rel=0.03)
     assert_allclose(ends[-1], np.array([-2, 2]) * (4 + 1.645), rtol=0.03)

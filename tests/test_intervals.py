@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 
 import reference
@@ -129,7 +130,8 @@ def test_width_follows_a_category_of_a_raw_table(many, request):
     X["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
     y = np.sin(days / 10) + np.where(X.lab == "a", 0.05, 0.5) * rng.normal(size=2400)
     model = KernelRidgeCV(kernel="rbf", effort="quick").fit(X[:400], y[:400])
-    assert (pd.Series(covered(model, X, y)).groupby(X.lab).mean() > 0.88).all()
+    X, y = X[400:].reset_index(drop=True), y[400:]
+    assert pd.Series(covered(model, X, y)).groupby(X.lab).mean().between(0.88, 0.99).all()
     widths = pd.Series(np.diff(model.predict_interval(X), axis=0)[0]).groupby(X.lab).median()
     assert widths["b"] > 3 * widths["a"]
 
@@ -154,7 +156,7 @@ def test_few_rows_are_covered():
 
 @pytest.mark.parametrize("sites", [2, 3])
 def test_new_sites_after_few(sites):
-    shares = []
+    shares, excess = [], []
     for seed in range(8):
         rng = np.random.default_rng(seed)
         site = np.r_[np.arange(45) % sites, sites + np.arange(200)]
@@ -163,7 +165,11 @@ def test_new_sites_after_few(sites):
         y = np.sin(X[:, 1]) + traits.sum(axis=1) + 0.1 * rng.normal(size=245)
         model = KernelRidgeCV(**GRID).fit(X[:45], y[:45], groups=site[:45])
         shares.append(covered(model, X[45:], y[45:]).mean())
+        needed = 2 * np.quantile(np.abs(model.predict(X[45:]) - y[45:]), 0.95)
+        excess.append(np.median(np.diff(model.predict_interval(X[45:]), axis=0)) / needed)
     assert np.mean(shares) > 0.85
+    # Student's interval from so few draws is this many times the one that knows their spread.
+    assert np.median(excess) < stats.t.ppf(0.975, sites) * np.sqrt(1 + 1 / sites) / 1.96
 
 
 def test_weights_are_precisions_of_any_scale():
@@ -174,6 +180,7 @@ def test_weights_are_precisions_of_any_scale():
         KernelRidgeCV(kernel="rbf").fit(X[:200], y[:200], w[:200])
         for w in (weights, weights / 2**20)
     )
+    X, y, noise, weights = X[200:], y[200:], noise[200:], weights[200:]
     assert 0.92 < covered(model, X, y).mean() < 0.98
     inside = covered(model, X, y, sample_weight=weights)
     assert min(inside[noise == level].mean() for level in (0.02, 0.5)) > 0.9
