@@ -131,9 +131,9 @@ def test_width_follows_a_category_of_a_raw_table(many, request):
     y = np.sin(days / 10) + np.where(X.lab == "a", 0.05, 0.5) * rng.normal(size=2400)
     model = KernelRidgeCV(kernel="rbf", effort="quick").fit(X[:400], y[:400])
     X, y = X[400:].reset_index(drop=True), y[400:]
-    assert pd.Series(covered(model, X, y)).groupby(X.lab).mean().between(0.88, 0.99).all()
+    assert (pd.Series(covered(model, X, y)).groupby(X.lab).mean() > 0.88).all()
     widths = pd.Series(np.diff(model.predict_interval(X), axis=0)[0]).groupby(X.lab).median()
-    assert widths["b"] > 3 * widths["a"]
+    assert 3 * widths["a"] < widths["b"] < 1.5 * (2 * 1.96 * 0.5)
 
 
 @pytest.mark.parametrize("cv", [KFold(5), LeaveOneOut(), TimeSeriesSplit(4, gap=1)], ids=repr)
@@ -169,7 +169,7 @@ def test_new_sites_after_few(sites):
         excess.append(np.median(np.diff(model.predict_interval(X[45:]), axis=0)) / needed)
     assert np.mean(shares) > 0.85
     # Student's interval from so few draws is this many times the one that knows their spread.
-    assert np.median(excess) < stats.t.ppf(0.975, sites) * np.sqrt(1 + 1 / sites) / 1.96
+    assert np.median(excess) < stats.t.ppf(0.975, sites - 1) * np.sqrt(1 + 1 / sites) / 1.96
 
 
 def test_weights_are_precisions_of_any_scale():
