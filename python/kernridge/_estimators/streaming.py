@@ -13,7 +13,7 @@ from .._data.validation import match_features, record_features
 from .._intervals.calibration import Calibration
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel
-from .._intervals.streamed import calibrate, held_out_rows
+from .._intervals.streamed import held_out_rows
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
@@ -140,7 +140,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                     held = unflattered(held, own, posterior, self._reservoir, recipe, alphas)
             if held is None:
                 return GaussianErrors(posterior.amplitude * posterior.alphas)
-            self._calibration = calibrate(held)
+            self._calibration = Calibration.fit(held)
         return self._calibration
 
     def _without_sample(self) -> dict[str, Any]:

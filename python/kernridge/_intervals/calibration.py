@@ -47,7 +47,7 @@ class Errors:
     tails: Tails
 
     @classmethod
-    def fit(cls, held: HeldOutRows, target: int, *, weighted: bool, curves: bool) -> "Errors":
+    def fit(cls, held: HeldOutRows, target: int, *, weighted: bool) -> "Errors":
         noise, variance = float(held.noise[target]), np.maximum(held.variance[:, target], 0)
         if not weighted:
             each = 1 / held.weights
@@ -63,10 +63,6 @@ class Errors:
             categorical[FIRST_COLUMN:] = held.categorical
         residuals = _residuals(held.y[:, target], held.predictions[:, target])
         errors = residuals / deviation * (1 if held.margin is None else held.margin[target])
-        if not curves:
-            return cls(
-                noise, least, usual, Spread.flat(), Tails(np.sort(errors), len(errors) * 1.0)
-            )
         if held.clock is not None:
             inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
         groups = np.arange(len(errors)) if held.groups is None else held.groups
@@ -150,8 +146,11 @@ def _cross_fit(
         if (rest := folds != fold).any():
             spread = Spread.fit(inputs[rest], kinds, errors[rest], shares[rest])
             scaled[~rest] /= np.where(errors[~rest] < 0, *spread(inputs[~rest]))
-    tails = Tails(np.sort(scaled), freedom, correlation)
-    return Spread.fit(inputs, kinds, errors, shares), tails
+    spread = Spread.fit(inputs, kinds, errors, shares)
+    # Where the other folds saw no error at all, the spread is next to nothing and one error over it
+    # is boundless. So none counts for more than the largest would at the mean spread.
+    most = np.abs(errors).max() / np.where(errors < 0, *spread(inputs)).mean()
+    return spread, Tails(np.sort(np.clip(scaled, -most, most)), freedom, correlation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,14 +163,10 @@ class Calibration:
     clock: Clock | None
 
     @classmethod
-    def fit(cls, held: HeldOutRows, *, curves: bool = True) -> "Calibration":
-        """Without `curves` it is far quicker: rows count as independent, and of one spread."""
-
+    def fit(cls, held: HeldOutRows) -> "Calibration":
         def each_target(weighted: bool) -> list[Errors]:
             targets = track(range(held.y.shape[1]), "calibrating")
-            return [
-                Errors.fit(held, target, weighted=weighted, curves=curves) for target in targets
-            ]
+            return [Errors.fit(held, target, weighted=weighted) for target in targets]
 
         with serial_blas():
             weighted = each_target(True) if np.ptp(held.weights) else None

@@ -39,11 +39,6 @@ class Spread:
     above: Curve
 
     @classmethod
-    def flat(cls) -> "Spread":
-        nothing = Curve.flat(np.zeros(0), False)
-        return cls([PREDICTION], [nothing], nothing, nothing)
-
-    @classmethod
     def fit(cls, inputs: Floats, kinds: Kinds, errors: Floats, weights: Floats) -> "Spread":
         """`errors` are residuals over the posterior's standard deviation."""
         sizes = np.abs(errors)

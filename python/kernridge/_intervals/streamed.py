@@ -19,23 +19,16 @@ from .._streaming.reservoir import Reservoir
 from .._streaming.solve import solve_sums
 from .._streaming.sums import Sums
 from ..kernels._settled import SettledKernel
-from .calibration import Calibration
 from .held_out import HeldOutRows
 
 _BLURRED_TOGETHER = 5
 # Every fit pays for its calibration, so it sees at most so many rows, and fewer of many targets.
 _MOST_ROWS, _MOST_VALUES, _LEAST_ROWS = 3000, 100_000, 300
-# With more targets than this, no curves are learnt for their spreads.
-_MOST_TARGETS_WITH_CURVES = 16
 
 
 class _TakingEncodedRows(SettledKernel):
     def encode(self, name: str, table: Data) -> Points:
         return table
-
-
-def calibrate(held: HeldOutRows) -> Calibration:
-    return Calibration.fit(held, curves=held.y.shape[1] <= _MOST_TARGETS_WITH_CURVES)
 
 
 def calibrating_folds(reservoir: Reservoir, count: int) -> Indices:
