@@ -51,7 +51,8 @@ class Centres:
                 kernel = replace(kernel, columns=kernel.columns.extended(self.given))
             rows = kernel.encode("centers", self.given)
             kernel.points("centers", rows)  # so that an error names them
-            return self._among(kernel, rows, sample, seed)
+            # Pivoting decides which of them are dropped as dependent, and that must not vary.
+            return self._among(kernel, rows, sample, seed=0)
         if kernel.name == "linear" and len(kernel.features) <= self.size:
             return linear_basis(kernel, np.eye(len(kernel.features)), sample, self.fit_intercept)
         each = _CALLABLE_CANDIDATES_PER_CENTRE if kernel.function else _CANDIDATES_PER_CENTRE
