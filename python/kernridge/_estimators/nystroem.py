@@ -120,7 +120,7 @@ class NystroemRidge(StreamingRegressor):
     def centers_(self) -> Data:
         model = self._model
         are_directions = self._featurizer.basis.triangle is None
-        return model.expansion.points if are_directions else model.training_rows
+        return (model.expansion.points if are_directions else model.training_rows).copy()
 
     def _rule(self, options: SolverOptions) -> Centres:
         count, limit = check.whole("n_centers", self.n_centers, 1), options.memory_limit

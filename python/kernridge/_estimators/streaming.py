@@ -1,5 +1,6 @@
 """What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
@@ -116,11 +117,11 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
 
     @property
     def kernel_(self) -> Kernel:
-        """The kernel that was used, as an object of `kernridge.kernels`."""
+        """The kernel that was used, as a new object of `kernridge.kernels`."""
         kernel = estimated_kernel(self._model.kernel)
         if kernel.name == "fourier":
             raise AttributeError("A file of version 1 does not hold the features' kernel_.")
-        return self.kernel if kernel.function else kernel.expression
+        return self.kernel if kernel.function else copy.deepcopy(kernel.expression)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -251,5 +252,5 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         featurizer.basis.drop_factor()
         self._featurizer, self._reservoir = featurizer, reservoir
         self._fitted = replace(model, flat=like.flat, float32=like.float32)
-        self.alpha_ = found.alphas if np.ndim(self.alpha) else float(found.alphas[0])
+        self.alpha_ = found.alphas.copy() if np.ndim(self.alpha) else float(found.alphas[0])
         self.solver_, self.n_iter_ = found.solver, found.steps

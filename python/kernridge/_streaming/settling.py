@@ -1,6 +1,6 @@
 """Settles the kernel, the basis and the folds on a sample, before the passes over all rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -63,7 +63,8 @@ def _settle_raw(
 ) -> tuple[Featurizer, Reservoir]:
     is_raw = recipe.kernels.reads_raw_table
     columns, X = Columns.read(raw.X) if is_raw else (None, as_points("X", raw.X))
-    first = last = replace(raw, X=X)
+    # Even a selection of a frame's rows may be a view of it, and the sample outlives this call.
+    first = last = Rows(X.copy(), raw.y.copy(), raw.weights.copy())
     if rows > kept:
         # Where there are rows enough, those that calibrate had no say in the kernel or the centres.
         order = np.random.default_rng([seed, 1]).permutation(len(raw))
