@@ -63,9 +63,19 @@ def test_a_fit_keeps_only_its_centres(tmp_path):
         assert found_in(content, X).any(axis=1).sum() == len(model.centers_)
 
 
-def test_a_saved_stream_goes_on(tmp_path):
+def test_the_file_of_a_stream_holds_only_its_centres(tmp_path):
+    X, y = table(600)
+    model = clone(CENTRES).partial_fit(X[:300], y[:300]).partial_fit(X[300:], y[300:])
+    file = contents(model, tmp_path / "model.npz")[1]
+    assert not found_in(file, y).any()
+    assert found_in(file, X).any(axis=1).sum() == len(model.centers_)
+    assert found_in(pickle.dumps(model), y).all()
+
+
+@pytest.mark.parametrize("model", [CENTRES, FEATURES])
+def test_a_saved_stream_goes_on(model, tmp_path):
     (X, y), new = table(4000), table(2000, 1)
-    model = clone(FEATURES).partial_fit(X[:1000], y[:1000])
+    model = clone(model).partial_fit(X[:1000], y[:1000])
     save(model, tmp_path / "model.npz")
     loaded = load(tmp_path / "model.npz")
     assert_array_equal(loaded.predict_interval(new[0]), model.predict_interval(new[0]))

@@ -52,8 +52,10 @@ class Model(Field):
         if isinstance(value, KernelRidgeCV):
             with value._progress():
                 value._assessment = value._assessment.without_a_search(value._fitted)
-        if isinstance(value, RandomFeatureRidge):
-            value = copy.copy(value)  # which, like a pickle, leaves out the sample of a stream
+        if isinstance(value, NystroemRidge | RandomFeatureRidge):
+            with value._progress():
+                value = copy.copy(value)
+                vars(value).update(value._without_sample())
         return {
             "estimator": type(value).__name__,
             "arguments": arguments,
