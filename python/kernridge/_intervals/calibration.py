@@ -107,10 +107,12 @@ def _resolutions(count: int, residuals: Floats) -> Floats:
 
     Leaving a row out moves its prediction away from it, by a small share of its residual. Among
     rows that are otherwise alike, that would give each residual away. So would the rounding errors
-    of their variances, which follow the order of the rows.
+    of their variances, which follow the order of the rows. And leaving out the largest moves the
+    mean, and so the predictions of its whole fold, by up to twice its share.
     """
-    resolutions = np.zeros(count)
-    resolutions[PREDICTION] = _PREDICTION_RESOLUTION * np.median(np.abs(residuals))
+    resolutions, sizes = np.zeros(count), np.abs(residuals)
+    moved = 2 * sizes.max() / len(sizes)
+    resolutions[PREDICTION] = max(_PREDICTION_RESOLUTION * float(np.median(sizes)), moved)
     resolutions[LOG_VARIANCE] = _VARIANCE_RESOLUTION
     return resolutions
 
