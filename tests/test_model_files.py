@@ -124,12 +124,12 @@ def test_a_random_generator_goes_on_where_it_was(make, tmp_path):
     assert_array_equal(loaded.fit(X, y).predict(Z), model.fit(X, y).predict(Z))
 
 
-def test_batches_too_small_to_settle_the_basis_are_kept(tmp_path):
-    round_trip(
-        NystroemRidge(n_centers=20, gamma="median", random_state=0).partial_fit(X[:5], y[:5]),
-        Z,
-        tmp_path,
-    )
+def test_a_stream_that_is_saved_after_few_rows_gains_centres_later(tmp_path):
+    model = NystroemRidge(n_centers=20, gamma="median", random_state=0).partial_fit(X[:5], y[:5])
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert_array_equal(loaded.predict_interval(Z), model.predict_interval(Z))
+    assert len(loaded.partial_fit(X[5:], y[5:]).centers_) == 20
 
 
 def test_the_output_container_is_kept(tmp_path):

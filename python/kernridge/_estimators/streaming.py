@@ -1,7 +1,7 @@
 """What NystroemRidge and RandomFeatureRidge share, which is all but the choice of features."""
 
-import copy
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -121,7 +121,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         kernel = estimated_kernel(self._model.kernel)
         if kernel.name == "fourier":
             raise AttributeError("A file of version 1 does not hold the features' kernel_.")
-        return self.kernel if kernel.function else copy.deepcopy(kernel.expression)
+        return self.kernel if kernel.function else deepcopy(kernel.expression)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
