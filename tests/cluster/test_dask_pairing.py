@@ -1,13 +1,17 @@
 """A fit on Dask collections pairs the rows of X and y rightly, or refuses."""
 
+import threading
+
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import wait
 from numpy.testing import assert_allclose
 
 from kernridge import SVR, KernelRidge, KernelRidgeCV, NystroemRidge
+from support import WAIT_SECONDS
 
 ROWS, FEATURES = 120, ["a", "b"]
 rng = np.random.default_rng(0)
@@ -85,6 +89,30 @@ def test_the_shuffles_of_a_cluster(client):
     assert_paired(*TOGETHER["then values"](merged()))
     assert_refused(*APART["values persisted"](merged()))
     assert_refused(*APART["y values"](SHUFFLED["shuffle"]()))
+
+
+def test_a_scheduler_that_hears_late_of_persisted_rows(client, monkeypatch):
+    send = client._send_to_scheduler
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "_send_to_scheduler", (held_up := []).append)
+        columns = APART["values persisted"](merged())
+    postman = threading.Timer(0.3, lambda: list(map(send, held_up)))
+    postman.start()
+    assert_refused(*columns)
+    postman.join(WAIT_SECONDS)
+
+
+def test_one_shuffle_that_may_have_run_twice_is_refused(client):
+    both = merged()[["a", "b", "y"]].values
+    X = both[:, :2].persist(optimize_graph=False)
+    wait(X, WAIT_SECONDS)
+    assert_refused(X, both[:, 2].persist(optimize_graph=False))
+
+
+def test_columns_may_be_persisted_from_a_frame_that_still_is(client):
+    kept = merged().persist()
+    assert_paired(*APART["values persisted"](kept))
+    assert_paired(kept[FEATURES].values.persist(), kept.y)
 
 
 @pytest.fixture(scope="module")

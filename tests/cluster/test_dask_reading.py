@@ -42,7 +42,7 @@ def test_only_the_needed_columns_are_read_and_only_once(tmp_path, model):
 
 
 def test_partitions_that_are_too_large_to_keep_are_read_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("kernridge._dask.source._memory_to_keep", lambda _: 4 * 3000)
+    monkeypatch.setattr("kernridge._dask.source._memory_to_keep", lambda *_: 4 * 3000)
     # With columns to leave out, Dask would join the two files into one partition.
     needed = TABLE[[*FEATURES, "x7"]]
     needed[:20].to_parquet(tmp_path / "0.parquet")

@@ -6,6 +6,7 @@ Graphs are plain dictionaries, since `dask.delayed` takes time quadratic in the 
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import dask.array
@@ -20,15 +21,6 @@ from .tasks import on_one_thread
 FAN_IN = 4
 
 
-def _scheduler() -> Any:
-    return dask.base.get_scheduler(cls=dask.array.Array)
-
-
-def current_client() -> Any:
-    """The client of the user's cluster, or None if Dask runs on this machine alone."""
-    return getattr(_scheduler(), "__self__", None)
-
-
 def new_name(label: str) -> str:
     return f"kernridge-{label}-{uuid.uuid4().hex}"
 
@@ -37,6 +29,17 @@ class Graph:
     def __init__(self, tasks: dict[Hashable, Any]) -> None:
         self.tasks = tasks
         self._places: defaultdict[Hashable, list[str]] = defaultdict(list)
+
+    @cached_property
+    def _scheduler(self) -> Any:
+        """Persisted data can be reached only through its own client, default or not."""
+        owners = (task.client for task in self.tasks.values() if isinstance(task, TaskRef))
+        return dask.base.get_scheduler(scheduler=next(owners, None), cls=dask.array.Array)
+
+    @property
+    def client(self) -> Any:
+        """That of the user's cluster, or None if Dask runs on this machine alone."""
+        return getattr(self._scheduler, "__self__", None)
 
     def copy(self) -> "Graph":
         return Graph(dict(self.tasks))
@@ -91,7 +94,7 @@ class Graph:
     def persist(self, results: list[TaskRef]) -> None:
         """Computes the results now, and keeps them for as long as this graph lives."""
         keys = [result.key for result in results]
-        if current_client() is None:
+        if self.client is None:
             kept = list(map(DataNode, keys, self._run(results)))
         else:
             kept = self._run(results, sync=False)
@@ -108,7 +111,7 @@ class Graph:
             return []
         keys = [result.key for result in results]
         # This may import distributed, whose defaults the block below would take away as it ends.
-        scheduler = _scheduler()
+        scheduler = self._scheduler
         placed = {"workers": self._places.__getitem__, "allow_other_workers": True}
         # Dask advises scattering what is large, but scattered data is lost with its worker.
         with (

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from dask.task_spec import TaskRef
 
-from .graph import Graph, current_client
+from .graph import Graph
 
 
 def deal(
@@ -34,7 +34,7 @@ def deal(
 def workers_for(
     graph: Graph, partitions: list[TaskRef], rows: Sequence[int]
 ) -> Sequence[str | None]:
-    client = current_client()
+    client = graph.client
     if client is None or not (threads := client.nthreads()):
         return [None] * len(partitions)
     futures = list(map(graph.nearest_futures, partitions))

@@ -8,8 +8,10 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
+from dask.delayed import Delayed
 from numpy.typing import DTypeLike, NDArray
 
+from .._data.frames import as_table
 from .._data.validation import match_features
 from .._runtime.types import Data
 from .graph import new_name
@@ -51,18 +53,23 @@ def map_lazily(
     dtype: DTypeLike,
 ) -> tuple[Any, ...]:
     """Each output of a model's method, whose rows have the shape `trailing`: as a Dask array for
-    an array, and for a frame as a Dask series or frame with the index of X."""
-    require_dimensions("X", X)
-    if not is_array(X):
-        match_features(model, X._meta_nonempty)
-    elif np.isfinite(X.shape[1]):
-        match_features(model, np.zeros((1, X.shape[1])))
+    an array or a delayed table, and for a frame as a Dask series or frame with the index of X."""
+    if not isinstance(X, Delayed):
+        require_dimensions("X", X)
+        if not is_array(X):
+            match_features(model, X._meta_nonempty)
+        elif np.isfinite(X.shape[1]):
+            match_features(model, np.zeros((1, X.shape[1])))
     columns = trailing[0] if trailing else 1
     empty = np.empty((0, outputs * columns), dtype)
     # A copy, so that fitting again before the result is computed cannot change it.
     bound = PartitionMethod(getattr(copy.copy(model), method), arguments, empty.shape[1], dtype)
     shared = dask.delayed(bound, name=new_name("model"), traverse=False)
     spans = [slice(i * columns, (i + 1) * columns) if trailing else i for i in range(outputs)]
+    if isinstance(X, Delayed):
+        block = dask.delayed(_on_block)(dask.delayed(as_table)("X", X), shared).astype(dtype)
+        joined = dask.array.from_delayed(block, (np.nan, empty.shape[1]), meta=empty)
+        return tuple(joined[:, span] for span in spans)
     if is_array(X):
         joined = dask.array.blockwise(
             _on_block, "ik", X, "ij", shared, None,

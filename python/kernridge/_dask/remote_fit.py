@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from distributed import Variable, get_worker, wait
+from distributed import Variable, get_worker
 from sklearn.base import BaseEstimator
 
 from .._data import parameters as check
@@ -89,14 +89,15 @@ def _fit(
 def fit_remotely(estimator: Any, fit: Callable[..., Any], tables: Tables) -> dict[str, Any]:
     """The attributes of a fitted copy. If the worker that runs the fit dies, Dask starts it again
     on another."""
-    progress, graph = Variable(), tables.graph
+    graph = tables.graph
+    progress = Variable(client=graph.client)
     progress.set(["reading rows", 0.0])
     arguments = graph.constant(estimator), fit, tables.whole(), spread_system.EXCHANGE_FLOPS
     future = graph.start("fit", _fit, *arguments, progress.name)
     try:
         while not future.done():
             with contextlib.suppress(TimeoutError):
-                wait(future, POLL_SECONDS)
+                future.exception(POLL_SECONDS)  # waits, on any client
             report(*progress.get())
         attributes, caught = future.result()
     finally:

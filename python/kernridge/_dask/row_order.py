@@ -2,7 +2,7 @@
 
 A shuffle leaves the order of its rows open, and merges, sorts and `set_index` all shuffle. Dask
 gives each selection of columns a shuffle of its own, and a merge numbers its rows afresh, so equal
-indexes prove nothing. Collections pair only if the very same shuffle tasks lie behind them all.
+indexes prove nothing. Collections pair only if the very same run of each shuffle lies behind all.
 """
 
 import re
@@ -14,7 +14,7 @@ import numpy as np
 from dask.task_spec import Alias, TaskRef
 
 from .._runtime.types import Data
-from .graph import Graph, current_client
+from .graph import Graph
 
 # Each kind of shuffle has tasks with one of these names, which survive the fusing of tasks.
 _SHUFFLE = re.compile(
@@ -41,15 +41,21 @@ def _shuffles(keys: Iterable[Hashable]) -> frozenset[str]:
     return frozenset(name.rpartition("-")[2] for name in names if _SHUFFLE.search(name))
 
 
-def _shuffles_on_scheduler(keys: list[Hashable], dask_scheduler: Any) -> frozenset[str]:
-    """A scheduler remembers how persisted data was made, in case a worker dies."""
-    waiting = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
-    seen = set(waiting)
+def _keepers_of_shuffles(keys: list[Hashable], dask_scheduler: Any) -> frozenset[str]:
+    """For each shuffle behind these keys, the name of the first persisted data that follows it.
+
+    A scheduler remembers how persisted data was made, in case a worker dies. It may have run one
+    shuffle several times, so only data that is still held vouches for an order."""
+    waiting = [(dask_scheduler.tasks[key], _name(key)) for key in keys]
+    seen, keepers = set(waiting), set()
     while waiting:
-        earlier = waiting.pop().dependencies - seen
+        task, keeper = waiting.pop()
+        if _shuffles([task.key]):
+            keepers.add(keeper)
+        earlier = {(own, _name(own.key) if own.who_wants else keeper) for own in task.dependencies}
+        waiting += earlier - seen
         seen |= earlier
-        waiting += earlier
-    return _shuffles(task.key for task in seen)
+    return frozenset(keepers)
 
 
 def _steps(name: str) -> list[str]:
@@ -95,20 +101,22 @@ class History:
         )
         return cls(_shuffles(tasks), futures, frozenset(untraced), selects)
 
-    def past_shuffles(self) -> frozenset[str]:
+    def past_shuffles(self, graph: Graph) -> frozenset[str]:
         if not self.futures:
             return frozenset()
-        return current_client().run_on_scheduler(_shuffles_on_scheduler, list(self.futures))  # type: ignore[no-any-return]
+        for key in self.futures:
+            graph.tasks[key].exception()  # waits, or the scheduler may not have heard of it yet
+        return graph.client.run_on_scheduler(_keepers_of_shuffles, list(self.futures))  # type: ignore[no-any-return]
 
 
-def are_paired(histories: list[History]) -> bool:
+def are_paired(graph: Graph, histories: list[History]) -> bool:
     if len({history.shuffles for history in histories}) > 1:
         return False
     # A frame that was persisted whole has one order for good, in which a user can give the rest.
     if all(history.selects for history in histories if history.futures or history.untraced):
         histories = [history for history in histories if history.futures or history.untraced]
     if len({history.futures for history in histories}) > 1:
-        return len({history.past_shuffles() for history in histories}) == 1
+        return len({history.past_shuffles(graph) for history in histories}) == 1
     untraced = {history.untraced for history in histories}
     return len(untraced) <= 1 or _are_as_read(set().union(*untraced))
 

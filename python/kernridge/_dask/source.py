@@ -15,7 +15,6 @@ from .._data.source import LocalSource
 from .._data.validation import as_weights, target_table, weight_table
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Indices
-from .graph import current_client
 from .placement import workers_for
 from .tables import Tables, is_array
 
@@ -26,8 +25,7 @@ T = TypeVar("T")
 _KEPT_SHARE = 0.2
 
 
-def _memory_to_keep(memory_limit: float | None) -> float:
-    client = current_client()
+def _memory_to_keep(client: Any, memory_limit: float | None) -> float:
     if client is None:
         return _KEPT_SHARE * working_limit(memory_limit)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
@@ -57,7 +55,7 @@ class DaskSource:
         if y is None or np.isscalar(y):
             target_table(y, 0)  # raises the fitting error
         tables = Tables({"X": X, "y": y, "sample_weight": sample_weight})
-        lengths = tables.cut_like_X(_memory_to_keep(memory_limit))
+        lengths = tables.cut_like_X(_memory_to_keep(tables.graph.client, memory_limit))
         if not lengths:
             raise ValueError("X cannot be used. Found 0 samples, and at least 1 is required.")
         self._graph, self._partitions = tables.graph, tables.by_partition()

@@ -3,6 +3,7 @@
 import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import dask.array
@@ -30,8 +31,24 @@ def is_array(collection: Data) -> bool:
     return isinstance(collection, dask.array.Array)
 
 
-def _has_partitions(data: Data) -> bool:
+def has_partitions(data: Data) -> bool:
     return is_lazy(data) and not isinstance(data, Delayed) and data.ndim > 0
+
+
+def graph_of(*collections: Data) -> Graph:
+    return Graph({k: task for own in collections for k, task in own.__dask_graph__().items()})
+
+
+def with_delayed_computed(tables: dict[str, Data]) -> dict[str, Data]:
+    """From one computation, so that the steps which they share run once."""
+    delayed = {name: data for name, data in tables.items() if isinstance(data, Delayed)}
+    graph, results = graph_of(*delayed.values()), [TaskRef(own.key) for own in delayed.values()]
+    # A frame among their arguments is as good as a table in memory.
+    histories = [replace(History.of(graph, [own]), untraced=frozenset()) for own in results]
+    given = [name for name, data in tables.items() if not (data is None or np.isscalar(data))]
+    if not are_paired(graph, histories + [History()] * (len(given) - len(delayed))):
+        raise unpaired_error(given)
+    return tables | dict(zip(delayed, graph.compute(results), strict=True))
 
 
 def require_dimensions(name: str, collection: Data) -> None:
@@ -89,7 +106,7 @@ class Tables:
     """Takes collections, tables in memory, numbers and None, by name. X comes first."""
 
     def __init__(self, given: dict[str, Data]) -> None:
-        self._lazy = {name: data for name, data in given.items() if _has_partitions(data)}
+        self._lazy = {name: data for name, data in given.items() if has_partitions(data)}
         for name, collection in self._lazy.items():
             require_dimensions(name, collection)
         self._scalars = {
@@ -131,7 +148,7 @@ class Tables:
         self._histories += [History()] * len(self._in_memory)
         for name, table in self._in_memory.items():
             self.partitions[name] = [self.graph.constant(table)]
-        return are_paired(self._histories)
+        return are_paired(self.graph, self._histories)
 
     def _row_blocks(self, array: Data) -> list[TaskRef]:
         rows = [keys if array.ndim == 2 else [keys] for keys in array.__dask_keys__()]

@@ -11,7 +11,8 @@ from .._runtime.types import Data
 
 def is_frame(data: Data) -> bool:
     """Whether this is a table whose columns have labels and types of their own."""
-    return hasattr(data, "columns") and (hasattr(data, "dtypes") or _is_arrow(data))
+    labelled = hasattr(data, "columns") and (hasattr(data, "dtypes") or _is_arrow(data))
+    return labelled and not callable(data)  # a `dask.delayed` is, and has every attribute
 
 
 def is_lazy(data: Data) -> bool:

@@ -12,10 +12,20 @@ from .._runtime.types import Data
 Estimator = TypeVar("Estimator", bound=Any)
 
 
+def _undelayed(**tables: Data) -> dict[str, Data]:
+    """A `dask.delayed` table is one piece of unknown shape, so it is brought into this process."""
+    if not any(map(is_lazy, tables.values())):
+        return tables
+    from .._dask.tables import with_delayed_computed
+
+    return with_delayed_computed(tables)
+
+
 def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> tuple[Data, ...]:
     """The tables, with any Dask collections computed together so that their rows are paired.
 
     X is the first. `on_X` is applied to it, or to each of its partitions where it lies."""
+    tables = _undelayed(**tables)
     if on_X is not None and not is_lazy(tables["X"]):
         X, *others = in_memory(**tables)
         return on_X(X), *others
@@ -29,9 +39,9 @@ def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> 
 def is_on_cluster(X: Data) -> bool:
     if not is_lazy(X):
         return False
-    from .._dask.graph import current_client
+    from .._dask.tables import graph_of, has_partitions
 
-    return current_client() is not None
+    return has_partitions(X) and graph_of(X).client is not None
 
 
 def fit_on_cluster(
@@ -42,12 +52,13 @@ def fit_on_cluster(
     from .._dask.tables import Tables
 
     with Progress(check.verbosity(estimator.verbose)):
-        attributes = fit_remotely(estimator, fit, Tables(tables))
+        attributes = fit_remotely(estimator, fit, Tables(_undelayed(**tables)))
     estimator.__dict__ = attributes | estimator.get_params(deep=False)
     return estimator
 
 
 def source_of(X: Data, y: Data, sample_weight: Data, memory_limit: float | None) -> Source:
+    X, y, sample_weight = _undelayed(X=X, y=y, sample_weight=sample_weight).values()
     if not is_lazy(X):
         return LocalSource(*in_memory(X=X, y=y, sample_weight=sample_weight), whole=True)
     from .._dask.source import DaskSource
