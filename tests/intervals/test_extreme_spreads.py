@@ -27,3 +27,14 @@ def test_each_of_many_targets_follows_its_own_noise():
     widths = np.ptp(model.predict_interval(X[1000:]), axis=0)
     for width, own in zip(widths.T, noise[1000:].T, strict=True):
         assert np.corrcoef(np.log(width), np.log(own))[0, 1] > 0.8
+
+
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_wild_targets_that_share_a_fold(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1700, 2))
+    y = X[:, 0] + 0.3 * rng.normal(size=1700)
+    y[[5, 50]] += 1e5
+    model = NystroemRidge(n_centers=50, length_scale=1.0, random_state=0).fit(X[:1200], y[:1200])
+    lower, upper = model.predict_interval(X[1200:])
+    assert np.mean((lower <= y[1200:]) & (y[1200:] <= upper)) > 0.9

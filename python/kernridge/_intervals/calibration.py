@@ -16,6 +16,7 @@ from .._exact.rounding import DEFAULT_PROMISE
 from .._runtime.progress import track
 from .._runtime.threads import serial_blas
 from .._runtime.types import Floats, Indices, Mask
+from .curves import WILD
 from .held_out import Clock, HeldOutRows, Predicted
 from .spread import FIRST_COLUMN, LOG_HORIZON, LOG_VARIANCE, PREDICTION, Kinds, Spread
 from .tails import Tails, correlation_in_groups
@@ -107,11 +108,11 @@ def _resolutions(count: int, residuals: Floats) -> Floats:
 
     Leaving a row out moves its prediction away from it, by a small share of its residual. Among
     rows that are otherwise alike, that would give each residual away. So would the rounding errors
-    of their variances, which follow the order of the rows. And leaving out the largest moves the
-    mean, and so the predictions of its whole fold, by up to twice its share.
+    of their variances, which follow the order of the rows. And leaving out a few wild rows moves
+    their whole fold's predictions, by under twice what they add to the mean.
     """
     resolutions, sizes = np.zeros(count), np.abs(residuals)
-    moved = 2 * sizes.max() / len(sizes)
+    moved = 2 * sizes[sizes > WILD * sizes.mean()].sum() / len(sizes)
     resolutions[PREDICTION] = max(_PREDICTION_RESOLUTION * float(np.median(sizes)), moved)
     resolutions[LOG_VARIANCE] = _VARIANCE_RESOLUTION
     return resolutions

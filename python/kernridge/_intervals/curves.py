@@ -22,7 +22,7 @@ _FIRST_VARIANCE = 0.05
 # The curves hardly move after this many steps, and any curves give valid intervals.
 _STEPS = 12
 # A size counts as at most this many times the mean, so that one wild row bends nothing.
-_WILD = 6.0
+WILD = 6.0
 # Gaussian errors have 0.57. Far less means that there are too few rows to tell.
 _LEAST_DISPERSION = 0.2
 _TINY = 1e-100
@@ -96,7 +96,7 @@ def fit_curves(
     variances, total = np.full(len(curves), _FIRST_VARIANCE), np.zeros(len(weights))
     for _ in range(_STEPS):
         pulls = (
-            _over_mean(np.minimum(_over_mean(sizes * np.exp(-total), weights), _WILD), weights) - 1
+            _over_mean(np.minimum(_over_mean(sizes * np.exp(-total), weights), WILD), weights) - 1
         )
         dispersion = max(weights @ pulls**2 / weights.sum(), _LEAST_DISPERSION)
         roots = np.sqrt(variances[owner])
