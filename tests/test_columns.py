@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from kernridge import KernelRidge
-from kernridge._data.columns import Column, Columns
+from kernridge._data.columns import ANY_USE, Column, Columns
 from kernridge._data.validation import training_data
 from kernridge._files.fields import Reading
 from kernridge._files.records import COLUMNS
@@ -83,7 +83,8 @@ def test_every_holder_gives_the_same_encoding(table):
     assert columns.items[3].levels == ("02134", "10001")
     assert matrix.flags.c_contiguous
     assert_array_equal(matrix, ENCODED, strict=True)
-    assert_array_equal(Columns.read(FRAME)[0].encode(table), ENCODED)
+    like = TABLES["zone" if columns.items[4].zoned else "pandas"]
+    assert_array_equal(Columns.read(like)[0].encode(table), ENCODED)
 
 
 @pytest.mark.parametrize(
@@ -151,13 +152,6 @@ def test_bad_columns_are_named(changes, message):
         Columns.read(FRAME)[0].encode(FRAME.assign(**changes))
 
 
-def test_measurements_held_as_text_are_refused_but_codes_are_not():
-    with pytest.raises(ValueError, match=r"held as text in X's column 0.*astype\(float\)"):
-        Columns.read(np.array([[1.5, "a"], [2.25, "b"], [3.0, "a"]]))
-    for codes in ["1.5", "2.5"] * 2, ["1", "2", "3"], pd.Categorical(["1.5", "2.5"]):
-        assert Columns.read(pd.DataFrame({"a": codes}))[0].categorical.all()
-
-
 def test_decoding_is_undone_by_encoding():
     columns, matrix = Columns.read(FRAME.assign(rooms=pd.Categorical(CELLS["rooms"])))
     matrix[:2, [1, 3]] = [[4, 2], [3, 3]]
@@ -181,8 +175,8 @@ def test_the_file_record_keeps_the_columns():
 
 @pytest.mark.parametrize("hold", [list, np.array, pd.Series, pl.Series, pa.array])
 def test_raw_training_data_names_the_rows_without_a_target(hold):
-    data = training_data(KernelRidge(), ARROW, hold([1.0, 2, 3, 4]), None, raw=True)
+    data = training_data(KernelRidge(), ARROW, hold([1.0, 2, 3, 4]), None, uses=ANY_USE)
     assert [column.name for column in data.columns.items] == list(CELLS)
     assert_array_equal(data.X, ENCODED)
     with pytest.raises(ValueError, match="y has missing values, in rows 1 and 3"):
-        training_data(KernelRidge(), ARROW, hold([1.0, None, 3, None]), None, raw=True)
+        training_data(KernelRidge(), ARROW, hold([1.0, None, 3, None]), None, uses=ANY_USE)

@@ -212,8 +212,8 @@ def write(path, header, arrays):
 def test_foreign_and_newer_files(tmp_path):
     path = tmp_path / "model.npz"
     header, arrays = contents("KernelRidge")
-    with pytest.raises(ModelFileError, match=r"version 3.*Upgrade"):
-        load(write(path, header | {"version": 3}, arrays))
+    with pytest.raises(ModelFileError, match=r"version 4.*Upgrade"):
+        load(write(path, header | {"version": 4}, arrays))
     with pytest.raises(ModelFileError, match="does not hold numbers"):
         load(write(path, header, arrays | {"a0": np.array([print], dtype=object)}))
     np.savez(path, X=X)

@@ -2,8 +2,10 @@
 
 import datetime
 import enum
+import re
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
@@ -42,26 +44,34 @@ class Cells:
     values: Floats  # numbers, seconds, or places in `levels`; NaN where missing
     levels: tuple[Level, ...] = ()
     declared: bool = False  # it has a categorical type, and is not merely text
+    zoned: bool | None = None  # whether dates have a time zone
+
+    def by_row(self, of_levels: Any) -> Floats:
+        """From a number for each level, that of each row."""
+        return np.append(of_levels, np.nan)[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
 
 
 def read_cells(column: Any, *, categorical: bool = False) -> Cells:
     """Takes a numpy array or a narwhals Series. `categorical` makes numbers into levels too."""
     if not isinstance(column, np.ndarray):
         dtype = column.dtype
+        if dtype.is_nested():
+            raise TypeError(f"each of its cells holds several values, as {dtype}")
         if dtype in (nw.Categorical, nw.Enum):
             return _categories(column.to_list(), declared=True)
         if dtype == nw.Datetime and dtype.time_zone is not None:
-            column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            in_utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return replace(read_cells(in_utc, categorical=categorical), zoned=True)
         # Through floats, whole numbers beside a null would lose the digits that tell ids apart.
-        exact = categorical and dtype.is_integer()
+        exact = (categorical and dtype.is_integer()) or dtype in (nw.Int128, nw.UInt128)
         column = np.array(column.to_list(), object) if exact else column.to_numpy()
     if np.ma.isMaskedArray(column):
         present = ~np.ma.getmaskarray(column)
         cells = read_cells(column.data[present], categorical=categorical)
-        return Cells(cells.kind, _spread(cells.values, present), cells.levels)
+        return replace(cells, values=_spread(cells.values, present))
     match column.dtype.kind:
         case "M":
-            return Cells("date", _seconds(column))
+            return Cells("date", _seconds(column), zoned=False)
         case "m":
             return Cells("duration", _seconds(column))
         case "f" | "i" | "u" | "b" if not categorical:
@@ -111,7 +121,15 @@ def _objects(cells: list[Any], categorical: bool) -> Cells:
         raise MixedKindsError({kinds[type(cell)]: cell for cell in reversed(kept)})
     kind = found.pop() if found else "number"
     values = kept if kind == "number" else [_seconds(_time(cell)) for cell in kept]
-    return Cells(kind, _spread(np.array(values, np.float64), np.array(present, bool)))
+    spread = _spread(np.array(values, np.float64), np.array(present, bool))
+    return Cells(kind, spread, zoned=_have_zones(kept) if kind == "date" else None)
+
+
+def _have_zones(dates: list[Any]) -> bool:
+    examples = {getattr(date, "tzinfo", None) is not None: date for date in dates}
+    if len(examples) > 1:
+        raise ValueError(f"{examples[True]} has a time zone, and {examples[False]} has none")
+    return True in examples
 
 
 def _time(cell: Any) -> Any:
@@ -145,6 +163,20 @@ def _level(cell: Any) -> Level:
 
 def level_order(level: Level) -> tuple[bool, Any]:
     return isinstance(level, str), level
+
+
+def places_among(known: Sequence[Level], levels: Sequence[Level]) -> list[int | None]:
+    """Where each of these levels stands among the known ones, if it does."""
+    places = {level: place for place, level in enumerate(known)}
+    if not places.keys() >= set(levels):
+        places = {_respelt(level): place for level, place in places.items()} | places
+    return [places[level] if level in places else places.get(_respelt(level)) for level in levels]
+
+
+def _respelt(level: Level) -> Level:
+    """pandas writes the interval (0, 18] as (0.0, 18.0] if its column has a missing value."""
+    is_interval = isinstance(level, str) and level.startswith(("(", "["))
+    return re.sub(r"\.0(?=, |[)\]]$)", "", str(level)) if is_interval else level
 
 
 def _categories(cells: list[Any], *, declared: bool) -> Cells:

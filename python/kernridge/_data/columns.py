@@ -1,18 +1,30 @@
 """What each column of a table means, and the table as one matrix of floats."""
 
+import datetime
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from .._runtime.types import Data, Floats, Mask, Points
-from .cells import Cells, Kind, Level, MixedKindsError, level_order, read_cells
+from .cells import Cells, Kind, Level, MixedKindsError, level_order, places_among, read_cells
 from .frames import as_table, column_names, column_types, describe_columns, take_column
-from .unusable import canonical_sparse
+from .text import misreading, with_dates_read
+from .unusable import canonical_sparse, unreadable
 
+# For each column that a model reads, by name or position, or under None for all: whether it only
+# asks if two values are equal.
+Uses: TypeAlias = Mapping[str | int | None, bool]
+ANY_USE: Uses = {None: False}
+
+# From here on, float64 lacks some whole numbers.
+_INEXACT = 2.0**53
 _PLURALS = {"number": "numbers", "category": "text", "date": "dates", "duration": "durations"}
+_ZONES = {True: " with a time zone", False: " without a time zone", None: ""}
+_ZONE_CURE = " In pandas, column.dt.tz_localize(zone) adds a zone, and None for it takes it away."
 
 
 @dataclass(frozen=True)
@@ -20,6 +32,21 @@ class Column:
     name: str | None
     kind: Kind
     levels: tuple[Level, ...] = ()  # of a category: sorted, but for any that a later batch brought
+    zoned: bool | None = None  # whether dates have a time zone; None takes them either way
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Rows that a model holds already, in the place of a table."""
+
+    matrix: Points
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.matrix.shape)
+
+    def __getitem__(self, rows: Any) -> "Encoded":
+        return Encoded(self.matrix[rows])
 
 
 @dataclass(frozen=True)
@@ -45,16 +72,25 @@ class Columns:
         return all(column.kind == "number" for column in self.items)
 
     @classmethod
-    def read(cls, table: Data) -> tuple["Columns", Points]:
+    def of_numbers(cls, names: Iterable[str | None]) -> "Columns":
+        return cls(tuple(Column(name, "number") for name in names))
+
+    @classmethod
+    def read(cls, table: Data, uses: Uses = ANY_USE) -> tuple["Columns", Points]:
         """The columns, and a new matrix that encodes the table."""
         table = _table(table)
         names: Any = column_names(table) or [None] * table.shape[1]
         if _holds_only_numbers(table):
-            columns = cls(tuple(Column(name, "number") for name in names))
-            return columns, columns.encode(table)
+            columns = cls.of_numbers(names)
+            matrix = columns.encode(table)
+            if sparse.issparse(matrix) or max(matrix.max(), -matrix.min()) < _INEXACT:
+                return columns, matrix
         cells = _read_all(table, dict.fromkeys(range(len(names)), False))
-        _refuse_measurements_as_text(table, cells)
-        items = (Column(names[j], column.kind, column.levels) for j, column in cells.items())
+        for j, name in enumerate(names):
+            asked = [uses[key] for key in (None, name, j, j - len(names)) if key in uses]
+            if asked:
+                cells[j] = _as_meant(table, j, cells[j], compared=all(asked))
+        items = (Column(names[j], own.kind, own.levels, own.zoned) for j, own in cells.items())
         matrix = np.column_stack([column.values for column in cells.values()])
         return cls(tuple(items)), _without_infinity(table, matrix)
 
@@ -66,18 +102,22 @@ class Columns:
         if self.all_numbers and sparse.issparse(table):
             return canonical_sparse("X", table)
         if self.all_numbers and _holds_only_numbers(table):
-            matrix = np.array(table, np.float64, order="C")
+            # Asked for a copy by numpy 2, pandas 2.2 hands over its own memory.
+            matrix = np.asarray(table, np.float64).copy(order="C")
             if used is not None:
                 matrix[:, ~used] = 0
             return _without_infinity(table, matrix)
         table = table.toarray() if sparse.issparse(table) else table
         positions = range(len(self)) if used is None else np.flatnonzero(used).tolist()
         cells = _read_all(table, {j: bool(self.categorical[j]) for j in positions})
+        cells |= {j: with_dates_read(cells[j]) for j in positions if self.items[j].kind == "date"}
         if changed := [j for j in positions if not _is_same_kind(self.items[j], cells[j])]:
             before, now = _contents(self.items[changed[0]]), _contents(cells[changed[0]])
             raise ValueError(
                 f"The kind of value has changed in {describe_columns('X', table, changed)}: fit "
                 f"saw {before}, and these are {now}. Give each column the type it had at fit."
+                + _ZONE_CURE
+                * (self.items[changed[0]].kind == cells[changed[0]].kind == "date")
             )
         matrix = np.zeros(table.shape)
         for j, column in cells.items():
@@ -91,12 +131,15 @@ class Columns:
             categories = dict.fromkeys(np.flatnonzero(self.categorical).tolist(), True)
             for j, cells in _read_all(table, categories).items():
                 if _is_same_kind(items[j], cells):  # `encode` refuses the others
-                    levels = tuple(dict.fromkeys(items[j].levels + cells.levels))
-                    items[j] = replace(items[j], levels=levels)
+                    pairs = zip(
+                        cells.levels, places_among(items[j].levels, cells.levels), strict=True
+                    )
+                    new = tuple(level for level, place in pairs if place is None)
+                    items[j] = replace(items[j], levels=items[j].levels + new)
         return Columns(tuple(items))
 
     def decode(self, matrix: Floats) -> Any:
-        """An array that `encode` turns back into this matrix, with times to the microsecond."""
+        """An array that `encode` turns back into this matrix, with dates to the microsecond."""
         if self.all_numbers:
             return matrix
         table = np.full(matrix.shape, None, object)
@@ -127,9 +170,7 @@ def _read_all(table: Data, categorical: dict[int, bool]) -> dict[int, Cells]:
         except MixedKindsError as error:
             mixed[j] = error
         except (TypeError, ValueError) as error:
-            raise type(error)(
-                f"{describe_columns('X', table, [j])} cannot be used: {error}. Convert or drop it."
-            ) from None
+            raise unreadable("X", table, j, error) from None
     if mixed:
         raise ValueError(
             f"Kinds of value are mixed in {describe_columns('X', table, list(mixed))}, such as "
@@ -139,24 +180,23 @@ def _read_all(table: Data, categorical: dict[int, bool]) -> dict[int, Cells]:
     return cells
 
 
-def _is_measurement(cells: Cells) -> bool:
-    """Whether this text is decimal numbers that seldom repeat. Codes repeat, or have no point."""
-    if cells.declared or 2 * len(cells.levels) <= np.count_nonzero(~np.isnan(cells.values)):
-        return False
-    try:
-        return bool((np.nan_to_num(np.array(cells.levels, float)) % 1).any())
-    except ValueError:
-        return False
-
-
-def _refuse_measurements_as_text(table: Data, cells: dict[int, Cells]) -> None:
-    """As categories they would carry nothing, and the model would lose them in silence."""
-    if found := [j for j, column in cells.items() if _is_measurement(column)]:
+def _as_meant(table: Data, position: int, cells: Cells, *, compared: bool) -> Cells:
+    """Text may stand for dates or numbers, and whole numbers may be ids that floats would merge."""
+    if cells.kind == "number" and (np.abs(cells.values) >= _INEXACT).any():
+        exact, present = _read_all(table, {position: True})[position], ~np.isnan(cells.values)
+        left = len(np.unique(cells.values[present]))
+        # A count of nanoseconds is as large, but stays a number, since its values seldom repeat.
+        are_ids = compared or (left < len(exact.levels) and 2 * left <= present.sum())
+        return exact if are_ids and not np.isinf(cells.values).any() else cells
+    if compared:
+        return cells
+    cells = with_dates_read(cells)
+    if found := misreading(cells):
         raise ValueError(
-            f"Decimal numbers are held as text in {describe_columns('X', table, found)}, such as "
-            f"{cells[found[0]].levels[0]!r}. Convert them with astype(float), or with "
-            'astype("category") if they are codes.'
+            f"{describe_columns('X', table, [position])} holds {found[0]}. Convert it with "
+            f'{found[1]}. If these are codes, say so with astype("category").'
         )
+    return cells
 
 
 def _without_infinity(table: Data, matrix: Floats) -> Floats:
@@ -167,24 +207,29 @@ def _without_infinity(table: Data, matrix: Floats) -> Floats:
 
 
 def _contents(column: Column | Cells) -> str:
+    if isinstance(column, Cells) and (found := misreading(column)):
+        return found[0]
     numbered = column.levels and not isinstance(column.levels[-1], str)
-    return "categories that are numbers" if numbered else _PLURALS[column.kind]
+    return (
+        "categories that are numbers" if numbered else _PLURALS[column.kind] + _ZONES[column.zoned]
+    )
 
 
 def _is_same_kind(column: Column, cells: Cells) -> bool:
     if np.isnan(cells.values).all():
         return True
     if not (column.levels and cells.levels):
-        return column.kind == cells.kind
+        return column.kind == cells.kind and column.zoned in (None, cells.zoned)
     # The number 2134 is not the code "02134", and must not pass as a level never seen.
     seen, given = ({isinstance(level, str) for level in side.levels} for side in (column, cells))
     return bool(seen & given)
 
 
 def _codes(column: Column, cells: Cells) -> Floats:
-    place = {level: index for index, level in enumerate(column.levels)}
-    codes = np.array([*(place.setdefault(level, len(place)) for level in cells.levels), np.nan])
-    return codes[np.nan_to_num(cells.values, nan=-1).astype(np.intp)]
+    codes = np.array(places_among(column.levels, cells.levels), float)
+    unseen = np.isnan(codes)
+    codes[unseen] = len(column.levels) + np.arange(unseen.sum())
+    return cells.by_row(codes)
 
 
 def _decoded(column: Column, values: Floats) -> list[Any]:
@@ -200,4 +245,10 @@ def _decoded(column: Column, values: Floats) -> list[Any]:
         return [*np.array([*levels, *unseen], object)[values.astype(np.intp)]]
     whole = np.floor(values)
     ticks = whole.astype(np.int64) * 10**6 + np.rint((values - whole) * 1e6).astype(np.int64)
-    return list(ticks.astype("M8[us]" if column.kind == "date" else "m8[us]").tolist())
+    if column.kind == "date":
+        dates = ticks.astype("M8[us]").tolist()
+        return [date.replace(tzinfo=datetime.UTC) for date in dates] if column.zoned else [*dates]
+    durations = ticks.astype("m8[us]")
+    # Python's own durations end at microseconds. These few are numpy's.
+    finer = np.rint((values - read_cells(durations).values) * 1e9).astype("m8[ns]")
+    return [own + rest if rest else own.item() for own, rest in zip(durations, finer, strict=True)]

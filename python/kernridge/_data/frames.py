@@ -1,5 +1,6 @@
 """What is the same for the tables of every library: their names, their columns and their rows."""
 
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -34,9 +35,11 @@ def as_table(name: str, data: Data) -> Data:
     if is_lazy(data):
         data = data.compute()
     if nw.dependencies.is_polars_lazyframe(data):
+        if name != "X":  # which alone has a meaning by itself
+            refuse_unpaired({name: data})
         data = data.collect()
-    if _is_arrow(data):  # a batch of records has names that scikit-learn does not see
-        return nw.dependencies.get_pyarrow().table(data)
+    if _is_arrow(data):
+        return _arrow_table(data)
     if sparse.issparse(data):
         return data.tocsr()
     if is_frame(data) or hasattr(data, "to_frame") or isinstance(data, np.ma.MaskedArray):
@@ -53,6 +56,31 @@ def as_table(name: str, data: Data) -> Data:
     )
 
 
+def refuse_unpaired(tables: dict[str, Data]) -> None:
+    """For tables whose rows must go together."""
+    for name, data in tables.items():
+        if nw.dependencies.is_polars_lazyframe(data):
+            raise TypeError(
+                f"{name} is a polars LazyFrame, whose rows may come in another order each time. "
+                "Call collect() once, and take X, y and any weights from the result."
+            )
+
+
+def _arrow_table(data: Data) -> Data:
+    """Arrow cannot take rows from its views of text, so they become plain text."""
+    arrow = nw.dependencies.get_pyarrow()
+    table = arrow.table(data)
+    plain = {arrow.string_view(): arrow.large_string(), arrow.binary_view(): arrow.large_binary()}
+    for position, own in enumerate(table.schema):
+        if values := plain.get(getattr(own.type, "value_type", own.type)):
+            if arrow.types.is_dictionary(own.type):
+                values = arrow.dictionary(own.type.index_type, values)
+            elif own.type not in plain:
+                continue
+            table = table.set_column(position, own.name, table.column(position).cast(values))
+    return table
+
+
 def column_labels(frame: Data) -> list[Any]:
     return list(frame.column_names if _is_arrow(frame) else frame.columns)
 
@@ -61,6 +89,14 @@ def column_names(table: Data) -> list[str] | None:
     """As in scikit-learn, labels are names only if all are text."""
     labels = column_labels(table) if is_frame(table) else [None]
     return list(map(str, labels)) if all(isinstance(label, str) for label in labels) else None
+
+
+def integer_labels(table: Data) -> list[int] | None:
+    """Those of a frame, where they could be mistaken for other positions."""
+    labels = column_labels(table) if is_frame(table) else []
+    if not all(isinstance(label, Integral) for label in labels) or labels == [*range(len(labels))]:
+        return None
+    return list(map(int, labels))
 
 
 def column_types(data: Data) -> list[Any]:

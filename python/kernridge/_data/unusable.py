@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._runtime.types import Data, Points
-from .cells import MixedKindsError, read_cells
+from .cells import Cells, MixedKindsError, read_cells
 from .frames import column_types, describe_columns, listed, take_column
 from .frames import is_frame as is_frame
 
@@ -17,16 +17,31 @@ DURATION_CURE = 'pd.to_timedelta(t) / pd.Timedelta("1s")'
 _TABLES = ("X", "Z")
 
 
-def _contents(name: str, column: Any) -> dict[str, Any]:
-    """What a column holds besides numbers, with an example of any text."""
+def _read(name: str, data: Data, position: int) -> Cells | MixedKindsError | None:
     try:
+        column = take_column(data, position)
         cells = read_cells(column)
-        if cells.declared:  # a categorical type may hold numbers, or dates
-            cells = read_cells(np.array(column.to_list(), object))
+        # A categorical type may hold numbers, or dates.
+        return read_cells(np.array(column.to_list(), object)) if cells.declared else cells
     except MixedKindsError as error:
-        return {kind: cell for kind, cell in error.examples.items() if kind != "number"}
-    except (TypeError, ValueError):
-        return {}  # scikit-learn's conversion explains these
+        return error
+    except (TypeError, ValueError) as error:
+        if isinstance(data, np.ndarray):
+            return None  # scikit-learn's conversion explains these
+        raise unreadable(name, data, position, error) from None
+
+
+def unreadable(name: str, data: Data, position: int, error: Exception) -> Exception:
+    place = describe_columns(name, data, [position])
+    return type(error)(f"{place} cannot be used: {error}. Convert or drop it.")
+
+
+def _contents(name: str, cells: Cells | MixedKindsError | None) -> dict[str, Any]:
+    """What a column holds besides numbers, with an example of any text."""
+    if isinstance(cells, MixedKindsError):
+        return {kind: cell for kind, cell in cells.examples.items() if kind != "number"}
+    if cells is None:
+        return {}
     if cells.kind in ("date", "duration"):
         return {cells.kind: None}
     text = [level for level in cells.levels if isinstance(level, str)]
@@ -49,8 +64,9 @@ def _subject(name: str, data: Data, positions: list[int], one: str, several: str
     return f"{describe_columns(name, data, positions)} {verb}"
 
 
-def refuse_what_is_not_numbers(name: str, data: Data, *, whole: bool = False) -> None:
-    """Refuses what a cast to float would turn into nonsense, or fail on with no name given."""
+def only_numbers(name: str, data: Data, *, whole: bool = False) -> Data:
+    """Refuses what a cast to float would turn into nonsense, or fail on with no name given. If
+    that meant reading every column, it returns their numbers, and otherwise the data."""
     if np.ma.is_masked(data):
         rows = np.unique(np.nonzero(data.mask)[0]).tolist()
         where = f", in rows {listed(rows)}" if whole else ""
@@ -59,11 +75,12 @@ def refuse_what_is_not_numbers(name: str, data: Data, *, whole: bool = False) ->
             f"SimpleImputer().fit_transform({name}.filled(np.nan))."
         )
     if len(data.shape) not in (1, 2):
-        return
+        return data
     doubtful = [getattr(dtype, "kind", "O") not in "fiubc" for dtype in column_types(data)]
     if not is_frame(data) and len(data.shape) == 2 and doubtful[0]:
         doubtful *= data.shape[1]
-    found = {j: _contents(name, take_column(data, j)) for j in np.flatnonzero(doubtful).tolist()}
+    read = {j: _read(name, data, j) for j in np.flatnonzero(doubtful).tolist()}
+    found = {j: _contents(name, cells) for j, cells in read.items()}
     faults = []
     if text := [j for j in found if "category" in found[j]]:
         cure = "Encode categories with OneHotEncoder in a ColumnTransformer, and convert"
@@ -86,6 +103,10 @@ def refuse_what_is_not_numbers(name: str, data: Data, *, whole: bool = False) ->
     if any(found.values()):
         values = [read_cells(take_column(data, j)).values for j in range(len(doubtful))]
         raise non_finite_error(name, data, np.column_stack(values), whole=whole)
+    numbers = [own.values for own in read.values() if isinstance(own, Cells) and not own.levels]
+    if not numbers or len(numbers) < len(doubtful):
+        return data
+    return np.column_stack(numbers) if len(data.shape) == 2 else numbers[0]
 
 
 def non_finite_error(

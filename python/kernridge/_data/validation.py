@@ -10,13 +10,14 @@ from sklearn.utils.validation import validate_data
 
 from .._runtime.loader import core
 from .._runtime.types import Data, Floats, Points
-from .columns import Columns
+from .columns import Columns, Uses
 from .frames import as_table as as_table
+from .frames import column_names, integer_labels, listed
 from .frames import is_float32 as is_float32
 from .frames import is_lazy as is_lazy
 from .frames import take_rows as take_rows
 from .rows import Rows
-from .unusable import canonical_sparse, non_finite_error, refuse_what_is_not_numbers
+from .unusable import canonical_sparse, non_finite_error, only_numbers
 
 
 def is_plain(data: Data, dimensions: int = 2) -> bool:
@@ -30,7 +31,7 @@ def is_plain(data: Data, dimensions: int = 2) -> bool:
 
 
 def _converted(name: str, data: Data, *, whole: bool = False, **options: Any) -> Any:
-    refuse_what_is_not_numbers(name, data, whole=whole)
+    data = only_numbers(name, data, whole=whole)
     try:
         return check_array(
             data, dtype=np.float64, ensure_all_finite=False, input_name=name, **options
@@ -61,21 +62,42 @@ def as_points(name: str, data: Data, *, copy: bool = False) -> Points:
 
 def record_features(estimator: Any, X: Data) -> None:
     """Sets n_features_in_ and feature_names_in_, for a table that has passed its checks."""
+    estimator._integer_labels = integer_labels(X)
     if type(X) is np.ndarray:
         estimator.n_features_in_ = X.shape[1]
-    else:
-        validate_data(estimator, X, skip_check_array=True)
+        return
+    validate_data(estimator, X, skip_check_array=True)
+    if names := column_names(X):  # scikit-learn does not see those of every library
+        estimator.feature_names_in_ = np.array(names, object)
 
 
 def match_features(estimator: Any, X: Data) -> Data:
     """X as a table, once its columns are known to be those seen at fit."""
-    unnamed = "feature_names_in_" not in estimator.__dict__
-    if unnamed and is_plain(X) and X.shape[1] == estimator.n_features_in_:
+    known = estimator.__dict__.get("feature_names_in_")
+    if known is None and is_plain(X) and X.shape[1] == estimator.n_features_in_:
         return X
     table = as_table("X", X)
     require_rows("X", table)
-    validate_data(estimator, table, reset=False, skip_check_array=True)
+    names = column_names(table)
+    if known is None or names is None:
+        validate_data(estimator, table, reset=False, skip_check_array=True)
+    elif names != list(known):
+        raise ValueError(_difference(list(known), names))
     return table
+
+
+def _difference(known: list[str], names: list[str]) -> str:
+    """In the words that scikit-learn's checks of an estimator ask for."""
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, found in (
+        ("unseen at fit time", set(names) - set(known)),
+        ("seen at fit time, yet now missing", set(known) - set(names)),
+    ):
+        if found:
+            lines += [f"Feature names {heading}:", *(f"- {name}" for name in sorted(found))]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join([*lines, f"Select the columns {listed(known)}."])
 
 
 def require_rows(name: str, table: Data) -> None:
@@ -142,14 +164,27 @@ class TrainingData(Rows):
     columns: Columns | None = None  # what X encodes, if it was read raw
 
 
-def training_data(
-    estimator: Any, X: Data, y: Data, sample_weight: Data, *, copy: bool = True, raw: bool = False
-) -> TrainingData:
-    """With `raw`, X may hold text, dates and missing values, and comes back encoded."""
-    X = as_table("X", X)
+def read_table(
+    estimator: Any, X: Data, uses: Uses | None, *, copy: bool = True
+) -> tuple[Columns | None, Points]:
+    """With `uses`, X may hold text, dates and missing values, and comes back encoded."""
     require_rows("X", X)
-    columns, points = Columns.read(X) if raw else (None, as_points("X", X, copy=copy))
+    read = (None, as_points("X", X, copy=copy)) if uses is None else Columns.read(X, uses)
     record_features(estimator, X)
+    return read
+
+
+def training_data(
+    estimator: Any,
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    *,
+    copy: bool = True,
+    uses: Uses | None = None,
+) -> TrainingData:
+    X = as_table("X", X)
+    columns, points = read_table(estimator, X, uses, copy=copy)
     rows = points.shape[0]
     y = target_table(y, rows)
     if sample_weight is None:

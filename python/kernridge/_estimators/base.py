@@ -17,6 +17,7 @@ from .._runtime.types import Data
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     _fitted: FittedModel
     n_features_in_: int
+    _integer_labels: list[int] | None = None  # of the columns at fit, unless they are positions
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__

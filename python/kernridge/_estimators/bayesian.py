@@ -10,6 +10,7 @@ from .._data.points import dense
 from .._data.validation import as_points, as_weights, weight_table
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
+from .._intervals.missing import offsets_with_gaps
 from .._model.posterior import Posterior
 from .._model.uncertainty import draws, gradient_std, std_gradient
 from .._runtime.memory import row_slices
@@ -228,20 +229,21 @@ class BayesianRegressor(KernelRegressor):
         with self._progress():
             # In this order, a factor that calibration needs is freed before the model's is made.
             errors, variance = self._errors(), self._function_variance(table)
-            predictions = model.predict(table)
+            predictions, of_gaps = model.predict(table), model.variance_of_gaps(table)
             used = errors.columns(features)
             # Curves hold some twenty values for each row.
             for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
                 encoded = self._encoded(take_rows(table, block), used)
                 known = None if weights is None else weights[block]
                 rows = Predicted(encoded, predictions[block], variance[block], known)
-                found[block] = predictions[block, None] + errors.offsets(rows, shares)
+                offsets = offsets_with_gaps(errors, rows, shares, of_gaps[block])
+                found[block] = predictions[block, None] + offsets
         return model.like_y(found)
 
     def _encoded(self, table: Data, used: Mask) -> Floats:
         if not used.any():
             return np.empty((table.shape[0], 0))
-        columns = self._model.kernel.columns
+        columns = self._model.reader.columns
         return dense(as_points("X", table) if columns is None else columns.encode(table, used))
 
     def _quantiles_side_by_side(self, X: Data, quantiles: Floats, sample_weight: Data) -> Any:
@@ -258,7 +260,9 @@ class BayesianRegressor(KernelRegressor):
             self._errors()  # calibrates here, once, and not on each worker
 
     def _function_variance(self, table: Data) -> Floats:
-        return self._unit_covariance(table, False) * self._posterior.amplitude
+        return (
+            self._model.unit_covariance(table, False, with_gaps=False) * self._posterior.amplitude
+        )
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
         with self._progress():

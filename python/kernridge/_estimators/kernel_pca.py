@@ -7,9 +7,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from .._data import parameters as check
-from .._data.columns import Columns
 from .._data.points import dense
-from .._data.validation import as_points, as_table, is_float32, record_features
+from .._data.validation import as_points, as_table, is_float32, read_table
 from .._model.fitted import FittedModel
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Points
@@ -17,9 +16,9 @@ from .._spectral.components import EigenOptions, find_components, without_row_of
 from ..kernels._arguments import (
     kernel_name,
     kernel_of,
-    reads_raw_table,
     refuse_noise,
     training_points,
+    uses_of,
 )
 from ..kernels._stationary import Radial
 from .base import KernelEstimator
@@ -157,9 +156,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                 raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
             X = as_table("X", X)
             copy = check.flag("copy_X", self.copy_X) and not precomputed
-            raw = reads_raw_table(self.kernel)
-            columns, rows = Columns.read(X) if raw else (None, as_points("X", X, copy=copy))
-            record_features(self, X)
+            columns, rows = read_table(self, X, uses_of(self.kernel), copy=copy)
             kernel = kernel_of(self, rows, None, self.gamma, columns)
             refuse_noise(kernel, "KernelPCA")
             points = training_points(

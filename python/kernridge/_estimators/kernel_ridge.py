@@ -1,5 +1,6 @@
 """The exact estimator."""
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._exact.sequential import Growth
 from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Floats, Points
-from ..kernels._arguments import kernel_name, kernel_of, reads_raw_table, training_points
+from ..kernels._arguments import kernel_name, kernel_of, training_points, uses_of
 from ..kernels._settled import SettledKernel
 from .bayesian import BayesianRegressor
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
@@ -207,6 +208,18 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             self._solve(kernel, data, alphas, options, growth).systems = growth.after
         return self
 
+    def _fit_rows(self, data: TrainingData, reader: Any) -> Self:
+        """Fits rows that another estimator has read, and that nothing will change."""
+        with self._fitting():
+            for name in "n_features_in_", "feature_names_in_", "_integer_labels":
+                if name in vars(reader):
+                    setattr(self, name, deepcopy(getattr(reader, name)))
+            options, alphas = self._solver_arguments()
+            columns = None if uses_of(self.kernel) is None else data.columns
+            kernel = kernel_of(self, data.X, data.weights, self.gamma, columns)
+            self._solve(kernel, data, alphas, options)
+        return self
+
     def _solver_arguments(self) -> tuple[SolverOptions, Floats]:
         options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
         return options, check.numbers("alpha", self.alpha)
@@ -214,9 +227,9 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def _first_rows(
         self, X: Data, y: Data, sample_weight: Data
     ) -> tuple[SettledKernel, TrainingData]:
-        copy, raw = kernel_name(self.kernel) != "precomputed", reads_raw_table(self.kernel)
+        copy, uses = kernel_name(self.kernel) != "precomputed", uses_of(self.kernel)
         X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-        data = training_data(self, X, y, sample_weight, copy=copy, raw=raw)
+        data = training_data(self, X, y, sample_weight, copy=copy, uses=uses)
         return kernel_of(self, data.X, data.weights, self.gamma, data.columns), data
 
     def _solve(

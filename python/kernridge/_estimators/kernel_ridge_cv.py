@@ -1,13 +1,15 @@
 """The estimator that tunes itself."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
+from .._data.columns import ANY_USE, Columns
+from .._data.stand_ins import StandIns
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
 from .._model.solution import ERROR_BARS
@@ -21,7 +23,8 @@ from .._tuning.results import length_scale
 from .._tuning.summary import lengths_by_column, summary
 from .._tuning.trials import Trial
 from .._tuning.tune import Tuned, tune
-from ..kernels._arguments import kernel_name, reads_raw_table
+from ..kernels import Kernel
+from ..kernels._arguments import kernel_name, own_copy, uses_of
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
@@ -29,6 +32,27 @@ from .lazy import fit_on_cluster, in_memory, is_on_cluster
 # A warm start lasts until the rows have grown or shrunk by this factor.
 _GROWTH = 1.5
 _ON_FIRST_USE = "best_score_", "target_scores_", "loo_predictions_"
+
+
+@dataclass(frozen=True)
+class _EarlierSearch:
+    best: Trial
+    layout: list[Any]
+    rows: int  # how many there were when the whole search last ran
+
+    def suits(self, layout: list[Any], rows: int) -> bool:
+        return layout == self.layout and self.rows / _GROWTH <= rows <= self.rows * _GROWTH
+
+
+def _copied(kernel: Any) -> Any:
+    """`set_params` changes a kernel in place, so no two estimators may hold the same one."""
+    return copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel
+
+
+def _layout(model: Any, columns: Columns | None, targets: int) -> list[Any]:
+    """The names and kinds of the columns, and the number of targets."""
+    kinds = [own.kind for own in columns.items] if columns else ["number"] * model.n_features_in_
+    return [list(getattr(model, "feature_names_in_", [])), model._integer_labels, kinds, targets]
 
 
 class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
@@ -71,7 +95,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         together. False holds out each row by itself.
     warm_start : bool, default=False
         Whether to go on from the last fit's kernel, which is much quicker. The whole search is run
-        again whenever the rows have grown by half since it last ran.
+        again whenever the rows have grown by half since it last ran, or the columns differ.
     memory_limit : float, default=None
         The most working memory, in bytes, as in `KernelRidge`.
     error_bars : {"auto", "exact", "nearest"}, default="auto"
@@ -190,12 +214,13 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                 X=X, y=y, sample_weight=sample_weight, groups=groups
             )
             data = self._read(request, X, y, sample_weight)
+            request = replace(request, kernels=self._own_kernels(request))
             start, self._searched_rows = None, len(data)
-            if earlier and earlier[1] / _GROWTH <= len(data) <= earlier[1] * _GROWTH:
-                start, self._searched_rows = earlier
+            if earlier and earlier.suits(_layout(self, data.columns, data.y.shape[1]), len(data)):
+                start, self._searched_rows = earlier.best, earlier.rows
             with serial_blas():
                 found = tune(data, data.columns, request, groups, self.cv, start=start)
-            self._refit(found, X, y, sample_weight)
+            self._refit(found, data)
             self._assessment = self._assess(found, data)
             self.cv_results_, self._label = found.results, found.best.label
             # What plot_validation scores on.
@@ -213,6 +238,11 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         """
         self._require_fitted()
         return summary(self, self._label)
+
+    @property
+    def kernel_(self) -> Any:
+        self._require_fitted()
+        return _copied(self._kernel)
 
     @property
     def best_score_(self) -> float:
@@ -238,15 +268,19 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.kernel is None and self.gammas is None
+        tags.input_tags.allow_nan = self._takes_gaps
         return tags
 
-    def _earlier_search(self) -> tuple[Trial, int] | None:
-        """The last result, and how many rows there were when the whole search last ran."""
+    @property
+    def _takes_gaps(self) -> bool:
+        return self.kernel is None and self.gammas is None
+
+    def _earlier_search(self) -> _EarlierSearch | None:
         if not (check.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
             return None
-        kernel = self._fitted.kernel.expression
-        return Trial.unscored(kernel, np.atleast_1d(self.alpha_), self._label), self._searched_rows
+        kernel, targets = self._fitted.kernel, self._fitted.targets
+        best = Trial.unscored(kernel.expression, np.atleast_1d(self.alpha_), self._label)
+        return _EarlierSearch(best, _layout(self, kernel.columns, targets), self._searched_rows)
 
     def _request(self, grouped: bool) -> Request:
         kernels = self.kernel
@@ -286,12 +320,19 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             check.memory_limit(self.memory_limit),
         )
 
+    def _own_kernels(self, request: Request) -> list[Any] | None:
+        labels = self._integer_labels
+        return request.kernels and [
+            own_copy(k, labels) if isinstance(k, Kernel) else k for k in request.kernels
+        ]
+
     def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
         kernels = request.kernels or ["rbf"]
-        raw = [learns_lengths(request, kernel) or reads_raw_table(kernel) for kernel in kernels]
-        if any(raw) and not all(raw):
+        learnt = [learns_lengths(request, kernel) for kernel in kernels]
+        uses = ANY_USE if any(learnt) else uses_of(*kernels)
+        if uses and not all(own or uses_of(k) for own, k in zip(learnt, kernels, strict=True)):
             as_points("X", X)  # some kernel takes only numbers
-        return training_data(self, X, y, sample_weight, copy=False, raw=any(raw))
+        return training_data(self, X, y, sample_weight, copy=not request.is_precomputed, uses=uses)
 
     def _assess(self, found: Tuned, data: TrainingData) -> Assessment:
         model, assessment = self._fitted, Assessment(found.unseen)
@@ -303,21 +344,25 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             return assessment.without_a_search(model)
         return assessment
 
-    def _refit(self, found: Tuned, X: Data, y: Data, sample_weight: Data) -> None:
+    def _refit(self, found: Tuned, data: TrainingData) -> None:
         alphas, arguments = found.best.alphas, found.arguments
-        self.kernel_, self.gamma_ = arguments["kernel"], arguments.get("gamma")
-        self.alpha_ = alphas if self.alpha_per_target and np.ndim(y) > 1 else float(alphas[0])
-        self.length_scale_ = length_scale(found.best, arguments)
+        self._kernel, self.gamma_ = arguments["kernel"], arguments.get("gamma")
+        self.alpha_ = alphas.copy() if self.alpha_per_target and not data.flat else float(alphas[0])
+        self.length_scale_ = copy.copy(length_scale(found.best, arguments))
         self.degree_ = float(arguments.get("degree", np.ravel(self.degree)[0]))
         self.best_estimator_ = KernelRidge(
-            self.alpha_,
+            copy.copy(self.alpha_),
             fit_intercept=self.fit_intercept,
             memory_limit=self.memory_limit,
             error_bars=self.error_bars,
             verbose=self.verbose,
-            **arguments,
-        ).fit(X, y, sample_weight)
-        self._fitted = self.best_estimator_._fitted
+            **arguments | {"kernel": _copied(self._kernel)},
+        )._fit_rows(data, self)
+        self._fitted = model = self.best_estimator_._fitted
+        if self._takes_gaps:
+            rows = model.expansion.points if model.rows is None else model.rows
+            stand_ins = StandIns.among(rows, data.weights, model.kernel.ordered)
+            self._fitted = replace(model, stand_ins=stand_ins)
 
     def _scores(self) -> Scores:
         model = self._model

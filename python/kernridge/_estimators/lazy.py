@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .._data import parameters as check
-from .._data.frames import is_lazy
+from .._data.frames import is_lazy, refuse_unpaired
 from .._data.source import LocalSource, Source
 from .._runtime.progress import Progress
 from .._runtime.types import Data
@@ -26,6 +26,7 @@ def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> 
 
     X is the first. `on_X` is applied to it, or to each of its partitions where it lies."""
     tables = _undelayed(**tables)
+    refuse_unpaired(tables)
     if on_X is not None and not is_lazy(tables["X"]):
         X, *others = in_memory(**tables)
         return on_X(X), *others

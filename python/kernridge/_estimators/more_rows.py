@@ -4,8 +4,6 @@ import copy
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._data.frames import is_float32
 from .._data.points import stored_like
 from .._data.rows import Rows, concatenate
@@ -56,13 +54,8 @@ def with_more_rows(
 def _rows_of(model: FittedModel) -> Rows:
     posterior, fitted = model.posterior, model.expansion
     assert isinstance(posterior, ExactPosterior)
-    y, weights = posterior.y, posterior.weights
-    if y is None:
-        # A file of version 1 does not hold y, but the system gives it back.
-        counted, y = weights > 0, np.zeros_like(fitted.dual)
-        misfit = posterior.alphas * fitted.dual[counted] / weights[counted, None]
-        y[counted] = model.values(fitted.points[counted]) + misfit
-    return Rows(fitted.points if model.rows is None else model.rows, y, weights)
+    assert posterior.y is not None
+    return Rows(fitted.points if model.rows is None else model.rows, posterior.y, posterior.weights)
 
 
 def _require_same_kernel(estimator: Any, kernel: SettledKernel, rows: Rows) -> None:

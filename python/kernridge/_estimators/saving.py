@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .._files.archive import Archive, write_archive
+from .._files.archive import Archive, FileArchive, write_archive
 from .._files.fields import Reading
-from .._files.migrations import from_version_1
+from .._files.migrations import migrated
 from .._files.records import VERSION
 from .._files.values import Encoder
 from .._runtime.loader import core
@@ -37,7 +37,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "have to run code. Use kernridge.kernels, or pickle."
         )
     encoder = Encoder()
-    header = {"format": _FORMAT, "version": VERSION, "model": Model().write(model, encoder)}
+    stored = Model().write(model, encoder)
+    header = {"format": _FORMAT, "version": VERSION, "model": stored}
+    try:
+        Model().read(stored, Reading(Archive(encoder.arrays)), "model")
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"This model would not load again, so it was not saved: {error}. If a part of it was "
+            "changed after the fit, fit it again."
+        ) from error
     write_archive(Path(path), header, encoder.arrays)
 
 
@@ -61,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).open("rb") as file:
         try:
-            archive = Archive(file)
+            archive = FileArchive(file)
             header = archive.header()
             if header["format"] != _FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
@@ -70,13 +78,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                     f"{path} has format version {header['version']}, which is newer than this "
                     f"release's, {VERSION}. Upgrade kernridge."
                 )
-            if header["version"] not in (1, VERSION):
-                raise ValueError(f"there is no format version {header['version']!r}")
-            stored = (
-                from_version_1(header["model"], archive)
-                if header["version"] == 1
-                else header["model"]
-            )
+            stored = migrated(header["model"], header["version"], archive)
             return Model().read(stored, Reading(archive), "model")
         except (ModelFileError, core.MemoryLimitError):
             raise

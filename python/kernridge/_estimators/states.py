@@ -9,7 +9,7 @@ from sklearn import config_context
 
 from .._files.assessment_records import ASSESSMENT
 from .._files.classifiers import LABEL_CODE, LINKS
-from .._files.fields import Array, Either, Field, Plain, Reading, Record
+from .._files.fields import Array, Each, Either, Field, Plain, Reading, Record
 from .._files.records import (
     COUNT,
     EXACT_POSTERIOR,
@@ -31,6 +31,8 @@ from .kernel_ridge_cv import KernelRidgeCV
 from .nystroem import NystroemRidge
 from .random_features import RandomFeatureRidge
 from .svr import SVR
+
+_LABELS = Either(Each(Plain(int)))
 
 
 class Model(Field):
@@ -61,6 +63,7 @@ class Model(Field):
             "arguments": arguments,
             "n_features": int(value.n_features_in_),
             "feature_names": encoder.encode(getattr(value, "feature_names_in_", None)),
+            "integer_labels": value._integer_labels,
             "output": getattr(value, "_sklearn_output_config", {}).get("transform"),
             "requests": _metadata_requests(value),
             "state": _state(type(value)).write(value, encoder),
@@ -79,6 +82,7 @@ class Model(Field):
             model.feature_names_in_ = names.read(
                 stored["feature_names"], reading, f"{where}.feature_names"
             )
+        model._integer_labels = _LABELS.read(stored["integer_labels"], reading, f"{where}.labels")
         if stored["output"] is not None:
             model.set_output(transform=stored["output"])
         with config_context(enable_metadata_routing=True):
@@ -120,7 +124,7 @@ STATES: dict[type, dict[str, Field]] = {
         "assessment": ASSESSMENT,
         "tuning_rows": TUNING_ROWS,
         "y_units": PER_TARGET,
-        "best_estimator_": Model(KernelRidge),
+        "best_estimator_": Model(KernelRidge, own_sizes=True),
         "label": TEXT,
         "searched_rows": COUNT,
         "kernel_": Plain(str | Kernel),
@@ -160,6 +164,7 @@ _ATTRIBUTES = STREAMING_ATTRIBUTES | {
     "assessment": "_assessment",
     "fitted": "_fitted",
     "inverse": "_inverse",
+    "kernel_": "_kernel",
     "label": "_label",
     "searched_rows": "_searched_rows",
     "labels": "_code",

@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from .._data import parameters as check
+from .._data.points import dense
 from .._data.source import Source
+from .._data.stand_ins import StandIns
 from .._data.validation import match_features, record_features
 from .._intervals.calibration import Calibration
 from .._intervals.gaussian import GaussianErrors
@@ -185,8 +187,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         has_no_use = self.length_scale is not None or kernel_name(kernel) not in RADIAL
         if has_no_use and _is(self.gamma, "tuned", "median"):
             arguments["gamma"] = None
-        names = vars(self).get("feature_names_in_")
-        return GivenKernel(arguments | {"kernel": kernel, "names": names})
+        names, labels = vars(self).get("feature_names_in_"), self._integer_labels
+        return GivenKernel(arguments | {"kernel": kernel, "names": names, "labels": labels})
 
     def _given_alphas(self) -> Floats | None:
         if isinstance(self.alpha, str):
@@ -251,6 +253,10 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         model = fitted_model(featurizer, found, options.fit_intercept)
         featurizer.basis.drop_factor()
         self._featurizer, self._reservoir = featurizer, reservoir
-        self._fitted = replace(model, flat=like.flat, float32=like.float32)
+        assert isinstance(model.posterior, FeaturePosterior)
+        stand_ins = like.stand_ins if isinstance(like, FittedModel) else None
+        if self._tunes_kernel and reservoir and reservoir.speaks_for_all(model.posterior.rows):
+            stand_ins = StandIns.summarising(dense(reservoir.sample.X), model.kernel.ordered)
+        self._fitted = replace(model, flat=like.flat, float32=like.float32, stand_ins=stand_ins)
         self.alpha_ = found.alphas.copy() if np.ndim(self.alpha) else float(found.alphas[0])
         self.solver_, self.n_iter_ = found.solver, found.steps

@@ -22,9 +22,9 @@ from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._arguments import (
     kernel_name,
     kernel_of,
-    reads_raw_table,
     refuse_noise,
     training_points,
+    uses_of,
 )
 from ..kernels._settled import PRECOMPUTED, SettledKernel
 from .lazy import in_memory
@@ -202,9 +202,7 @@ class SVR(KernelRegressor):
                 X = self._matrix_if_objects(X)
             precomputed = self._objects is not None or kernel_name(self.kernel) == "precomputed"
             X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-            data = training_data(
-                self, X, y, sample_weight, copy=False, raw=reads_raw_table(self.kernel)
-            )
+            data = training_data(self, X, y, sample_weight, copy=False, uses=uses_of(self.kernel))
             target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
             # A width that comes from the data is settled on the distinct rows, below.
             reader = (

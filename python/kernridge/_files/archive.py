@@ -39,20 +39,30 @@ def write_archive(path: Path, header: dict[str, Any], arrays: dict[str, Any]) ->
 
 
 class Archive:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file)
-        declared = sum(member.file_size for member in self._zip.infolist())
-        require_memory(declared, "This model file", "If that size is absurd, the file is damaged.")
-        self._read: dict[str, Any] = {}
+    """Arrays by name."""
 
-    def header(self) -> Any:
-        return json.loads(self.array(HEADER).tobytes())
+    def __init__(self, arrays: dict[str, Any]) -> None:
+        self._read = dict(arrays)
 
     def add(self, array: Any) -> dict[str, str]:
         """Takes in an array that a migration has made, and returns how a header refers to it."""
         name = f"made {len(self._read)}"
         self._read[name] = array
         return {"array": name}
+
+    def array(self, name: str) -> Any:
+        return self._read[name]
+
+
+class FileArchive(Archive):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__({})
+        self._zip = zipfile.ZipFile(file)
+        declared = sum(member.file_size for member in self._zip.infolist())
+        require_memory(declared, "This model file", "If that size is absurd, the file is damaged.")
+
+    def header(self) -> Any:
+        return json.loads(self.array(HEADER).tobytes())
 
     def array(self, name: str) -> Any:
         if name not in self._read:

@@ -1,16 +1,12 @@
 """How a file holds a tuned model's scores and calibration, or the rows that will give them."""
 
-from typing import Any
-
 import numpy as np
 
 from .._tuning.assessment import Assessment, Scores
 from .._tuning.held_back import HeldBack
-from .archive import Archive
 from .fields import Array, Either, Plain, Reading, Record
 from .interval_records import CALIBRATION
 from .records import NUMBER
-from .values import decode
 
 
 def _check_held_back(held: HeldBack, reading: Reading) -> None:
@@ -45,14 +41,3 @@ ASSESSMENT = Record(
     _check_assessment,
     {"held_back": "source", "scores": "known_scores", "calibration": "known_errors"},
 )
-
-
-def assessment_from_version_1(state: dict[str, Any], archive: Archive) -> dict[str, Any]:
-    """Its residuals have lost their signs and their rows, so it keeps its symmetric intervals. The
-    scores of single targets were not kept."""
-    amplitude, mean = state["fitted"]["posterior"]["amplitude"], state["best_score_"]
-    targets = len(decode(amplitude, archive))
-    each = archive.add(np.full(targets, decode(mean, archive) if targets == 1 else np.nan))
-    scores = {"mean": mean, "each": each, "left_out": state["loo_predictions_"]}
-    calibration = state["calibration"] | {"amplitude": amplitude}
-    return state | {"assessment": {"held_back": None, "scores": scores, "calibration": calibration}}

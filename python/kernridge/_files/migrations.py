@@ -1,6 +1,6 @@
 """Rewrites the header of an older file as the current version would have written it.
 
-A migration works on the stored JSON alone, so that it does not change when the classes do.
+A migration works on the stored JSON wherever it can, so that it outlasts the classes.
 """
 
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .archive import Archive
-from .assessment_records import assessment_from_version_1
+from .fields import Reading
+from .records import EXACT_POSTERIOR, VERSION, fitted_model
 from .streaming_records import streaming_from_version_1
 from .values import Encoder, decode
 
@@ -33,6 +34,12 @@ _OTHERS: dict[str, tuple[str, dict[str, str]]] = {
     "sigmoid": ("Sigmoid", {"gamma": "gamma", "coef0": "coef0"}),
     "poly": ("Polynomial", {"degree": "degree", "gamma": "gamma", "coef0": "coef0"}),
     "fourier": ("Waves", {"amplitude": "gamma", "origin": "origin"}),
+}
+# Under a key that only one kind of record has: what that record gained.
+_ADDED_IN_VERSION_3: dict[str, dict[str, Any]] = {
+    "estimator": {"integer_labels": None},
+    "expansion": {"stand_ins": None},
+    "levels": {"zoned": None},
 }
 
 
@@ -59,7 +66,18 @@ def _with_expressions(stored: Any, width: int, archive: Archive) -> Any:
     return {key: _with_expressions(value, width, archive) for key, value in stored.items()}
 
 
-def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
+def _assessment_from_version_1(state: dict[str, Any], archive: Archive) -> dict[str, Any]:
+    """Its residuals have lost their signs and their rows, so it keeps its symmetric intervals. The
+    scores of single targets were not kept."""
+    amplitude, mean = state["fitted"]["posterior"]["amplitude"], state["best_score_"]
+    targets = len(decode(amplitude, archive))
+    each = archive.add(np.full(targets, decode(mean, archive) if targets == 1 else np.nan))
+    scores = {"mean": mean, "each": each, "left_out": state["loo_predictions_"]}
+    calibration = state["calibration"] | {"amplitude": amplitude}
+    return state | {"assessment": {"held_back": None, "scores": scores, "calibration": calibration}}
+
+
+def _from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
     state = _with_expressions(model["state"], model["n_features"], archive)
     if "design" in state:
         state = streaming_from_version_1(state)
@@ -73,11 +91,45 @@ def from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
         state["numerical_error_"] = Encoder().encode(float("nan"))
     for nested in "best_estimator_", "inverse":
         if state.get(nested) is not None:
-            state[nested] = from_version_1(state[nested], archive)
+            state[nested] = _from_version_1(state[nested], archive)
     if model["estimator"] == "KernelRidgeCV":
-        state = assessment_from_version_1(state, archive)
+        state = _assessment_from_version_1(state, archive)
         # A count of 0 rules out a warm start.
         state |= {"label": state["kernel_"], "searched_rows": 0}
     if model["estimator"] == "SVR":
         state["training_rows"] = None
     return model | {"state": state, "requests": {}}
+
+
+def _from_version_2(stored: Any, archive: Archive) -> Any:
+    """Adds the new keys to each record that gained any, however deep it lies."""
+    if isinstance(stored, list):
+        return [_from_version_2(item, archive) for item in stored]
+    if not isinstance(stored, dict) or (len(stored) == 1 and "items" not in stored):
+        return stored  # a plain value
+    stored = {key: _from_version_2(value, archive) for key, value in stored.items()}
+    for known, added in _ADDED_IN_VERSION_3.items():
+        stored = added | stored if known in stored else stored
+    if "expansion" in stored and (stored["posterior"] or {}).get("y", "") is None:
+        stored["posterior"]["y"] = _targets(stored, archive)
+    return stored
+
+
+def _targets(stored: dict[str, Any], archive: Archive) -> Any:
+    """Version 1 did not hold y, but the system gives it back, unless its matrix was precomputed."""
+    model = fitted_model(EXACT_POSTERIOR).read(stored, Reading(archive), "model.fitted")
+    if model.kernel.name == "precomputed":
+        return None
+    points, dual, weights = model.expansion.points, model.expansion.dual, model.posterior.weights
+    counted, y = weights > 0, np.zeros_like(dual)
+    misfit = model.posterior.alphas * dual[counted] / weights[counted, None]
+    y[counted] = model.values(points[counted]) + misfit
+    return archive.add(y)
+
+
+def migrated(model: dict[str, Any], version: Any, archive: Archive) -> dict[str, Any]:
+    if version not in range(1, VERSION + 1):
+        raise ValueError(f"there is no format version {version!r}")
+    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+        model = step(model, archive)
+    return model

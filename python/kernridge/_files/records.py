@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Any
 
 from .._data.columns import Column, Columns
+from .._data.stand_ins import StandIns
 from .._exact.posterior import ExactPosterior
 from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
@@ -19,7 +20,7 @@ from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
 from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
 
-VERSION = 2
+VERSION = 3
 
 FLAG, TEXT, NUMBER = Plain(bool), Plain(str), Plain(float)
 FINITE, COUNT = Plain(float, math.isfinite), Plain(int, lambda count: count >= 0)
@@ -33,8 +34,11 @@ def _check_kernel(kernel: SettledKernel, reading: Reading) -> None:
     if isinstance(kernel.expression, Waves):
         reading.agree("the kernel's origin", "kernel's features", len(kernel.expression.origin))
         reading.agree("the kernel", "kernel's features", coordinates)
+        if not set(kernel.expression.linear or []) <= set(range(coordinates)):
+            raise ValueError("its kernel reads a feature that it lacks")
         coordinates = kernel.expression.coordinates
         if kernel.expression.counts is not None:
+            Each(COUNT).read(kernel.expression.counts, reading, "the kernel's terms")
             reading.agree("the kernel's terms", "points", sum(kernel.expression.counts))
     if kernel.name == "precomputed":
         reading.agree("the kernel", "points", kernel.width)
@@ -59,6 +63,7 @@ _COLUMN = Record(
         "name": Plain(str | None),
         "kind": Plain(str, lambda kind: kind in ("number", "category", "date", "duration")),
         "levels": Plain(tuple, _are_levels),
+        "zoned": Plain(bool | None),
     },
 )
 COLUMNS = Record(lambda items: Columns(tuple(items)), {"items": Each(_COLUMN)}, _check_columns)
@@ -131,6 +136,23 @@ TUNING_ROWS = Record(
 )
 
 
+def _check_stand_ins(stand_ins: StandIns, _: Reading) -> None:
+    donors = stand_ins.donors
+    if not (len(donors) and 0 <= donors.min() <= donors.max() < stand_ins.rows.shape[0]):
+        raise ValueError("the rows that stand in for gaps are not among its rows")
+
+
+_STAND_INS = Record(
+    StandIns,
+    {
+        "rows": Points("rows that stand in", "features", finite=False),
+        "donors": Array("donors", kind="i"),
+        "columns": Array("features", kind="b"),
+    },
+    _check_stand_ins,
+)
+
+
 def _check_fitted(model: FittedModel, reading: Reading) -> None:
     if model.flat:
         reading.agree("a flat y", "targets", 1)
@@ -146,6 +168,7 @@ def fitted_model(posterior: Field | None = None) -> Record:
             "flat": FLAG,
             "float32": FLAG,
             "rows": Either(Points("points", "features", finite=False)),
+            "stand_ins": Either(_STAND_INS),
         },
         _check_fitted,
     )

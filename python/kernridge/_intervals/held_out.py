@@ -16,7 +16,7 @@ class Clock:
     end: float
 
     def horizons(self, X: Floats) -> Floats:
-        return X[:, self.column] - self.end
+        return np.nan_to_num(X[:, self.column] - self.end)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from .._data.columns import Columns, Encoded
 from .._data.points import values_per_row
+from .._data.stand_ins import StandIns
 from .._data.validation import is_float32, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
@@ -17,7 +19,7 @@ from .._runtime.types import Data, Floats, Points
 from ..kernels._settled import SettledKernel, require_finite
 from ..kernels._waves import Waves
 from .expansion import Expansion
-from .posterior import Posterior
+from .posterior import Covariance, Posterior
 from .queries import Values
 
 T = TypeVar("T", bound="np.ndarray[Any, Any]")
@@ -42,6 +44,7 @@ class FittedModel:
     flat: bool = False  # y was one-dimensional
     float32: bool = False  # X and y were both float32
     rows: Points | None = None  # the encoded rows of the expansion's points, if they differ
+    stand_ins: StandIns | None = None  # for gaps that the kernel gives no meaning to
 
     @property
     def targets(self) -> int:
@@ -54,8 +57,23 @@ class FittedModel:
     def output_dtype(self, table: Data) -> type:
         return np.float32 if self.float32 and is_float32(table) else np.float64
 
+    @cached_property
+    def reader(self) -> SettledKernel:
+        """What encodes a table. With stand-ins, it lets gaps through."""
+        if self.stand_ins is None or self.kernel.columns is not None:
+            return self.kernel
+        return replace(self.kernel, columns=Columns.of_numbers([None] * self.kernel.width))
+
+    def _over_gaps(self, function: Callable[[Points], Floats], table: Data) -> Floats:
+        X = self.reader.encode("X", table)
+        return function(X) if self.stand_ins is None else self.stand_ins.mean(function, X)
+
     def points(self, table: Data) -> Points:
-        return self.kernel.points("X", self.kernel.encode("X", table))
+        return self.kernel.points("X", self.filled(table))
+
+    def filled(self, table: Data) -> Points:
+        """Its encoded rows, with the mean of the stand-ins in each gap."""
+        return self._over_gaps(lambda X: X, table)
 
     @property
     def training_rows(self) -> Data:
@@ -77,16 +95,20 @@ class FittedModel:
         """Applies `function`, which gives `width` values a row and holds `scratch` more, to blocks
         of rows, so that memory does not grow with their number. It is given their points, or with
         `encoded` the rows themselves."""
-        read = partial(self.kernel.encode, "X") if encoded else self.points
+
+        def read(block: Data) -> Floats:
+            on_rows = function if encoded else lambda X: function(self.kernel.points("X", X))
+            return self._over_gaps(on_rows, block)
+
         rows, features = table.shape
         if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
-            return _narrowed(function(read(table)), dtype)
+            return _narrowed(read(table), dtype)
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
         stored = values_per_row(table) if stays_sparse else features
         result: Any = np.empty((rows, width), dtype)
         least = max(least_rows, _LEAST_ROWS_WITH_SCRATCH if scratch else 1)
         for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
-            result[block] = _narrowed(function(read(take_rows(table, block))), dtype)
+            result[block] = _narrowed(read(take_rows(table, block)), dtype)
         return result
 
     def values(self, X: Points) -> Floats:
@@ -166,9 +188,9 @@ class FittedModel:
             raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
         return self.posterior
 
-    def unit_covariance(self, table: Data, full: bool) -> Floats:
+    def unit_covariance(self, table: Data, full: bool, *, with_gaps: bool = True) -> Floats:
         """The function's variance at each row, or with `full` its covariance between them, for an
-        amplitude of one."""
+        amplitude of one. `with_gaps` includes `variance_of_gaps`."""
         posterior, rows = self.finite_posterior, table.shape[0]
         if full:
             needed = 8 * rows * (2 * rows * (1 + self.targets) + 2 * posterior.size)
@@ -180,7 +202,7 @@ class FittedModel:
                 return self.map_rows(table, lambda X: bound(X)[:, None], 1, least_rows=least)
             covariance = posterior.covariance(alpha)
             if full:
-                matrix = covariance(Values(self.points(table), True))
+                matrix = self._between_rows(covariance, table)
                 return ((matrix + matrix.T) / 2)[..., None]
             return self.map_rows(
                 table,
@@ -195,6 +217,30 @@ class FittedModel:
         # Rounding can leave a variance just below zero.
         diagonal = np.diag_indices(rows) if full else ...
         result[diagonal] = np.maximum(result[diagonal], 0)
+        if with_gaps:
+            amplitude = np.where(posterior.amplitude > 0, posterior.amplitude, np.inf)
+            result[diagonal] += self.variance_of_gaps(table) / amplitude
+        return result
+
+    def _between_rows(self, covariance: Covariance, table: Data) -> Floats:
+        def matrix(X: Points) -> Floats:
+            return covariance(Values(self.kernel.points("X", X), True))
+
+        X, stand_ins = self.reader.encode("X", table), self.stand_ins
+        has_gaps = stand_ins is not None and len(stand_ins.with_gaps(X))
+        return stand_ins.moments(matrix, X)[0] if stand_ins and has_gaps else matrix(X)
+
+    def variance_of_gaps(self, table: Data) -> Floats:
+        """By how much the prediction varies with the values that a row lacks."""
+        result = np.zeros((table.shape[0], self.targets))
+        if (stand_ins := self.stand_ins) is None:
+            return result
+        plain = replace(self, stand_ins=None)
+        for block in row_slices(len(result), 3 * (table.shape[1] + self.targets)):
+            X = self.reader.encode("X", take_rows(table, block))
+            if len(rows := stand_ins.with_gaps(X)):
+                moments = stand_ins.moments(lambda own: plain.predict(Encoded(own)), X[rows])
+                result[block][rows] = moments[1]
         return result
 
 

@@ -87,7 +87,7 @@ def _for_each_slope(
     needed = min(rows, least) * per_row + rows * features * model.targets + count * coordinates
     require_memory(8 * needed, "The error bars of this gradient", "Use fewer rows or columns.")
 
-    encoded, result = model.kernel.encode("X", table), np.empty((rows, features, model.targets))
+    encoded, result = model.filled(table), np.empty((rows, features, model.targets))
     for alpha in np.unique(posterior.alphas):
         covariance, targets = posterior.covariance(float(alpha)), posterior.alphas == alpha
         for block in track(row_slices(rows, per_row, least), "differentiating"):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .._data.columns import Columns
+from .._data.columns import Columns, Uses
 from .._data.rows import Rows
-from ..kernels._arguments import MEDIAN_ROWS, reads_raw_table, settle_kernel
+from ..kernels._arguments import MEDIAN_ROWS, settle_kernel, uses_of
 from ..kernels._settled import SettledKernel
 
 
@@ -13,7 +13,7 @@ class KernelRule(Protocol):
     """It travels to the sample, which has X encoded and is a uniform one of so many `rows`."""
 
     @property
-    def reads_raw_table(self) -> bool: ...
+    def uses(self) -> Uses | None: ...
 
     @property
     def sample_rows(self) -> int:
@@ -35,8 +35,8 @@ class GivenKernel:
     sample_rows = MEDIAN_ROWS
 
     @property
-    def reads_raw_table(self) -> bool:
-        return reads_raw_table(self.arguments["kernel"])
+    def uses(self) -> Uses | None:
+        return uses_of(self.arguments["kernel"])
 
     def kernel(self, sample: Rows, columns: Columns | None, rows: int, seed: int) -> SettledKernel:
         return settle_kernel(sample.X, sample.weights, columns=columns, **self.arguments)

@@ -61,8 +61,8 @@ def settle(source: Source, recipe: Recipe, seed: int) -> tuple[Featurizer, Reser
 def _settle_raw(
     recipe: Recipe, positions: Indices, rows: int, seed: int, wanted: int, kept: int, raw: Rows
 ) -> tuple[Featurizer, Reservoir]:
-    is_raw = recipe.kernels.reads_raw_table
-    columns, X = Columns.read(raw.X) if is_raw else (None, as_points("X", raw.X))
+    uses = recipe.kernels.uses
+    columns, X = (None, as_points("X", raw.X)) if uses is None else Columns.read(raw.X, uses)
     # Even a selection of a frame's rows may be a view of it, and the sample outlives this call.
     first = last = Rows(X.copy(), raw.y.copy(), raw.weights.copy())
     if rows > kept:

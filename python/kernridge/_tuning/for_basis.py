@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._data import parameters as check
-from .._data.columns import Columns
+from .._data.columns import ANY_USE, Columns
 from .._data.points import copy_groups, dense
 from .._data.rows import Rows
 from .._runtime.progress import end_steps, track
@@ -60,7 +60,7 @@ class SearchedKernel:
     rule: BasisRule
     fit_intercept: bool
     memory_limit: float | None
-    reads_raw_table = True
+    uses = ANY_USE
 
     @property
     def _features(self) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._data.columns import Encoded
 from .._exact.posterior import ExactPosterior
 from .._exact.routing import solve_exact
 from .._intervals.held_out import HeldOutRows
@@ -72,6 +73,6 @@ class HeldBack:
         return replace(model.posterior, weights=weights)
 
     def _read(self, model: FittedModel) -> tuple[Points, Data]:
-        """The rows encoded, and as a table."""
+        """The rows, and the same in the place of a table."""
         X = (model.expansion.points if model.rows is None else model.rows)[self.rows]
-        return X, X if model.kernel.columns is None else model.kernel.columns.decode(X)
+        return X, Encoded(X)

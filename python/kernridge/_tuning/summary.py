@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import Encoded
 from .._data.points import dense
+from .._data.unused import why_unused
 from .._model.fitted import FittedModel
 from .._runtime.types import Floats
 from ..kernels import Categorical, Kernel, Mapped, Periodic, Sum, Warped
@@ -97,7 +99,7 @@ def _influence(fitted: FittedModel, X: Floats) -> dict[int, float]:
     kernel, rng = fitted.kernel, np.random.default_rng(0)
     columns = np.arange(kernel.width) if kernel.function else np.flatnonzero(kernel.used)
     if len(columns) > 2 * _SHOWN_COLUMNS and not kernel.function:
-        slopes = fitted.gradient(X if kernel.columns is None else kernel.columns.decode(X))
+        slopes = fitted.gradient(Encoded(X))
         sizes = np.nan_to_num(np.abs(slopes).mean(axis=(0, 2)) * np.ptp(np.nan_to_num(X), axis=0))
         sizes[[] if kernel.columns is None else kernel.columns.categorical] = np.inf
         columns = columns[np.argsort(-sizes[columns], kind="stable")[: 2 * _SHOWN_COLUMNS]]
@@ -123,7 +125,12 @@ def _column_lines(model: Any) -> list[str]:
             )
         elif isinstance(feature, Warped):
             notes.setdefault(column, []).append("warped")
-    influence = _influence(fitted, dense(model._tuning_rows.X))
+    read = np.ones(len(names), bool) if fitted.kernel.function else fitted.kernel.used.copy()
+    if np.ndim(model.length_scale_):
+        read &= model.length_scale_ < IGNORED
+    influence = {
+        j: e for j, e in _influence(fitted, dense(model._tuning_rows.X)).items() if read[j]
+    }
     table = [("column", "effect on y", "how it is read")]
     for column, effect in list(influence.items())[:_SHOWN_COLUMNS]:
         said = list(dict.fromkeys(notes.get(column, [])))
@@ -135,11 +142,17 @@ def _column_lines(model: Any) -> list[str]:
         table.append((str(names[column]), _figure(effect), ", ".join(said)))
     widths = [max(len(row[place]) for row in table) for place in (0, 1)]
     lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
-    unused = [] if fitted.kernel.function else np.flatnonzero(~fitted.kernel.used).tolist()
+    unused = np.flatnonzero(~read).tolist()
     if weaker := len(names) - len(unused) - len(table) + 1:
         lines.append(f"And {weaker} columns with less effect.")
-    if unused:
-        lines.append(f"Left out: {', '.join(str(names[column]) for column in unused)}.")
+    rows, reasons = (
+        fitted.expansion.points if fitted.rows is None else fitted.rows,
+        dict[str, list[str]](),
+    )
+    for j in unused:
+        reason = why_unused(dense(rows[:, [j]])[:, 0], kinds[j] == "category")
+        reasons.setdefault(reason, []).append(str(names[j]))
+    lines += [f"Left out: {', '.join(own)} ({reason})." for reason, own in reasons.items()]
     return lines
 
 

@@ -1,7 +1,7 @@
 """Settles `kernel`, `gamma`, `length_scale`, `degree`, `coef0` and `kernel_params` on the data."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,16 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from .._data import parameters as check
-from .._data.columns import Columns
+from .._data.columns import Columns, Uses
 from .._data.points import best_storage, dense
 from .._runtime.types import Floats, Points
+from ._algebra import Constant, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
-from ._derived import by_column
+from ._derived import Derived, Labels, Missing, Scored, by_column, renamed, source_of
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid
 from ._internal import Distance, Function, Precomputed
-from ._mapped import with_origins
+from ._mapped import Mapped, with_origins
 from ._settled import SettledKernel, symmetric
 from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic
 from ._translation import as_function, is_foreign, translate
@@ -64,12 +65,46 @@ def kernel_name(kernel: Any) -> str:
     return "poly" if name == "polynomial" else name
 
 
-def reads_raw_table(kernel: Any) -> bool:
+def _reads_raw_table(kernel: Any) -> bool:
     """Whether this argument could give a meaning to text, dates or missing values, or leave them
     unread."""
     return isinstance(kernel, Kernel) and any(
         own.columns is not None or isinstance(own, Categorical) for own in kernel._walk()
     )
+
+
+def uses_of(*kernels: Any) -> Uses | None:
+    """What these arguments ask of a table's columns, or None if they take only finite numbers."""
+    if not any(map(_reads_raw_table, kernels)):
+        return None
+    uses: dict[Any, bool] = {}
+    for kernel in kernels:
+        for column, compared in (
+            _readings(kernel) if isinstance(kernel, Kernel) else [(None, False)]
+        ):
+            uses[column] = compared and uses.get(column, True)
+    return uses
+
+
+def _readings(kernel: Kernel) -> Iterator[tuple[Any, bool]]:
+    if kernel._children and not isinstance(kernel, Mapped):
+        for child in kernel._children:
+            yield from _readings(child)
+    elif not isinstance(kernel, Constant | WhiteNoise):
+        for column in kernel.columns or [None]:
+            compared = isinstance(kernel, Categorical)
+            while isinstance(column, Derived):
+                column, compared = column.column, isinstance(column, Scored | Missing)
+            yield column, compared
+
+
+def own_copy(kernel: Kernel, labels: Any) -> Kernel:
+    """Where a dict or Series gave it columns by a frame's integer labels, they become positions."""
+    kernel, places = copy.deepcopy(kernel), {label: j for j, label in enumerate(labels or [])}
+    for own in kernel._walk():
+        if isinstance(own.columns, Labels) and all(source_of(c) in places for c in own.columns):
+            own.columns = [renamed(column, places[source_of(column)]) for column in own.columns]
+    return kernel
 
 
 def training_points(kernel: SettledKernel, X: Points) -> Points:
@@ -92,8 +127,10 @@ def settle_kernel(
     *,
     columns: Columns | None = None,
     names: Any = None,
+    labels: list[int] | None = None,
 ) -> SettledKernel:
-    """X is encoded by `columns`, if there are any. `names` are those of its columns."""
+    """X is encoded by `columns`, if there are any. `names` are those of its columns, and
+    `labels` are their integer labels, if it has those instead."""
     name, width = kernel_name(kernel), X.shape[1]
     degree, coef0 = check.number("degree", degree, 0), check.number("coef0", coef0)
     if isinstance(gamma, str):
@@ -129,7 +166,7 @@ def settle_kernel(
             raise ValueError(
                 "gamma is only for named kernels. A kernel object takes its own width."
             )
-        settled = SettledKernel(copy.deepcopy(kernel), width, columns)
+        settled = SettledKernel(own_copy(kernel, labels), width, columns)
         settled.check_columns()
         return (
             SettledKernel(with_origins(settled, X), width, columns)
@@ -137,7 +174,7 @@ def settle_kernel(
             else settled
         )
     if length_scale is not None:
-        lengths = _lengths_in_order(length_scale, width, names)
+        lengths = _lengths_in_order(length_scale, width, labels, names)
         radial = RADIAL[name](lengths, *shape)
         return SettledKernel(radial, width, gamma=radial._gamma)
     if name in WITHOUT_GAMMA:
@@ -168,6 +205,7 @@ def kernel_of(
         estimator.kernel_params,
         columns=columns,
         names=vars(estimator).get("feature_names_in_"),
+        labels=estimator._integer_labels,
     )
 
 
@@ -179,11 +217,12 @@ def refuse_noise(kernel: SettledKernel, estimator: str) -> None:
         )
 
 
-def _lengths_in_order(length_scale: Any, width: int, names: Any) -> float | Floats:
-    labels = list(range(width)) if hasattr(length_scale, "keys") else None
-    if labels and names is not None and set(length_scale.keys()) != set(labels):
-        labels = list(names)
-    lengths = by_column("length_scale", length_scale, labels)[0]
+def _lengths_in_order(length_scale: Any, width: int, labels: Any, names: Any) -> float | Floats:
+    keys = None
+    if hasattr(length_scale, "keys"):
+        ways = [list(way) for way in (labels, names, range(width)) if way is not None]
+        keys = next((way for way in ways if set(way) == set(length_scale.keys())), ways[0])
+    lengths = by_column("length_scale", length_scale, keys)[0]
     lengths = check.numbers("length_scale", lengths, strict=True)
     if len(lengths) == 1:
         return float(lengths[0])

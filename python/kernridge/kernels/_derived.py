@@ -10,6 +10,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from .._data import parameters as check
+from .._data.cells import places_among
 from .._runtime.types import Floats
 
 SECONDS_PER_DAY = 86400.0
@@ -219,9 +220,8 @@ class Scored(Derived):
 
     def on_codes(self, known: Sequence[Any]) -> "Scored":
         """For a column that is encoded as places among the `known` levels."""
-        places = {level: place for place, level in enumerate(known)}
-        pairs = zip(self.levels, self.scores, strict=True)
-        coded = {places[level]: score for level, score in pairs if level in places}
+        pairs = zip(places_among(known, self.levels), self.scores, strict=True)
+        coded = {place: score for place, score in pairs if place is not None}
         return Scored(self.column, list(coded), list(coded.values()))
 
     def values(self, x: Floats) -> Floats:
@@ -257,6 +257,10 @@ def renamed(column: Any, source: Any) -> Any:
     return replace(column, column=renamed(column.column, source))
 
 
+class Labels(list[Any]):
+    """Columns that were the keys of a dict or Series, so that a whole number is first a label."""
+
+
 def column_list(columns: Any) -> list[Any] | None:
     if columns is None:
         return None
@@ -270,7 +274,7 @@ def column_list(columns: Any) -> list[Any] | None:
             f"columns must list one or more positions or names, but it is {columns!r}. For a mask, "
             "use numpy.flatnonzero."
         )
-    return listed
+    return Labels(listed) if isinstance(columns, Labels) else listed
 
 
 def by_column(name: str, values: Any, columns: Any) -> tuple[Any, Any]:
@@ -279,7 +283,7 @@ def by_column(name: str, values: Any, columns: Any) -> tuple[Any, Any]:
     if not hasattr(values, "keys"):
         return values, columns
     named = dict(values.items())
-    columns = column_list(list(named) if columns is None else columns) or []
+    columns = column_list(Labels(named) if columns is None else columns) or []
     wanted = [source_of(column) for column in columns]
     if set(wanted) != set(named) or len(named) != len(values):
         raise ValueError(

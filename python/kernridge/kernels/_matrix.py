@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._data.columns import Columns
-from .._data.frames import column_labels, column_names, is_frame
+from .._data.frames import column_labels, column_names, integer_labels, is_frame
 from .._data.points import dense
 from .._data.validation import as_points
 from .._runtime.memory import require_memory
 from .._runtime.progress import Progress
 from .._runtime.types import Data, Floats
-from ._arguments import kernel_name, reads_raw_table, settle_kernel, training_points
+from ._arguments import kernel_name, settle_kernel, training_points, uses_of
 
 
 def kernel_matrix(
@@ -52,8 +52,8 @@ def kernel_matrix(
         raise ValueError(
             "X and Z must have the same columns in the same order. Select X's columns from Z."
         )
-    if reads_raw_table(kernel):
-        columns, cols = Columns.read(other)
+    if (uses := uses_of(kernel)) is not None:
+        columns, cols = Columns.read(other, uses)
         rows = cols if Z is None else columns.encode(X)
     else:
         columns, rows = None, as_points("X", X, copy=name == "precomputed")
@@ -64,8 +64,8 @@ def kernel_matrix(
     cure = "Ask for a block of rows at a time."
     require_memory(8 * rows.shape[0] * cols.shape[0], "This kernel matrix", cure)
     arguments = kernel, gamma, length_scale, degree, coef0, kernel_params
-    names = column_names(other) if is_frame(other) else None
-    settled = settle_kernel(cols, None, *arguments, columns=columns, names=names)
+    names, labels = column_names(other), integer_labels(other)
+    settled = settle_kernel(cols, None, *arguments, columns=columns, names=names, labels=labels)
     if name == "precomputed":
         return dense(rows)
     cols = training_points(settled, cols)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.columns import Columns
+from .._data.columns import Columns, Encoded
 from .._data.points import dense, for_core, stored_like
 from .._data.validation import as_points
 from .._runtime.loader import core
@@ -118,6 +118,11 @@ class SettledKernel:
         """Which of the table's columns it reads."""
         return np.isin(np.arange(self.width), [column for column, _ in self._readers])
 
+    @property
+    def ordered(self) -> Mask:
+        """Those of them that are not categories."""
+        return self.used & ~self.columns.categorical if self.columns else self.used
+
     def _label(self, column: int) -> str:
         name = self.columns and self.columns.items[column].name
         return repr(column if name is None else name)
@@ -132,6 +137,8 @@ class SettledKernel:
                 raise ValueError(f"X's column {label} {_CURES[kind].format(label)}.")
 
     def encode(self, name: str, table: Data) -> Points:
+        if isinstance(table, Encoded):
+            return table.matrix
         if self.columns is None:
             return as_points(name, table)
         return self.columns.encode(table, self.used)

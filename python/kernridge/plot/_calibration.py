@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
 from .._data import parameters as check
+from .._data.frames import refuse_unpaired
 from .._data.validation import as_table, as_targets, target_table
 from .._runtime.types import Data
 from ._names import AS_TEXT, names_of, position
@@ -57,6 +58,7 @@ def plot_calibration(
         raise TypeError(f"A {type(model).__name__} has no intervals. Use KernelRidgeCV.")
     if check.positive("level", level) >= 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+    refuse_unpaired({"X": X, "y": y})
     X = as_table("X", X)
     predictions = model.predict(X).reshape(X.shape[0], -1)
     count, targets = predictions.shape

@@ -11,7 +11,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import parameters as check
+from .._data.columns import Uses
 from .._data.validation import as_table, as_targets, require_rows, target_table
+from .._estimators.base import KernelEstimator
 from .._estimators.lazy import in_memory
 from .._runtime.types import Data, Floats
 from ._names import AS_TEXT, names_of, position
@@ -80,7 +82,7 @@ def plot_fit(
     output = position("target", target, target_names)
     first = 0 if term is None else _first_column(model, term, bumps)
     column = position("feature", first if feature is None else feature, names_of(X, features, "x"))
-    line = Slice(X, column)
+    line = Slice(X, column, _uses(model))
 
     def of_target(values: Any) -> Floats:
         each = values if predictions.shape[1] == 1 else values[..., output]
@@ -113,6 +115,13 @@ def plot_fit(
     ax.set_ylabel(str(target_names[output]), **AS_TEXT)
     ax.legend()
     return ax
+
+
+def _uses(model: Any) -> Uses:
+    """Has the table read as the model read its own."""
+    columns = model._model.kernel.columns if isinstance(model, KernelEstimator) else None
+    kinds = enumerate(own.kind for own in (columns.items if columns else ()))
+    return {j: kind == "category" for j, kind in kinds if kind in ("category", "date")}
 
 
 def _require_a_function_of_columns(model: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from .._data.columns import Columns
+from .._data.columns import Columns, Uses
 from .._data.frames import is_frame
 from .._data.points import dense
 from .._runtime.types import Data, Floats
@@ -35,9 +35,9 @@ def _typical(values: Floats, categorical: bool) -> float:
 class Slice:
     """Values are those of `Columns`' encoding, and places are where the axis shows them."""
 
-    def __init__(self, table: Data, column: int) -> None:
+    def __init__(self, table: Data, column: int, uses: Uses) -> None:
         self._table, self._column = table, column
-        self._columns, encoded = Columns.read(table)
+        self._columns, encoded = Columns.read(table, uses)
         matrix = dense(encoded)
         self._own, self.values = self._columns.items[column], matrix[:, column]
         self._typical = list(map(_typical, matrix.T, self._columns.categorical))
@@ -68,6 +68,9 @@ class Slice:
             return cells
         names = names_of(self._table, cells.shape[1], "x")
         columns = dict(zip(names, cells.T.tolist(), strict=True))
+        for name, own in zip(names, self._columns.items, strict=True):
+            if own.kind == "duration":
+                columns[name] = np.array(columns[name], "m8[ns]")
         return nw.from_dict(columns, backend=nw.get_native_namespace(self._table)).to_native()
 
     def places(self, values: Floats) -> Floats:

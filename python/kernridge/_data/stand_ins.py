@@ -1,0 +1,94 @@
+"""Values for the gaps of a new row, in columns that had none in training.
+
+The fit cannot say what such a gap means. So the row is completed in several plausible ways, and the
+model answers with the mean over them (multiple imputation from the nearest rows: Little and Rubin,
+Statistical Analysis with Missing Data). Their disagreement adds to the variance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._runtime.types import Floats, Indices, Mask, Points
+from .points import column_spreads, dense
+
+# The mean of this many completions adds 3% to the variance that the gap brings.
+_COMPLETIONS = 32
+# The completions then come from the nearest 2% of the rows, and finding them costs less than
+# predicting from them.
+_MOST_DONORS = 1600
+# A mean of this many values gives none of them away.
+_LEAST_AVERAGED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class StandIns:
+    rows: Points  # encoded
+    donors: Indices  # the rows that lend their values
+    columns: Mask  # those whose gaps are filled
+
+    @classmethod
+    def among(cls, rows: Points, weights: Floats, ordered: Mask) -> "StandIns":
+        """For a model that keeps its training rows. `ordered` are the columns that it reads, other
+        than categories, for which a gap is one more level."""
+        counted = np.flatnonzero(weights)
+        donors = np.sort(np.random.default_rng(0).permutation(counted)[:_MOST_DONORS])
+        gaps = False if sparse.issparse(rows) else np.isnan(rows)[counted].any(axis=0)
+        return cls(rows, donors, ordered & np.logical_not(gaps))
+
+    @classmethod
+    def summarising(cls, sample: Floats, ordered: Mask) -> "StandIns":
+        """For a model that must not keep rows: each column's spread, apart from the others."""
+        columns = ordered & ~np.isnan(sample).any(axis=0)
+        count = int(np.clip(len(sample) // _LEAST_AVERAGED, 1, _COMPLETIONS))
+        bins = np.array_split(np.sort(np.where(columns, sample, 0), axis=0), count)
+        means = np.array([own.mean(axis=0) for own in bins])
+        return cls(np.random.default_rng(0).permuted(means, axis=0), np.arange(count), columns)
+
+    @cached_property
+    def _lent(self) -> tuple[Floats, Floats]:
+        """The donors' values in those columns, and the rate at which each adds to a distance."""
+        values = dense(self.rows[self.donors])[:, self.columns]
+        spreads = column_spreads(values, np.ones(len(values)))[1]
+        return values, 1 / np.where(spreads > 0, spreads, np.inf)
+
+    def _nearest(self, row: Floats) -> Indices:
+        values, rates = self._lent
+        distances = np.nansum(((values - row[self.columns]) * rates) ** 2, axis=1)
+        # Ties are broken at random, since the donors may be sorted by the missing column.
+        shuffled = np.random.default_rng(0).permutation(len(values))
+        return shuffled[np.argsort(distances[shuffled], kind="stable")[:_COMPLETIONS]]
+
+    def with_gaps(self, X: Points) -> Indices:
+        if sparse.issparse(X):
+            return np.empty(0, np.intp)
+        return np.flatnonzero((np.isnan(X) & self.columns).any(axis=1))
+
+    def moments(self, function: Callable[[Floats], Floats], X: Floats) -> tuple[Floats, Floats]:
+        """The mean and the variance of a function of these rows, over their completions."""
+        rows, columns = self.with_gaps(X), np.flatnonzero(self.columns)
+        nearest, cells = np.array([self._nearest(X[row]) for row in rows]), np.ix_(rows, columns)
+        mean = squares = np.zeros(())
+        for count, donors in enumerate(nearest.T, 1):
+            completed = X.copy()
+            completed[cells] = np.where(np.isnan(X[cells]), self._lent[0][donors], X[cells])
+            values = function(completed)
+            # Welford's update, which leaves a value that never changes as it is.
+            change = values - mean
+            mean = mean + change / count
+            squares = squares + change * (values - mean)
+        return mean, squares / max(nearest.shape[1] - 1, 1)
+
+    def mean(self, function: Callable[[Points], Floats], X: Points) -> Floats:
+        """For a function that treats each row by itself."""
+        if not len(rows := self.with_gaps(X)):
+            return function(X)
+        means = self.moments(function, X[rows])[0]
+        result, whole = np.empty((len(X), *means.shape[1:])), np.delete(np.arange(len(X)), rows)
+        result[rows] = means
+        if len(whole):
+            result[whole] = function(X[whole])
+        return result

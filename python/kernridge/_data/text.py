@@ -1,0 +1,93 @@
+"""Text that stands for something else: ISO 8601 dates are read, and the rest is recognised."""
+
+import datetime
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from .cells import Cells, read_cells
+
+# These only recognise. "1,234" and "01/02/2020" each have two meanings, so neither is converted.
+_NUMBER = re.compile(
+    r"[-+\u2212(<>~$€£¥ ]*(\d+([., '\u00a0\u202f]\d{2,3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
+    r"[-)%$€£¥ \u00a0]*",
+    re.IGNORECASE,
+)
+_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|[a-z]{3,4}|[-+][\d:]+))?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY, _YEAR = r"[0-3]?\d", r"(1[6-9]|2\d)\d\d"
+_DAYS = (
+    rf"{_YEAR}[-/.][01]?\d[-/.]{_DAY}",
+    rf"{_DAY}[-/.]{_DAY}[-/.]{_YEAR}",
+    rf"{_DAY}/{_DAY}/\d\d|[0-3]\d[-.][0-3]\d[-.]\d\d",
+    rf"({_DAY}[-/. ]*)?{_MONTH}[-/ ]*\d\d(\d\d)?",
+    rf"{_MONTH} {_DAY}(st|nd|rd|th)?,? {_YEAR}",
+    rf"{_YEAR}[-/](0[1-9]|1[0-2])|[01]?\d/{_YEAR}",
+)
+_DATE = re.compile(rf"([a-z]+,? )?({'|'.join(_DAYS)})([t, ]+{_CLOCK})?", re.IGNORECASE)
+_TIME = re.compile(_CLOCK, re.IGNORECASE)
+
+# Up to this many values are learnt about as well one by one, so their order is not missed.
+_FEW_LEVELS = 20
+
+
+def with_dates_read(cells: Cells) -> Cells:
+    """As dates if all its text is ISO 8601 or blank, and otherwise as it is."""
+    if cells.declared or not cells.levels:
+        return cells
+    try:
+        dates = read_cells(np.array([_date(str(level)) for level in cells.levels]))
+    except ValueError:
+        return cells
+    return replace(dates, values=cells.by_row(dates.values)) if dates.kind == "date" else cells
+
+
+def _date(text: str) -> datetime.datetime | None:
+    text = text.strip()
+    if text and text[4:5] != "-":
+        raise ValueError("without its hyphens, a date cannot be told from a number or a code")
+    first_day = "-01" * (len(text) == len("2024-03"))
+    return datetime.datetime.fromisoformat(text + first_day) if text else None
+
+
+def misreading(cells: Cells) -> tuple[str, str] | None:
+    """If this text is mostly numbers or dates, which as categories would lose their order: what
+    it holds, and the cure."""
+    if cells.declared or not cells.levels:
+        return None
+    texts = np.array([str(level).strip() for level in cells.levels], object)
+    counts = np.bincount(cells.values[~np.isnan(cells.values)].astype(np.intp))
+    seldom_repeats, are_many = 2 * len(texts) > counts.sum(), len(texts) > _FEW_LEVELS
+
+    def mostly(pattern: re.Pattern[str]) -> tuple[list[str], list[str]] | None:
+        """The texts that match, and the others."""
+        matches = np.array([pattern.fullmatch(text) is not None for text in texts])
+        found = list(texts[matches]), list(texts[~matches])
+        return found if 2 * counts[matches].sum() > counts[texts != ""].sum() else None
+
+    if found := mostly(_DATE):
+        cure = 'pd.to_datetime(column, format=..., errors="coerce")'
+        return f"dates as text, {_examples(*found)}", f"{cure}, or write all as in ISO 8601"
+    if (seldom_repeats or are_many) and (found := mostly(_TIME)):
+        return f"times as text, {_examples(*found)}", "pd.to_timedelta"
+    if (found := mostly(_NUMBER)) and not _are_codes(*found, seldom_repeats, are_many):
+        cure = 'pd.to_numeric(column, errors="coerce"), or read_csv\'s thousands and decimal'
+        return f"numbers as text, {_examples(*found)}", cure
+    return None
+
+
+def _are_codes(numbers: list[str], others: list[str], seldom_repeats: bool, are_many: bool) -> bool:
+    whole = all(map(str.isdigit, numbers))
+    if whole and any(len(number) > 1 and number[0] == "0" for number in numbers):
+        return True
+    if seldom_repeats:
+        return False
+    if not are_many or any(re.search(r"\d", other) for other in others):  # such as "V45"
+        return True
+    # Whole numbers that are text only because of a "?" are counts, unless they have one width.
+    return whole and (not others or len(set(map(len, numbers))) == 1)
+
+
+def _examples(matching: list[str], others: list[str]) -> str:
+    return f"such as {matching[0]!r}" + (f" beside {others[0]!r}" if others else "")
