@@ -15,8 +15,10 @@ from .interval_records import CALIBRATION
 from .records import COUNT, FINITE, FLAG, KERNEL, PER_TARGET, POSTERIOR, fitted_model
 
 
-def _check_basis(_: Basis, reading: Reading) -> None:
+def _check_basis(basis: Basis, reading: Reading) -> None:
     points = reading.sizes["points"]
+    if not np.isin(basis.wave_pairs, range(points)).all():
+        raise ValueError("its pairs of waves lie outside its basis")
     columns = points + 1 + reading.sizes["targets"]
     reading.agree("the basis", "factor entries", points * (points + 1) // 2)
     reading.agree("the basis", "sums", columns * (columns + 1) // 2)

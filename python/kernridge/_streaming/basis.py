@@ -9,8 +9,9 @@ import numpy as np
 from .._data.points import dense
 from .._data.rows import Rows
 from .._runtime.loader import core
-from .._runtime.types import Floats, Points
+from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import SettledKernel
+from ..kernels._waves import Waves
 
 
 def pack(matrix: Floats) -> Floats:
@@ -43,6 +44,13 @@ class Basis:
     @property
     def centre_rows(self) -> Points:
         return self.points if self.rows is None else self.rows
+
+    @property
+    def wave_pairs(self) -> Indices:
+        """pairs × 2: the places of each sine and cosine that were drawn together."""
+        waves = self.kernel.expression
+        firsts = (waves.pairs or []) if isinstance(waves, Waves) else []
+        return np.array(firsts, np.intp)[:, None] + np.arange(2)
 
     @cached_property
     def factor(self) -> "core.Factor | None":

@@ -10,6 +10,7 @@ from .._model.queries import Query
 from .._runtime.types import Floats
 from .basis import Basis, unpack
 from .gram import Gram
+from .missed_prior import MissedPrior
 from .sums import Sums
 
 
@@ -32,21 +33,27 @@ class FeaturePosterior(Posterior):
     def _factor(self, alpha: float) -> Covariance:
         basis, total = self.basis, unpack(np.sum(self.triangles, axis=0))
         gram = Gram(total, len(basis), self.fit_intercept)
-        inverse, mean = gram.inverse(alpha if alpha > FLAT_PRIOR else 0.0), gram.mean
+        ridge = alpha if alpha > FLAT_PRIOR else 0.0
+        inverse, mean = gram.inverse(ridge), gram.mean
         intercept_variance = self.fit_intercept / gram.weight
-        # What the centres cannot express keeps its prior, so that the band widens away from them.
+        # What the basis cannot express keeps its prior, so the band widens away from the data.
         # That part cannot be larger than the residuals that were seen, which caps its amplitude.
-        missed = self.missed_variance
+        pairs = basis.wave_pairs
+        waves = MissedPrior.of(inverse.solve, len(basis), pairs, ridge) if len(pairs) else None
+        missed = waves.total if waves else self.missed_variance
         share = min(1.0, alpha * self.rows / missed) if missed > 0 else 1.0
 
         def covariance(query: Query) -> Floats:
             moved = query if basis.origin is None else query.about(basis.origin)
             features = basis.whiten(moved.cross(basis.kernel, basis.points))
             constant = np.ones((1, features.shape[1])) * query.of_constant
-            spread = inverse.whiten(features - mean * constant)
+            centred = features - mean * constant
+            spread = inverse.whiten(centred)
             result = alpha * (query.pair(spread) + intercept_variance * query.pair(constant))
             if basis.triangle is not None:
                 result += share * (query.prior(basis.kernel) - query.pair(features))
+            elif waves:
+                result += share * query.pair(waves.columns(centred))
             return result
 
         return covariance

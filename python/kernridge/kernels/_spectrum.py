@@ -176,11 +176,13 @@ def draw_waves(
     points = dense(kernel.points("X", X[:_ROWS_FOR_AN_ORIGIN]))
     spectrum = _Spectrum(kernel, points, rng)
     terms = spectrum.terms(kernel.expression)
-    counts, waves = _counts(terms, features), []
+    counts, waves, firsts = _counts(terms, features), [], list[int]()
     for term, count in zip(terms, counts, strict=True):
         if term.exact is not None and len(term.exact) == count:
             waves.append(np.hstack([np.zeros((count, points.shape[1] + 1)), term.exact]))
             continue
+        start = sum(counts[: len(waves)])
+        firsts += range(start, start + count - 1, 2)
         turns, heights = term.draw((count + 1) // 2)
         # A quarter turn apart, a pair spans the same functions wherever the origin is.
         phases = rng.random((len(turns), 1)) + np.array([0, 0.25])
@@ -194,6 +196,7 @@ def draw_waves(
         every, expression = every[:, :-1].copy(), Waves(amplitude, origin, kernel.expression)
     else:
         expression = Waves(1.0, origin, kernel.expression, spectrum.linear.tolist(), counts)
+    expression.pairs = firsts
     return SettledKernel(expression, kernel.width, kernel.columns), every
 
 

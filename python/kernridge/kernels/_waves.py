@@ -27,6 +27,7 @@ class Waves(Kernel):
     kernel: Kernel | None  # the one that is estimated; a file of version 1 does not say
     linear: list[int] | None
     counts: list[int] | None  # how many of the waves belong to each of its terms
+    pairs: list[int] | None  # the first wave of each random pair, if that was recorded
     _shorthand = "fourier"
 
     def __init__(
@@ -36,8 +37,16 @@ class Waves(Kernel):
         kernel: Kernel | None = None,
         linear: list[int] | None = None,
         counts: list[int] | None = None,
+        pairs: list[int] | None = None,
     ) -> None:
-        self._keep(amplitude=amplitude, origin=origin, kernel=kernel, linear=linear, counts=counts)
+        self._keep(
+            amplitude=amplitude,
+            origin=origin,
+            kernel=kernel,
+            linear=linear,
+            counts=counts,
+            pairs=pairs,
+        )
 
     @property
     def _children(self) -> tuple[Kernel, ...]:
