@@ -24,7 +24,7 @@ def test_the_kernel_error_falls_as_the_root_of_the_features(name, width):
 
     def error(count, seed):
         model = RandomFeatureRidge(1, n_components=count, kernel=name, random_state=seed, **width)
-        features = features_of(model.fit(X, y), X)
+        features = features_of(model.partial_fit(X, y), X)  # which does not calibrate
         return np.mean((features @ features.T - K) ** 2)
 
     few, many = (

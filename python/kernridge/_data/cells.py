@@ -169,11 +169,11 @@ def places_among(known: Sequence[Level], levels: Sequence[Level]) -> list[int | 
     """Where each of these levels stands among the known ones, if it does."""
     places = {level: place for place, level in enumerate(known)}
     if not places.keys() >= set(levels):
-        places = {_respelt(level): place for level, place in places.items()} | places
-    return [places[level] if level in places else places.get(_respelt(level)) for level in levels]
+        places = {respelt(level): place for level, place in places.items()} | places
+    return [places[level] if level in places else places.get(respelt(level)) for level in levels]
 
 
-def _respelt(level: Level) -> Level:
+def respelt(level: Level) -> Level:
     """pandas writes the interval (0, 18] as (0.0, 18.0] if its column has a missing value."""
     is_interval = isinstance(level, str) and level.startswith(("(", "["))
     return re.sub(r"\.0(?=, |[)\]]$)", "", str(level)) if is_interval else level

@@ -90,7 +90,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
 
         The model follows the data: a batch on ground that the centres do not cover brings new
         ones, and a kernel that was not given is tuned again each time the rows have doubled. With
-        a given kernel, and given centres or random features, the result is that of `fit`.
+        a given kernel and alpha, and given centres or random features, it equals `fit`.
 
         Parameters
         ----------

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from .._data.level_keys import encode_with_keys, with_keys
 from .._data.rows import Rows
 from .._data.source import LocalSource
-from .._runtime.types import Floats, Points
+from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._gaps import with_gaps_filled
 from .basis import Basis
 from .holdout import HoldOut
@@ -44,16 +44,25 @@ class Featurizer:
         if rows.y.shape[1] != self.targets:
             raise ValueError(f"y has {rows.y.shape[1]} targets, but it had {self.targets}.")
 
+    def folds(self, X: Points, positions: Indices) -> Indices:
+        return self.hold_out.folds(with_keys(X, self.basis.kernel.columns), positions)
+
+    def _encode(self, table: Data) -> Points:
+        kernel = self.basis.kernel
+        if kernel.columns is None:
+            return kernel.encode("X", table)
+        return encode_with_keys(kernel.columns, table, kernel.used)
+
     def blocks(
         self, source: LocalSource, count: int, only: int | None = None
     ) -> Iterator[tuple[int, Rows]]:
         """The kernel's points and the scaled y, in blocks that each lie within one of `count`
         folds. The last of these takes in the folds that are left over."""
         kernel, first = self.basis.kernel, self.rows_before + source.first
-        for block in source.blocks(partial(kernel.encode, "X")):
+        for block in source.blocks(self._encode):
             self.check_targets(block)
             if count > 1:
-                folds = self.hold_out.folds(block.X, first + np.arange(len(block)))
+                folds = self.folds(block.X, first + np.arange(len(block)))
                 np.minimum(folds, count - 1, out=folds)
             first += len(block)
             for fold in range(count) if only is None else [only]:

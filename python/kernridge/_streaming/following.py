@@ -104,7 +104,7 @@ def _make_room(
         hold_out = HoldOut.judged_on(sample, after - forgotten, current.columns, basis.kernel.used)
         featurizer = replace(featurizer, hold_out=hold_out)
     assert reservoir.folds is not None
-    folds = featurizer.hold_out.folds(sample.X, placed.folds)
+    folds = featurizer.folds(sample.X, placed.folds)
     folds[~is_new] = reservoir.folds[old_places[~is_new]]
     kept = replace(reservoir, sample=sample, folds=folds, settled_rows=settled_rows)
     return Stream(featurizer, sums, kept)

@@ -87,7 +87,7 @@ def settle_encoded(
     basis = recipe.rule.basis(kernel, sample, seed)
     hold_out = HoldOut.judged_on(kept, rows, basis.kernel.columns, basis.kernel.used)
     featurizer = featurizer_for(basis, sample, hold_out, recipe.fit_intercept)
-    return featurizer, Reservoir(kept, hold_out.folds(kept.X, positions), seed, rows)
+    return featurizer, Reservoir(kept, featurizer.folds(kept.X, positions), seed, rows)
 
 
 def featurizer_for(basis: Basis, sample: Rows, hold_out: HoldOut, centred: bool) -> Featurizer:

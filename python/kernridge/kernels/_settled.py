@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data.columns import Columns, Encoded
+from .._data.level_keys import encode_with_keys, keys_of
 from .._data.points import dense, for_core, stored_like
 from .._data.validation import as_points
 from .._runtime.loader import core
@@ -141,6 +142,8 @@ class SettledKernel:
             return table.matrix
         if self.columns is None:
             return as_points(name, table)
+        if isinstance(self.expression, Waves):
+            return encode_with_keys(self.columns, table, self.used)
         return self.columns.encode(table, self.used)
 
     def points(self, name: str, X: Points) -> Points:
@@ -181,12 +184,12 @@ class SettledKernel:
                 )
 
     @cached_property
-    def _known_levels(self) -> dict[int, float]:
-        """For each feature that `Categorical` compares: how many codes have a known level."""
+    def _known_levels(self) -> dict[int, Floats | None]:
+        """For each feature that `Categorical` compares: its levels' keys, or None for numbers."""
         items = self.columns.items if self.columns else ()
-        counts = {j: len(column.levels) for j, column in enumerate(items) if column.levels}
+        keys = {j: keys_of(column.levels) for j, column in enumerate(items) if column.levels}
         compared = [(i, f) for i, f in enumerate(self.features.every) if isinstance(f, Level)]
-        return {place: counts.get(feature.column, np.inf) for place, feature in compared}
+        return {place: keys.get(feature.column) for place, feature in compared}
 
     def prepare(self, rows: Points, cols: Points) -> Points:
         """The rows in the form that the core pairs with these columns."""

@@ -176,6 +176,9 @@ def draw_waves(
     points = dense(kernel.points("X", X[:_ROWS_FOR_AN_ORIGIN]))
     spectrum = _Spectrum(kernel, points, rng)
     terms = spectrum.terms(kernel.expression)
+    # The mean of the middle half, since a median is the value of one row. Levels have no origin.
+    origin = trim_mean(points, 0.25)
+    origin[list(kernel._known_levels)] = 0
     counts, waves, firsts = _counts(terms, features), [], list[int]()
     for term, count in zip(terms, counts, strict=True):
         if term.exact is not None and len(term.exact) == count:
@@ -186,17 +189,18 @@ def draw_waves(
         turns, heights = term.draw((count + 1) // 2)
         # A quarter turn apart, a pair spans the same functions wherever the origin is.
         phases = rng.random((len(turns), 1)) + np.array([0, 0.25])
+        if count % 2:  # A wave without its partner must not move with the origin.
+            phases[-1] += (turns[-1] * origin).sum() % 1
         pairs = [turns.repeat(2, axis=0), phases.ravel(), heights.repeat(2, axis=0)]
         pairs[2] *= math.sqrt(2 / count)
         waves.append(np.column_stack(pairs)[:count])
-    # The mean of the middle half, since a median is the value of one row.
-    every, origin = np.vstack(waves), trim_mean(points, 0.25)
+    every = np.vstack(waves)
     if len(terms) == 1 and not terms[0].is_linear and terms[0].exact is None:
         amplitude = math.sqrt(2 * terms[0].variance / features)
         every, expression = every[:, :-1].copy(), Waves(amplitude, origin, kernel.expression)
     else:
         expression = Waves(1.0, origin, kernel.expression, spectrum.linear.tolist(), counts)
-    expression.pairs = firsts
+    expression.pairs, expression.keyed = firsts, True
     return SettledKernel(expression, kernel.width, kernel.columns), every
 
 

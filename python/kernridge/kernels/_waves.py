@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from .._data.level_keys import looked_up
 from .._data.points import dense, scramble
 from .._runtime.types import Floats, Points
 from ._base import Kernel
@@ -28,6 +29,7 @@ class Waves(Kernel):
     linear: list[int] | None
     counts: list[int] | None  # how many of the waves belong to each of its terms
     pairs: list[int] | None  # the first wave of each random pair, if that was recorded
+    keyed: bool  # levels meet the waves as their keys, and not as their places
     _shorthand = "fourier"
 
     def __init__(
@@ -38,15 +40,10 @@ class Waves(Kernel):
         linear: list[int] | None = None,
         counts: list[int] | None = None,
         pairs: list[int] | None = None,
+        keyed: bool = False,
     ) -> None:
-        self._keep(
-            amplitude=amplitude,
-            origin=origin,
-            kernel=kernel,
-            linear=linear,
-            counts=counts,
-            pairs=pairs,
-        )
+        self._keep(amplitude=amplitude, origin=origin, kernel=kernel, linear=linear, counts=counts)
+        self.pairs, self.keyed = pairs, keyed
 
     @property
     def _children(self) -> tuple[Kernel, ...]:
@@ -77,16 +74,20 @@ class Waves(Kernel):
             program.node("product", 2)
         return {}
 
-    def lifted(self, rows: Points, levels: dict[int, float]) -> Floats:
-        """The rows as they meet the waves. `levels` has the number of known levels for each feature
-        that is compared for equality. Unknown ones share a code, so that a row's code does not
-        depend on the rows beside it."""
+    def lifted(self, rows: Points, levels: dict[int, Floats | None]) -> Floats:
+        """The rows as they meet the waves. `levels` has each feature that is compared for equality,
+        with the keys of its known levels unless it holds numbers."""
         rows, width = dense(rows), len(self.origin)
         lifted = np.ones((len(rows), self.coordinates))
         # Subtracting first keeps the digits of large offsets.
         np.subtract(rows, self.origin, out=lifted[:, :width])
-        for feature, known in levels.items():
-            lifted[:, feature] = _codes(np.where(rows[:, feature] < known, rows[:, feature], -1.0))
+        for feature, keys in levels.items():
+            values = rows[:, feature]
+            if keys is not None and self.keyed:
+                values = _short_keys(values, keys)
+            elif keys is not None:
+                values = np.where(values < len(keys), values, -1.0)
+            lifted[:, feature] = _codes(values)
         if self.linear is not None:
             lifted[:, width + 2 :] = rows[:, self.linear]
         return lifted
@@ -105,6 +106,15 @@ class Waves(Kernel):
         if self.linear is not None:
             slopes[:, self.linear] += slopes[:, width + 2 :]
         return slopes[:, :width]
+
+
+def _short_keys(codes: Floats, keys: Floats) -> Floats:
+    """Keys below _CODES. Of known levels that would then be alike, the later ones go by place."""
+    short = -np.arange(1, len(keys) + 1, dtype=np.float64)
+    distinct, first = np.unique(keys % _CODES, return_index=True)
+    short[first] = distinct
+    found = looked_up(codes, short)
+    return np.where(found >= 0, found % _CODES, found)
 
 
 def _codes(values: Floats) -> Floats:
