@@ -53,6 +53,7 @@ class IndicatorClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
 
     def _hold(self, regressor: Any) -> None:
         self.regressor_, self.n_features_in_ = regressor, regressor.n_features_in_
+        self._integer_labels = regressor._integer_labels
         if hasattr(regressor, "feature_names_in_"):
             self.feature_names_in_ = regressor.feature_names_in_
 
