@@ -44,6 +44,7 @@ def test_offsets_in_text_are_applied():
     [
         *(([format(v, form) for v in SIZES], "numbers") for form in (".0f", ",.2f", ".2e", ".1%")),
         ([f"{v:.2f}" for v in SIZES] + ["?"], "numbers"),
+        ([f"{v:.1f} km/h" for v in SIZES], "numbers"),
         ([f"${v:,.0f}" for v in SIZES], "numbers"),
         ([f"{v // 10},{v % 10}" for v in range(21)] * 9, "numbers"),
         ([*map(str, range(90, 130)), "?"] * 9, "numbers"),
@@ -69,6 +70,7 @@ def test_other_numbers_and_dates_in_text_are_refused(cells, kind):
         [f"{v:05}" for v in range(60)],
         [*(f"250.{v}" for v in range(30)), "V45"] * 2,
         [f"order {v}" for v in range(60)],
+        [f"{row}{seat}" for row in range(1, 30) for seat in "AB"] * 2,
         ["Jan", "Feb", "May"] * 2,
         ["1.2.3", "1.10.2", "0-18", "19-40"] * 2,
         pd.Categorical(TIMES.astype(str)),

@@ -11,7 +11,8 @@ from .cells import Cells, read_cells
 # These only recognise. "1,234" and "01/02/2020" each have two meanings, so neither is converted.
 _NUMBER = re.compile(
     r"[-+\u2212(<>~$€£¥ ]*(\d+([., '\u00a0\u202f]\d{2,3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?"
-    r"[-)%$€£¥ \u00a0]*",
+    r"[-)%$€£¥ \u00a0]*"
+    r"( [a-zµ°][a-z/²³]{0,4})?",  # a unit; without the space, "12A" could be a seat
     re.IGNORECASE,
 )
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|[a-z]{3,4}|[-+][\d:]+))?"
