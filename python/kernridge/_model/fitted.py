@@ -11,7 +11,7 @@ from scipy import sparse
 from .._data.columns import Columns, Encoded
 from .._data.points import values_per_row
 from .._data.stand_ins import StandIns
-from .._data.validation import is_float32, take_rows
+from .._data.validation import is_float32, is_plain, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
@@ -65,8 +65,9 @@ class FittedModel:
         return replace(self.kernel, columns=Columns.of_numbers([None] * self.kernel.width))
 
     def _over_gaps(self, function: Callable[[Points], Floats], table: Data) -> Floats:
-        X = self.reader.encode("X", table)
-        return function(X) if self.stand_ins is None else self.stand_ins.mean(function, X)
+        if self.stand_ins is None or (is_plain(table) and np.isfinite(table).all()):
+            return function(self.kernel.encode("X", table))
+        return self.stand_ins.mean(function, self.reader.encode("X", table))
 
     def points(self, table: Data) -> Points:
         return self.kernel.points("X", self.filled(table))
