@@ -1,6 +1,7 @@
 """Tables as people hold them, with text, dates and gaps, and the boosting that they use on them."""
 
 import fnmatch
+import json
 import os
 from dataclasses import dataclass
 from functools import cache
@@ -85,6 +86,33 @@ def split(name: str, seed: int, rows: int, test_rows: int = 3000) -> Split:
     rows = rows if rows > 1000 else min(rows, int(_TRAINING_SHARE * len(y)))
     train, test = order[:rows], order[rows : rows + test_rows]
     return Split(X.iloc[train], y[train], X.iloc[test], y[test])
+
+
+@cache
+def _index() -> dict[str, Any]:
+    path = data_file("tables") / "index.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def by_rule() -> list[str]:
+    """Tables from OpenML-CTR23, TabArena and PMLB that were chosen by a rule, before any fit."""
+    return sorted(_index())
+
+
+def set_aside() -> list[str]:
+    """Every third of those. No design choice may be made on them."""
+    return by_rule()[2::3]
+
+
+@cache
+def from_an_end(name: str, reverse: bool) -> Split:
+    """These tables are already shuffled, and are split from either end."""
+    entry = _index()[name]
+    text = dict.fromkeys(entry["categorical"], str)
+    X = pd.read_csv(data_file("tables") / f"{name}.csv.gz", dtype=text)[:: -1 if reverse else 1]
+    y, rows = X.pop(entry["target"]).to_numpy(float), min(1000, int(0.7 * len(X)))
+    test = slice(rows, rows + 3000)
+    return Split(X.iloc[:rows], y[:rows], X.iloc[test], y[test])
 
 
 def one_hot(data: Split) -> tuple[Floats, Floats]:
