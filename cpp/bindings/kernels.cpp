@@ -45,9 +45,10 @@ SymmetricPart symmetric_part_of(py::handle matrix, Index size) {
   return symmetric_part(dense);
 }
 
-py::list list_of(const std::vector<Vector>& vectors) {
+template <class Array>
+py::list list_of(const std::vector<Array>& each) {
   py::list arrays;
-  for (const Vector& vector : vectors) arrays.append(to_numpy(vector));
+  for (const Array& array : each) arrays.append(to_numpy(array));
   return arrays;
 }
 
@@ -105,6 +106,19 @@ void bind_kernels(py::module_& module) {
     interruptible([&] { kernel_gradient(kernel, x, z, c, out); });
     return result;
   });
+
+  module.def("derivative_products",
+             [](const Kernel& kernel, py::handle points, const py::array& coefficients,
+                const std::vector<py::array>& by_metric) {
+               const Points x = as_points(points);
+               const Vector c = as_vector(coefficients);
+               std::vector<Matrix> features;
+               for (const py::array& own : by_metric) features.emplace_back(as_view(own));
+               const DerivativeProducts found =
+                   interruptible([&] { return derivative_products(kernel, x, c, features); });
+               return py::make_tuple(to_numpy(found.by_node), list_of(found.by_scale),
+                                     list_of(found.by_period), list_of(found.by_metric));
+             });
 
   module.def(
       "contract_derivatives", [](const Kernel& kernel, py::handle points, py::handle dense,

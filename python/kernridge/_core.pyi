@@ -43,6 +43,9 @@ def symmetric_product_share(
     kernel: Kernel, points: _Points, v: Floats, first: int, end: int, of: int, /
 ) -> Floats: ...
 def kernel_gradient(kernel: Kernel, rows: Floats, cols: Floats, c: Floats, /) -> Floats: ...
+def derivative_products(
+    kernel: Kernel, points: _Points, c: Floats, features: Sequence[Floats], /
+) -> tuple[Floats, list[Floats], list[Floats], list[Floats]]: ...
 def contract_derivatives(
     kernel: Kernel,
     points: _Points,

@@ -22,6 +22,19 @@ struct Derivatives {
   Matrix by_input;
 };
 
+// The same for each row's Σⱼ cⱼ·Kᵢⱼ, which makes each column a product (∂K/∂θ)·c.
+struct DerivativeProducts {
+  // Each has a row for each point. That of `by_node` is Derivatives::by_node, row after row.
+  Matrix by_node;
+  std::vector<Matrix> by_scale, by_period;
+  // For each metric m that was asked for, Σⱼ cⱼ·(∂Kᵢⱼ/∂m)·featuresⱼ.
+  std::vector<Matrix> by_metric;
+};
+
+// `features` has a matrix for each metric, with a row for each point, and most have no columns.
+DerivativeProducts derivative_products(const Kernel& kernel, const Points& points, const Vector& c,
+                                       const std::vector<Matrix>& features);
+
 // Writes the block of (D + Dᵀ)/2 whose first entry is at (row, col), with zeros in its spare rows.
 // `row` is a multiple of kBlockUnit.
 using SymmetricPart = std::function<void(Index row, Index col, Panels<double> block)>;

@@ -39,13 +39,14 @@ class DirectAdjoint final : public MetricAdjoint {
     terms::with_term(metric_, [&](auto term) { add_terms(term, first_col, w); });
   }
 
-  void finish(Vector& by_log_scale, Vector& by_log_period, View by_input) override {
+  void finish(View by_log_scale, View by_log_period, View by_input) override {
     // A term is proportional to its scale, or to the square of it.
     const bool is_squared =
         metric_.kind == MetricKind::squared_distance || metric_.kind == MetricKind::periodic;
     const double power = is_squared ? 2 : 1;
-    terms_.visit([&](Index, Index k, double sum) { by_log_scale[k] += power * sum; });
-    stretches_.visit([&](Index, Index k, double sum) { by_log_period[k] -= sum; });
+    const Index step = by_log_scale.rows() > 1;
+    terms_.visit([&](Index i, Index k, double sum) { by_log_scale(i * step, k) += power * sum; });
+    stretches_.visit([&](Index i, Index k, double sum) { by_log_period(i * step, k) -= sum; });
     slopes_.visit([&](Index i, Index k, double sum) { by_input(i, k) += sum; });
   }
 
@@ -143,7 +144,7 @@ class ExpandedAdjoint final : public MetricAdjoint {
     multiply(products_, Update::add, w, Operand<double>(centred, width, 1));
   }
 
-  void finish(Vector& by_log_scale, Vector&, View by_input) override {
+  void finish(View by_log_scale, View, View by_input) override {
     const Index step = rows_.points().dimension;
     products_.visit([&, rows = rows_.row(first_row_)](Index i, Index k, double product) {
       const double x = (rows[i * step + k] - centre_[k]) * scales_[k];
@@ -151,7 +152,7 @@ class ExpandedAdjoint final : public MetricAdjoint {
       squares_[k] += x * (pull - product);
       if (wants_inputs_) by_input(i, k) += 2 * scales_[k] * (pull + near_pulls_(k, i));
     });
-    if (wants_scales_) by_log_scale.array() += 2 * squares_;
+    if (wants_scales_) by_log_scale.row(0).array() += 2 * squares_.transpose();
   }
 
  private:
@@ -215,7 +216,7 @@ class InnerProductAdjoint final : public MetricAdjoint {
              Operand<double>(cols_.row(first_col), cols_.points().dimension, 1));
   }
 
-  void finish(Vector&, Vector&, View by_input) override {
+  void finish(View, View, View by_input) override {
     products_.visit([&](Index i, Index k, double product) {
       // The cosine's powers of 1/‖x‖ come last, one at a time, so that they cannot overflow.
       const double scale = is_cosine() ? row_sizes_[i] : 1;
@@ -246,7 +247,7 @@ std::unique_ptr<MetricAdjoint> metric_adjoint(const Metric& metric, const Points
   if (metric.is_inner_product()) {
     return std::make_unique<InnerProductAdjoint>(metric, rows, cols, wanted);
   }
-  if (metric.kind == MetricKind::squared_distance &&
+  if (metric.kind == MetricKind::squared_distance && !wanted.by_row &&
       metric.width(rows.dimension) > kMostDirectColumns) {
     return std::make_unique<ExpandedAdjoint>(metric, rows, cols, wanted);
   }

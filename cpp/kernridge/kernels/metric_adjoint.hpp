@@ -10,6 +10,7 @@ class MetricAdjoint {
  public:
   struct Wanted {
     bool parameters, inputs;
+    bool by_row = false;  // the parameters' sums are kept apart for each row
   };
 
   MetricAdjoint(const Metric& metric, const Points& rows, const Points& cols, Wanted wanted)
@@ -25,8 +26,9 @@ class MetricAdjoint {
   virtual void load_rows(Index first, Index count) = 0;
   // Takes one block of the metric and of W, whose spare rows are zero. It may overwrite W.
   virtual void add(Index first_col, Panels<double> values, Panels<double> w) = 0;
-  // Adds what was wanted. `by_input` has the loaded rows and the metric's columns.
-  virtual void finish(Vector& by_log_scale, Vector& by_log_period, View by_input) = 0;
+  // Adds what was wanted. The first two have one row unless they are wanted by row, and `by_input`
+  // has the loaded rows and the metric's columns.
+  virtual void finish(View by_log_scale, View by_log_period, View by_input) = 0;
 
  protected:
   const Metric& metric_;

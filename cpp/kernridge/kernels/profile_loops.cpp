@@ -109,20 +109,18 @@ void linearise(const KernelParameters& parameters, const double* metric, double*
 }
 
 template <class Shape>
-double contract_extra(const KernelParameters& parameters, const double* metric,
-                      const double* weight, Index count) {
+void extra_slope(const KernelParameters& parameters, const double* metric, double* slope,
+                 Index count) {
   const Shape profile = with_parameters<Shape>(parameters);
-  Packet sum = splat(0.0);
   for (Index i = 0; i < count; i += kLanes) {
-    sum = pmadd(load(weight + i), profile.extra_slope(profile.argument(load(metric + i))), sum);
+    pstoreu(slope + i, profile.extra_slope(profile.argument(load(metric + i))));
   }
-  return predux(sum);
 }
 
 template <class Shape>
 constexpr ProfileLoops loops() {
   ProfileLoops found{apply<Shape>, linearise<Shape>, nullptr, Shape::kGammaPower};
-  if constexpr (requires { &Shape::extra_slope; }) found.contract_extra = contract_extra<Shape>;
+  if constexpr (requires { &Shape::extra_slope; }) found.extra_slope = extra_slope<Shape>;
   return found;
 }
 

@@ -23,9 +23,8 @@ struct ProfileLoops {
   void (*linearise)(const KernelParameters&, const double* metric, double* value, double* slope,
                     Index count);
 
-  // Σ weight·∂k/∂coef0, or Σ weight·∂k/∂log(shape). Null for a profile that has neither.
-  double (*contract_extra)(const KernelParameters&, const double* metric, const double* weight,
-                           Index count);
+  // Writes ∂k/∂coef0, or ∂k/∂log(shape). Null for a profile that has neither.
+  void (*extra_slope)(const KernelParameters&, const double* metric, double* slope, Index count);
 
   // The profile depends on gamma only through gamma^power·m, so ∂k/∂log(gamma) = power·m·∂k/∂m.
   int gamma_power;

@@ -1,7 +1,5 @@
 #include "kernridge/kernels/tree_adjoint.hpp"
 
-#include "kernridge/tiles/panels.hpp"
-
 namespace kernridge {
 namespace {
 
@@ -9,7 +7,7 @@ using namespace simd;
 
 // All that is kept of a run should stay in the first cache level, but a run must be long enough to
 // repay starting its loops.
-constexpr Index kKeptValues = 3072, kShortestRun = 16 * kLanes;
+constexpr Index kKeptValues = 3072, kShortestRun = 6 * kPanelRows;
 
 struct Affine {
   explicit Affine(const Branch& branch)
@@ -17,6 +15,20 @@ struct Affine {
   Packet of(const double* inner) const { return pmadd(load(inner), factor, offset); }
   Packet offset, factor;
 };
+
+// sums[row] += scale·Σ entry(i), over the packets of a run of one panel's columns.
+template <class Entry>
+KERNRIDGE_INLINE void add_by_row(double* sums, double scale, Index count, const Entry& entry) {
+  Packet totals[kTilePackets];
+  for (Packet& total : totals) total = splat(0.0);
+  for (Index i = 0; i < count; i += kPanelRows) {
+    KERNRIDGE_UNROLL
+    for (int k = 0; k < kTilePackets; ++k) totals[k] = padd(totals[k], entry(i + k * kLanes));
+  }
+  for (int k = 0; k < kTilePackets; ++k) {
+    pstoreu(sums + k * kLanes, pmadd(totals[k], splat(scale), load(sums + k * kLanes)));
+  }
+}
 
 }  // namespace
 
@@ -39,16 +51,24 @@ double* TreeAdjoint::kept(Index branch, Kept which) const {
   return storage_.data() + (branch * kKept + which) * run_length_;
 }
 
-void TreeAdjoint::add(Index count, const double* weights, std::span<double* const> metrics,
-                      std::span<double* const> by_metric, Matrix& sums) {
-  if (adjoints_.empty()) {
-    sums(0, kByOffset) += Vector::Map(weights, count).sum();
-    return;
-  }
-  for (Index first = 0; first < count; first += run_length_) {
-    const Index length = std::min(run_length_, count - first);
-    forward(first, length, metrics);
-    backward(first, length, weights, metrics, by_metric, sums);
+Index TreeAdjoint::sum_count(const Kernel& kernel) {
+  return kBranchSums * std::max<Index>(std::ssize(kernel.folded().branches()), 1);
+}
+
+void TreeAdjoint::add(Panels<double> weights, std::span<double* const> metrics,
+                      std::span<double* const> by_metric, Panels<double> sums) {
+  for (Index p = 0; p < weights.count(); ++p) {
+    if (adjoints_.empty()) {
+      add_by_row(sums.at(p, kByOffset), 1, weights.stride,
+                 [&](Index i) { return load(weights.at(p) + i); });
+      continue;
+    }
+    const Index end = (p + 1) * weights.stride;
+    for (Index first = p * weights.stride; first < end; first += run_length_) {
+      const Index length = std::min(run_length_, end - first);
+      forward(first, length, metrics);
+      backward(first, length, weights.data, metrics, by_metric, sums.at(p));
+    }
   }
 }
 
@@ -82,7 +102,7 @@ void TreeAdjoint::forward(Index first, Index count, std::span<double* const> met
 
 void TreeAdjoint::backward(Index first, Index count, const double* weights,
                            std::span<double* const> metrics, std::span<double* const> by_metric,
-                           Matrix& sums) {
+                           double* sums) {
   const std::vector<Branch>& branches = kernel_.folded().branches();
   adjoints_.back() = weights + first, adjoint_scales_.back() = 1;
   for (Index b = std::ssize(branches) - 1; b >= 0; --b) {
@@ -90,39 +110,38 @@ void TreeAdjoint::backward(Index first, Index count, const double* weights,
     const Node& node = kernel_.nodes()[branch.node];
     const double *adjoint = adjoints_[b], *inner = kept(b, kInner);
     const double scale = adjoint_scales_[b], inner_scale = scale * branch.factor;
-    Packet by_offset = splat(0.0), by_factor = by_offset, by_gamma = by_offset;
-    const auto add_adjoint = [&](Index i) {
-      const Packet a = load(adjoint + i);
-      by_offset = padd(by_offset, a), by_factor = pmadd(a, load(inner + i), by_factor);
-      return a;
+    const auto add_to = [&](BranchSum which, double factor, const auto& entry) {
+      add_by_row(sums + (b * kBranchSums + which) * kPanelRows, factor, count, entry);
     };
+    add_to(kByOffset, scale, [=](Index i) { return load(adjoint + i); });
+    add_to(kByFactor, scale, [=](Index i) { return pmul(load(adjoint + i), load(inner + i)); });
     if (node.is_profile()) {
       const ProfileLoops& loops = profile_loops(node.operation);
-      const double *metric = metrics[node.argument] + first, *slope = kept(b, kSlope);
+      const double* metric = metrics[node.argument] + first;
+      double* slope = kept(b, kSlope);
       double* out = by_metric[node.argument] ? by_metric[node.argument] + first : nullptr;
       const bool is_first_write = is_last_reader_[b];
-      for (Index i = 0; i < count; i += kLanes) {
-        const Packet pull = pmul(add_adjoint(i), load(slope + i));
-        by_gamma = pmadd(pull, load(metric + i), by_gamma);
-        if (!out) continue;
-        pstoreu(out + i,
-                pmadd(pull, splat(inner_scale), is_first_write ? splat(0.0) : load(out + i)));
-      }
-      if (loops.gamma_power)
-        sums(b, kByLogGamma) += loops.gamma_power * inner_scale * predux(by_gamma);
-      if (loops.contract_extra) {
-        sums(b, kByExtra) +=
-            inner_scale * loops.contract_extra(node.parameters, metric, adjoint, count);
+      add_to(kByLogGamma, loops.gamma_power * inner_scale, [=](Index i) {
+        const Packet pull = pmul(load(adjoint + i), load(slope + i));
+        if (out) {
+          pstoreu(out + i,
+                  pmadd(pull, splat(inner_scale), is_first_write ? splat(0.0) : load(out + i)));
+        }
+        return loops.gamma_power ? pmul(pull, load(metric + i)) : splat(0.0);
+      });
+      if (loops.extra_slope) {
+        loops.extra_slope(node.parameters, metric, slope, count);
+        add_to(kByExtra, inner_scale,
+               [=](Index i) { return pmul(load(adjoint + i), load(slope + i)); });
       }
     } else if (node.operation == Operation::sum) {
-      for (Index i = 0; i < count; i += kLanes) add_adjoint(i);
       for (const Index operand : branch.operands) {
         adjoints_[operand] = adjoint, adjoint_scales_[operand] = inner_scale;
       }
     } else {
       // The adjoint times the factors after the present one.
       double* later = kept(b, kSlope);
-      for (Index i = 0; i < count; i += kLanes) pstoreu(later + i, add_adjoint(i));
+      std::copy_n(adjoint, count, later);
       for (auto operand = branch.operands.rbegin(); operand != branch.operands.rend(); ++operand) {
         const Affine value(branches[*operand]);
         const double* from = kept(*operand, kInner);
@@ -135,17 +154,18 @@ void TreeAdjoint::backward(Index first, Index count, const double* weights,
         adjoints_[*operand] = own, adjoint_scales_[*operand] = inner_scale;
       }
     }
-    sums(b, kByOffset) += scale * predux(by_offset);
-    sums(b, kByFactor) += scale * predux(by_factor);
   }
 }
 
-Matrix node_derivatives(const Kernel& kernel, const Matrix& sums) {
+Matrix node_derivatives(const Kernel& kernel, const Vector& all_sums) {
   enum Column { kLogGamma, kDegree, kCoef0, kLogShape, kColumns };
   const std::vector<Node>& nodes = kernel.nodes();
-  const auto column = [&](BranchSum which) { return std::span(&sums(0, which), sums.rows()); };
+  const auto sums =
+      all_sums.reshaped(Index(kBranchSums), all_sums.size() / kBranchSums).transpose();
+  const Vector by_offset = sums.col(kByOffset), by_factor = sums.col(kByFactor);
+  const auto all = [](const Vector& values) { return std::span(values.data(), values.size()); };
   const std::vector<double> by_constant =
-      kernel.folded().constant_derivatives(nodes, column(kByOffset), column(kByFactor));
+      kernel.folded().constant_derivatives(nodes, all(by_offset), all(by_factor));
   Matrix by_node = Matrix::Zero(std::ssize(nodes), kColumns);
   for (Index i = 0; i < std::ssize(nodes); ++i) {
     if (nodes[i].operation != Operation::constant) continue;

@@ -5,8 +5,10 @@ import math
 from typing import Any, ClassVar, Self
 
 from .._data import parameters as check
+from .._runtime.types import Floats
 from ._base import Kernel, printed
 from ._parameter import Parameter
+from ._prior import Extents, Prior
 from ._program import Program, Slope
 
 
@@ -22,6 +24,7 @@ class Constant(Kernel):
 
     value: float
     _parameters = (Parameter("value"),)
+    _words = "a constant"
 
     def __init__(self, value: Any = 1.0, *, value_bounds: Any = None) -> None:
         self._keep(value=check.positive("A kernel's factor", value), value_bounds=value_bounds)
@@ -29,6 +32,9 @@ class Constant(Kernel):
     @property
     def _variance(self) -> float:  # type: ignore[override]
         return self.value
+
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        return Prior(0.0, 4.0, theta - 30, theta + 30, role="weight")
 
     def _emit(self, program: Program) -> dict[str, Slope]:
         node = program.node("constant", gamma=self.value)
@@ -49,6 +55,7 @@ class WhiteNoise(Kernel):
     noise_level: float
     _parameters = (Parameter("noise_level"),)
     _variance = 0.0
+    _words = "noise"
 
     def __init__(self, noise_level: float = 1.0, *, noise_level_bounds: Any = None) -> None:
         level = check.number("noise_level", noise_level, 0)
@@ -138,6 +145,10 @@ class Sum(_Combination):
     def _noise(self) -> float:  # type: ignore[override]
         return sum(kernel._noise for kernel in self.kernels)
 
+    @property
+    def _words(self) -> str:
+        return " + ".join(dict.fromkeys(kernel._words for kernel in self.kernels))
+
     def __repr__(self) -> str:
         return " + ".join(map(self._printed, self.kernels))
 
@@ -182,6 +193,15 @@ class Product(_Combination):
             noise = noise * (kernel._variance + own) + variance * own
             variance *= kernel._variance
         return noise
+
+    @property
+    def _words(self) -> str:
+        varying = [kernel for kernel in self.kernels if not isinstance(kernel, Constant)]
+        sums = [kernel for kernel in varying if isinstance(kernel, Sum)]
+        if len(sums) > 1 and all(isinstance(kernel.kernels[0], Constant) for kernel in sums):
+            return "additive"
+        each = (f"({k._words})" if k in sums else k._words for k in varying or self.kernels)
+        return " × ".join(dict.fromkeys(each))
 
     def __repr__(self) -> str:
         return " * ".join(map(self._printed, self.kernels))

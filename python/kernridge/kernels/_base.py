@@ -12,6 +12,7 @@ import numpy as np
 from .._runtime.types import Data, Floats
 from ._derived import column_list
 from ._parameter import Parameter
+from ._prior import Extents, Prior
 from ._program import Program, Slope
 
 
@@ -65,6 +66,28 @@ class Kernel:
     def _emit(self, program: Program) -> dict[str, Slope]:
         """Writes the kernel for the core, and says how to read each parameter's derivative."""
         raise NotImplementedError
+
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        """Of the parameter whose part of theta this is. With nothing else known, it is probably
+        within a factor of fifty of where it starts."""
+        return Prior(theta, 4.0, theta - 30, theta + 30)
+
+    def _widened(self, factor: float) -> Self:
+        """With every length multiplied by this."""
+        return self._with_children([child._widened(factor) for child in self._children])
+
+    def _reading(self, replaced: Callable[[Any], Any]) -> Self:
+        """With each of the table's columns that it lists replaced."""
+        if self.columns is None:
+            return self._with_children([child._reading(replaced) for child in self._children])
+        fresh = copy.copy(self)
+        fresh.columns = [replaced(column) for column in self.columns]
+        return fresh
+
+    @property
+    def _words(self) -> str:
+        """What kind of model it is, for a person."""
+        return self._shorthand if self._shorthand != "expression" else type(self).__name__
 
     def _keep(self, columns: Any = None, **arguments: Any) -> None:
         """Stores a constructor's arguments."""

@@ -1,6 +1,7 @@
 """The kernel for columns whose values have no order."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from .._runtime.types import Floats
 from ._base import Kernel
 from ._derived import by_column
 from ._parameter import share
+from ._prior import Extents, Prior
 from ._program import Program, Slope
 
 # Stands in for a correlation of zero, which has no logarithm: the core rounds exp(-this) to zero.
@@ -39,6 +41,7 @@ class Categorical(Kernel):
     correlation: Any
     _parameters = (share("correlation"),)
     _variance = 1.0
+    _words = "categories"
 
     def __init__(
         self, correlation: Any = 0.5, *, columns: Any = None, correlation_bounds: Any = None
@@ -47,6 +50,16 @@ class Categorical(Kernel):
         if check.numbers("correlation", correlation).max() > 1:
             raise ValueError(f"correlation must be from 0 to 1, but it is {correlation!r}.")
         self._keep(columns, correlation=correlation, correlation_bounds=correlation_bounds)
+
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        """Most categories change little: the centre is a correlation of 0.95."""
+        return Prior(3.0, 2.5, -8.0, 14.0, role="length")
+
+    def _widened(self, factor: float) -> Self:
+        """Two levels are a distance apart too, whose square is -log(correlation)."""
+        fresh = copy.copy(self)
+        fresh.correlation = np.power(self.correlation, factor**-2.0)
+        return fresh
 
     def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
         """With the chance `correlation` the levels share a phase. Otherwise a uniform frequency
@@ -64,6 +77,6 @@ class Categorical(Kernel):
         def by_logit(found: Any) -> Any:
             # The rate is -log ρ, and dρ = ρ(1 - ρ)·d(logit ρ).
             slopes = found.by_log_scale[metric] * (correlations - 1) / np.where(rates, rates, 1)
-            return slopes.sum() if len(rates) == 1 else slopes
+            return slopes.sum(axis=-1) if len(rates) == 1 else slopes
 
         return {"correlation": by_logit}

@@ -98,10 +98,10 @@ class Features:
             return dense(X[:, feature : feature + 1])[:, 0]
         if feature.map not in outputs:
             linear = self.maps[feature.map]
-            outputs[feature.map] = core.matmul(self._centred(linear, X), linear.matrix.T)
+            outputs[feature.map] = core.matmul(self.centred(linear, X), linear.matrix.T)
         return outputs[feature.map][:, feature.row]
 
-    def _centred(self, linear: LinearMap, X: Points) -> Floats:
+    def centred(self, linear: LinearMap, X: Points) -> Floats:
         return self.gather(linear.inputs, X) - linear.origin
 
     def pull_back(self, X: Points, slopes: Floats) -> tuple[Floats, list[Floats]]:
@@ -125,7 +125,7 @@ class Features:
         send(self.every, slopes)
         by_matrix: list[Floats] = []
         for linear, pulled in reversed(list(zip(self.maps, by_output, strict=True))):
-            by_matrix.insert(0, core.matmul(pulled.T, self._centred(linear, X)))
+            by_matrix.insert(0, core.matmul(pulled.T, self.centred(linear, X)))
             send(linear.inputs, core.matmul(pulled, linear.matrix))
         return by_column, by_matrix
 

@@ -30,7 +30,7 @@ class Linear(Parameterless):
     array([[8.]])
     """
 
-    _shorthand, _metric = "linear", "dot"
+    _shorthand, _metric, _words = "linear", "dot", "a trend"
 
 
 class Cosine(Parameterless):

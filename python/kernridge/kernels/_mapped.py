@@ -1,15 +1,17 @@
 """A kernel composed with a linear map of its columns."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from .._runtime.types import Points
+from .._runtime.types import Floats, Points
 from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
 from ._derived import Derived
 from ._parameter import unbounded
+from ._prior import Extents, Prior
 from ._program import Program, Slope
 from ._stationary import Periodic, Radial
 
@@ -86,9 +88,24 @@ class Mapped(Kernel):
     def terms(self) -> list[Kernel]:
         return [self._with_children([term]) for term in self.kernel.terms]
 
+    @property
+    def _words(self) -> str:
+        return f"{self.kernel._words} with a learnt metric"
+
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        """A search scales the columns so that the map starts as the identity."""
+        matrix = np.asarray(self.matrix, float)
+        sizes = np.broadcast_to(np.linalg.norm(matrix, axis=0), matrix.shape).ravel()
+        steps = np.where(sizes > 0, sizes, sizes.max() or 1) / 2
+        return Prior(np.eye(*matrix.shape).ravel(), 0.5, -np.inf, np.inf, steps)
+
+    def _reading(self, replaced: Callable[[Any], Any]) -> Self:
+        """Its operand reads the map's outputs, and not the table."""
+        return self if self.columns is None else super()._reading(replaced)
+
     def _emit(self, program: Program) -> dict[str, Slope]:
         index = program.add_mapped(self.kernel, self.columns, self.matrix, self.origin)
-        return {"matrix": lambda found: found.by_map[index].ravel()}
+        return {"matrix": lambda found: found.by_map[index]}
 
 
 def with_origins(settled: Any, X: Points) -> Kernel:

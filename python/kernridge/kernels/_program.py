@@ -16,14 +16,15 @@ from ._features import Features, LinearMap, Output
 
 @dataclass(frozen=True)
 class Derivatives:
-    """Of one weighted sum of the kernel matrix's entries."""
+    """Of one weighted sum of the kernel matrix's entries, or of one for each row. The rows are
+    then the first axis of each metric's and each map's array, and of each node's value."""
 
     by_log_gamma: Floats  # these three have one value for each node
     by_coef0: Floats
     by_log_shape: Floats
     by_log_scale: list[Floats]  # and these two an array for each metric
     by_log_period: list[Floats]
-    by_map: list[Floats]
+    by_map: list[Floats]  # with its entries along one axis
 
 
 # Picks out the derivative in one parameter, on the scale of theta.

@@ -270,6 +270,7 @@ class SettledKernel:
         """The core's derivatives of that kernel on these rows, as a gradient in theta."""
         by_node, by_scale, by_period, by_point = derivatives
         by_map = [] if by_point is None else self.features.pull_back(X, by_point)[1]
+        by_map = [matrix.ravel() for matrix in by_map]
         found = Derivatives(
             by_node[:, 0], by_node[:, 2], by_node[:, 3], by_scale, by_period, by_map
         )

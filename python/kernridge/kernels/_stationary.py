@@ -4,20 +4,26 @@ The formulas, and the spectra that random features draw from, are those of Rasmu
 Gaussian Processes for Machine Learning (2006), section 4.2.
 """
 
+import copy
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._data import parameters as check
 from .._runtime.types import Floats
 from ._base import Kernel
-from ._derived import by_column
+from ._derived import Warped, by_column
 from ._parameter import Parameter
+from ._prior import Extents, Prior
 from ._program import Program, Slope
 
 # Beyond this range the squares of distances, or of a length scale itself, would leave float64.
 _SQUARABLE = 1e-100, 1e100
+# A tuned length stays within these multiples of its column's spread.
+_LENGTHS = np.log([1e-9, 1e5])
+# A period moves in steps that shift its last cycle by this share of a turn.
+_PHASE_STEP = 0.05
 
 
 def _lengths(name: str, value: Any) -> Any:
@@ -68,6 +74,29 @@ class Radial(Kernel):
         root = 1 / self._power
         return float(self._factor**root / gamma**root) if gamma else math.inf
 
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        """Lengths are alike, in their columns' spreads or else in their ranges, which suits bits
+        and pixels. A few may stand out."""
+        if name != "length_scale":
+            return super()._prior(name, theta, extents)
+        spreads = np.log(extents.spreads)
+        if len(theta) == 1:
+            low, high = spreads.min() + _LENGTHS[0], spreads.max() + _LENGTHS[1]
+            return Prior(spreads.max() + 0.5, 2.0, low, high, role="length")
+        low, high = spreads + _LENGTHS[0], spreads + _LENGTHS[1] + np.log(len(theta))
+        proportions = spreads, np.log(extents.ranges)
+        return Prior(spreads, 1.0, low, high, role="length", proportions=proportions)
+
+    def _widened(self, factor: float) -> Self:
+        fresh = copy.copy(self)
+        fresh.length_scale = np.multiply(self.length_scale, factor)
+        return fresh
+
+    @property
+    def _words(self) -> str:
+        is_warped = any(isinstance(column, Warped) for column in self.columns or [])
+        return self._shorthand + " on warped columns" * is_warped
+
     def _emit(self, program: Program, shape: float = 1.0) -> dict[str, Slope]:
         if shared := self._shared_length:
             # The scale goes into the profile, so that terms of different widths share a distance.
@@ -97,7 +126,7 @@ class Radial(Kernel):
 
 def _like(parameter: Floats, by_column: Floats) -> Any:
     """A parameter that columns share has the sum of their derivatives."""
-    return by_column.sum() if len(parameter) == 1 else by_column
+    return by_column.sum(axis=-1) if len(parameter) == 1 else by_column
 
 
 class RBF(Radial):
@@ -253,6 +282,7 @@ class Periodic(Kernel):
     length_scale: Any
     period: Any
     _parameters = (Parameter("length_scale"), Parameter("period"))
+    _words = "a cycle"
     _variance = 1.0
 
     def __init__(
@@ -274,6 +304,14 @@ class Periodic(Kernel):
             length_scale_bounds=length_scale_bounds,
             period_bounds=period_bounds,
         )
+
+    def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
+        if name == "length_scale":  # a cycle is a sine and a few harmonics
+            return Prior(0.3, 1.5, theta - 30, theta + 30)
+        cycles = (extents.ranges if len(theta) > 1 else extents.ranges.max()) / np.exp(theta)
+        step = _PHASE_STEP / np.maximum(cycles, _PHASE_STEP)
+        # How far it may move from its peak in the spectrum is the width of that peak.
+        return Prior(theta, float(np.max(step)) / _PHASE_STEP, theta - 30, theta + 30, step)
 
     def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
         """A column's factor is exp((cos θ − 1)/ℓ²), the characteristic function of the difference
