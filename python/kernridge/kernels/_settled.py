@@ -225,6 +225,10 @@ class SettledKernel:
         rows = (points[i : i + 1] for i in range(points.shape[0]))
         return np.array([self.function.block(row, row)[0, 0] for row in rows])
 
+    def column_scales(self, points: Points) -> Floats:
+        """For each coordinate, one over the distance at which the kernel has fallen to 1/e."""
+        return core.column_scales(self.native, points)
+
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
         rows = self.prepare(rows, cols)
