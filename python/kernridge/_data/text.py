@@ -27,6 +27,7 @@ _DAYS = (
     rf"{_YEAR}[-/](0[1-9]|1[0-2])|[01]?\d/{_YEAR}",
 )
 _DATE = re.compile(rf"([a-z]+,? )?({'|'.join(_DAYS)})([t, ]+{_CLOCK})?", re.IGNORECASE)
+_NAMED_MONTH = re.compile(rf"{_MONTH}[-/ ]*\d\d(\d\d)?", re.IGNORECASE)
 _TIME = re.compile(_CLOCK, re.IGNORECASE)
 
 # Up to this many values are learnt about as well one by one, so their order is not missed.
@@ -67,10 +68,12 @@ def misreading(cells: Cells) -> tuple[str, str] | None:
         found = list(texts[matches]), list(texts[~matches])
         return found if 2 * counts[matches].sum() > counts[texts != ""].sum() else None
 
-    if found := mostly(_DATE):
+    # A few months or times of day that repeat are labels, such as those of cohorts or shifts.
+    are_labels = not (seldom_repeats or are_many)
+    if (found := mostly(_DATE)) and not (are_labels and mostly(_NAMED_MONTH)):
         cure = 'pd.to_datetime(column, format=..., errors="coerce")'
         return f"dates as text, {_examples(*found)}", f"{cure}, or write all as in ISO 8601"
-    if (seldom_repeats or are_many) and (found := mostly(_TIME)):
+    if not are_labels and (found := mostly(_TIME)):
         return f"times as text, {_examples(*found)}", "pd.to_timedelta"
     if (found := mostly(_NUMBER)) and not _are_codes(*found, seldom_repeats, are_many):
         cure = 'pd.to_numeric(column, errors="coerce"), or read_csv\'s thousands and decimal'
