@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV
 import precise
 import reference
 from kernridge import KernelRidge, load, save
-from kernridge._exact import core_solver
 from kernridge._runtime.loader import core
 from kernridge.kernels import RBF, Linear
 from support import assert_close, problem, some_weights
@@ -215,6 +214,7 @@ def test_an_ordinary_fit_uses_no_extended_precision(monkeypatch):
     for model in KernelRidge(1e-2, kernel="rbf"), KernelRidge(kernel="sigmoid"), KernelRidge():
         model.fit(X, y).predict(Z)
         assert 0 < model.numerical_error_ <= 1e-8
+        assert model.n_iter_ == 1
 
 
 def test_predictions_go_to_extended_precision_just_where_they_must():
@@ -245,29 +245,6 @@ def test_extended_precision_keeps_to_the_memory_limit():
     X, y, _ = problem(600, 1)
     with pytest.raises(np.linalg.LinAlgError, match="memory"):
         KernelRidge(1e-16, kernel="rbf", solver="cholesky", memory_limit=2.6e6).fit(X, y)
-
-
-@pytest.mark.parametrize(
-    ("features", "limit", "refined"), [(1, 6000, 1), (1, 5999, 0), (9, 5999, 1)]
-)
-def test_a_nearly_linear_fit_is_not_refined_in_quadratic_time(
-    features, limit, refined, monkeypatch
-):
-    monkeypatch.setattr(core_solver, "_MOST_ROWS_AFTER_FAST_PRODUCT", limit)
-    rows, product = [], core.extended_product
-
-    def counted(kernel, left, *others):
-        rows.append(len(left[0]))
-        if rows[-1] == 6000:
-            raise KeyboardInterrupt  # to spare the test that time
-        return product(kernel, left, *others)
-
-    monkeypatch.setattr(core, "extended_product", counted)
-    X, y, _ = problem(6000, features)
-    model = KernelRidge(1e-7, kernel="rbf", gamma=1e-4, solver="cg")
-    with pytest.raises(KeyboardInterrupt) if refined else pytest.warns(LinAlgWarning):
-        model.fit(X, y)
-    assert refined or (max(rows) == 24 and model.numerical_error_ > 1e-8)
 
 
 def test_a_grid_search_loses_no_setting():

@@ -11,14 +11,20 @@ from kernridge._runtime.loader import core
 def test_spreads_of_columns_at_any_scale(size):
     y = np.random.default_rng(0).normal(size=(37, 2)) * [1, 1e-12] + [0, 1]
     columns = np.column_stack([y, np.full(37, -0.3), np.zeros(37)]) * size
-    expected = [y[:, 0].std() * size, 1e-6 * size, 0.3 * size, 1]
-    assert_allclose(core.column_spreads(columns, 1e-6), expected, rtol=1e-10)
+    expected = [y[:, 0].std() * size, 16 * np.finfo(float).eps / 1e-8 * size, 0.3 * size, 1]
+    assert_allclose(core.target_spreads(columns), expected, rtol=1e-10)
 
 
-def test_the_longest_column_does_not_pass_over_a_nan():
+def test_the_estimate_follows_its_formula_and_does_not_pass_over_a_nan():
     rng = np.random.default_rng(0)
-    columns, units, factors = rng.normal(size=(37, 3)), np.array([1, 0.1, 5]), rng.random(37)
-    expected = np.linalg.norm(columns / units * factors[:, None], axis=0).max()
-    assert_allclose(core.longest_column(columns, units, factors), expected, rtol=1e-14)
-    columns[5, 2] = np.nan
-    assert np.isnan(core.longest_column(columns, units, factors))
+    dual, y, diagonal = (
+        rng.normal(size=(37, 3)),
+        rng.normal(size=(37, 3)) * [1, 0.1, 5],
+        rng.random(37),
+    )
+    ridge, size = np.full(37, 0.01), diagonal.max() ** 0.5
+    length = np.linalg.norm(dual / y.std(axis=0) * diagonal[:, None] ** 0.5, axis=0).max()
+    expected = 8 * np.finfo(float).eps * size * length * (5 + size / 0.2)
+    assert_allclose(core.rounding_error(diagonal, ridge, y, dual), expected, rtol=1e-14)
+    dual[5, 2] = np.nan
+    assert core.rounding_error(diagonal, ridge, y, dual) == np.inf

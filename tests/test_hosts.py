@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from kernridge import KernelRidge
-from kernridge._runtime import control_groups, progress, threads
+from kernridge._runtime import progress, threads
 from kernridge._runtime.loader import core
 from support import WAIT_SECONDS, problem, run_code
 
@@ -148,7 +148,7 @@ def test_a_processor_quota_is_found(tmp_path, membership, files, quotas):
     for name, text in (files | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert list(control_groups.processor_quotas(tmp_path)) == quotas
+    assert core.control_group_processors(str(tmp_path)) == min(quotas, default=float("inf"))
 
 
 @needs_openmp

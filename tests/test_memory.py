@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernridge import KernelRidge
-from kernridge._runtime import control_groups, memory
+from kernridge._runtime.loader import core
 from support import problem, run_code
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's accounts of memory")
@@ -53,11 +53,11 @@ def test_container_limits_count(tmp_path, monkeypatch, membership, folder, files
     (group / "app/memory.max").write_text("max\n")
     (group / files[0]).write_text("100000000\n")
     (group / files[1]).write_text("90000000\n")
-    assert list(control_groups.memory_headroom(tmp_path)) == [10_000_000]
+    assert core.control_group_headroom(str(tmp_path)) == 10_000_000
     (group / "memory.stat").write_text(f"anon 5\n{files[2]} 10000000\n")
-    headroom = list(control_groups.memory_headroom(tmp_path))
-    assert headroom == [20_000_000]
-    monkeypatch.setattr(memory, "memory_headroom", lambda: headroom)
+    headroom = core.control_group_headroom(str(tmp_path))
+    assert headroom == 20_000_000
+    monkeypatch.setattr(core, "control_group_headroom", lambda: headroom)
     with pytest.raises(MemoryError, match="only 17 MB"):
         KernelRidge(kernel="rbf", solver="cholesky").fit(*problem(3000)[:2])
 

@@ -238,7 +238,7 @@ def test_a_failed_update_leaves_the_model_as_it_was(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(sequential, "made_accurate", interrupt)  # which comes after the growth
+        patch.setattr(core, "make_accurate", interrupt)  # which comes after the growth
         with pytest.raises(KeyboardInterrupt):
             model.partial_fit(Z[:1], [5.0])
     assert_array_equal(model.predict(Z, return_std=True), before)

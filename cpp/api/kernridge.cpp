@@ -3,8 +3,11 @@
 #include <cmath>
 #include <mutex>
 
+#include "kernridge/accuracy/accuracy.hpp"
 #include "kernridge/base/finite.hpp"
-#include "kernridge/exact/exact.hpp"
+#include "kernridge/base/host_limits.hpp"
+#include "kernridge/base/sentence.hpp"
+#include "kernridge/extended/cheapest_product.hpp"
 #include "kernridge/kernels/point_subset.hpp"
 #include "kernridge/multipole/fast_product.hpp"
 #include "settled_kernel.hpp"
@@ -29,6 +32,15 @@ RowMatrix gathered(Table x, const std::vector<Index>& rows, const SettledKernel&
   return mapped(x)(rows, settled.columns);
 }
 
+// A stricter tol than the default makes a fit try harder, but is no reason to refuse it.
+void require_promise_kept(double error, double tolerance) {
+  if (error <= promised_error(std::max(tolerance, Options().tol))) return;
+  throw ConditioningError(sentence(
+      "The system is too ill-conditioned: in the highest precision that memory allows, rounding "
+      "may move predictions by ",
+      error, " of std(y). Raise alpha or tol, standardise x, or narrow the kernel."));
+}
+
 }  // namespace
 
 // Holds only the rows that have weight.
@@ -47,7 +59,9 @@ struct Model {
 
   const PosteriorVariance& posterior() const {
     const std::lock_guard lock(factoring);
-    if (!factored) factored.emplace(system, options.fit_intercept, options.memory_limit);
+    if (!factored) {
+      factored.emplace(system, options.fit_intercept, working_memory(options.memory_limit));
+    }
     return *factored;
   }
 
@@ -56,14 +70,15 @@ struct Model {
   SettledKernel settled;
   RowMatrix points;
   RidgeSystem system;
-  Matrix coefficients;
+  // Their low parts are empty unless predictions need them.
+  extended::WideMatrix coefficients, intercept;
   Vector amplitudes;
   mutable std::mutex factoring;
   mutable std::optional<PosteriorVariance> factored;
 };
 
 std::shared_ptr<const Model> fit(const Options& options, Table x, Table y, Table weights,
-                                 double* dual, double* intercept, double* residual) {
+                                 double* dual, double* intercept, double* residual, double* error) {
   require(x.rows > 0 && x.cols > 0 && y.cols > 0, "x and y must not be empty");
   require(y.rows == x.rows, "x and y must have the same number of rows");
   require(mapped(y).allFinite(), "y contains NaN or infinity");
@@ -79,15 +94,21 @@ std::shared_ptr<const Model> fit(const Options& options, Table x, Table y, Table
   w = w(counted).eval();
   const auto model = std::make_shared<Model>(options, x, counted, options.alpha / w.array());
   const Matrix targets = mapped(y)(counted, Eigen::placeholders::all);
-  const ExactSolution found = solve_exact(model->system, view(targets),
-                                          {solver_named(options.solver), options.fit_intercept,
-                                           options.tol, options.max_iter, options.memory_limit});
+  const AccurateSolution found =
+      solve_accurately(model->system, view(targets),
+                       {solver_named(options.solver), options.fit_intercept, options.tol,
+                        options.max_iter, working_memory(options.memory_limit)});
+  require_promise_kept(found.error, options.tol);
   RowMatrix::Map(dual, y.rows, y.cols).setZero()(counted, Eigen::placeholders::all) =
       found.coefficients;
   Vector::Map(intercept, y.cols) = found.intercept;
   *residual = found.residual;
+  *error = found.error;
 
-  model->coefficients = found.coefficients;
+  model->coefficients.high = found.coefficients;
+  model->coefficients.low = found.low_coefficients;
+  model->intercept.high = found.intercept.transpose();
+  model->intercept.low = found.low_intercept.transpose();
   // The amplitude of greatest likelihood is yᵀc over the degrees of freedom. With an intercept c
   // sums to zero, so centring y changes nothing but the rounding.
   const double freedom = double(std::max<Index>(w.size() - options.fit_intercept, 1));
@@ -102,9 +123,19 @@ std::shared_ptr<const Model> fit(const Options& options, Table x, Table y, Table
 }
 
 void predict(const Model& model, Table x, double* out) {
-  const Index targets = model.coefficients.cols();
-  cheapest_kernel_product(model.settled.kernel, points_of(model.new_points(x)), model.system.points,
-                          view(model.coefficients), writable(RowMatrix::Map(out, x.rows, targets)));
+  const Index targets = model.coefficients.high.cols();
+  const RowMatrix points = model.new_points(x);
+  auto values = RowMatrix::Map(out, x.rows, targets);
+  if (model.coefficients.low.size() == 0) {
+    cheapest_kernel_product(model.settled.kernel, points_of(points), model.system.points,
+                            view(model.coefficients.high), writable(values));
+    values.rowwise() += model.intercept.high.row(0);
+  } else {
+    extended::WideMatrix sums = extended::fitted_sums(model.settled.kernel, points_of(points),
+                                                      model.system.points, model.coefficients);
+    sums += model.intercept;
+    values = sums.high;
+  }
   if (!all_finite(out, x.rows * targets)) throw kernel_overflow();
 }
 

@@ -17,8 +17,8 @@ LowerMatrix<double> factor_of(const RidgeSystem& system, double memory_limit) {
   const double batch_bytes = 2 * sizeof(double) * double(kBatch * system.size());
   if (LowerMatrix<double>::bytes(system.size()) + batch_bytes > memory_limit) {
     throw MemoryLimitError(
-        "A variance needs a Cholesky factor, which does not fit in memory_limit. Raise that, or "
-        "fit fewer rows.");
+        "A variance needs a Cholesky factor, which does not fit in the memory available (see "
+        "memory_limit). Fit fewer rows.");
   }
   LowerMatrix<double> factor = system.build<double>();
   if (!factor_in_place(factor)) {

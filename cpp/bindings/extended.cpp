@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "conversions.hpp"
+#include "kernridge/extended/cheapest_product.hpp"
 #include "kernridge/extended/factor.hpp"
 
 namespace kernridge::bindings {
@@ -69,7 +70,13 @@ void bind_extended(py::module_& module) {
     const WidePoints x = as_wide_points(rows), z = as_wide_points(cols);
     const TwoParts<ConstView> v = as_two_parts(vectors);
     return in_two_parts(x.count, v.high.cols(), [&](TwoParts<View> out) {
-      extended::kernel_product(kernel, x, z, v, out);
+      // Differences between points in two parts need every digit.
+      if (x.low || z.low) return extended::kernel_product(kernel, x, z, v, out);
+      extended::WideMatrix coefficients(v.high);
+      coefficients.low = v.low;
+      const extended::WideMatrix sums = extended::fitted_sums(kernel, x, z, coefficients);
+      out.high = sums.high;
+      out.low = sums.low;
     });
   });
 

@@ -14,36 +14,6 @@ namespace {
 
 using Factor = LowerMatrix<double>;
 
-// Each column's standard deviation, but at least this share of its largest magnitude. A constant
-// column has that magnitude, and one of zeros has 1. No square overflows.
-py::array column_spreads(const py::array& columns, double least_share) {
-  const ConstView y = as_view(columns);
-  require(y.rows() > 0, "a spread needs at least one row");
-  Vector spreads(y.cols());
-  for (Index t = 0; t < y.cols(); ++t) {
-    Eigen::ArrayXd column = y.col(t);
-    const double largest = column.abs().maxCoeff(), size = largest > 0 ? largest : 1;
-    column /= size;
-    const double share = std::sqrt((column - column.mean()).square().mean());
-    spreads[t] = size * (share > 0 ? std::max(share, least_share) : 1);
-  }
-  return to_numpy(spreads);
-}
-
-// The largest norm among the columns, each in its own unit and with its rows scaled; or NaN.
-double longest_column(const py::array& columns, const py::array& units,
-                      const py::array& row_factors) {
-  const ConstView c = as_view(columns);
-  const Vector unit = as_vector(units), factors = as_vector(row_factors);
-  require(c.size() > 0 && unit.size() == c.cols() && factors.size() == c.rows(),
-          "the units and factors do not match the columns");
-  Vector lengths(c.cols());
-  for (Index t = 0; t < c.cols(); ++t) {
-    lengths[t] = (c.col(t) / unit[t]).cwiseProduct(factors).norm();
-  }
-  return lengths.maxCoeff<Eigen::PropagateNaN>();
-}
-
 template <class Build>
 std::optional<Factor> factored(double smallest_pivot, const Build& build) {
   return interruptible([&]() -> std::optional<Factor> {
@@ -149,8 +119,6 @@ void bind_linalg(py::module_& module) {
     return py::make_tuple(to_numpy(values), matrix.attr("T"));
   });
 
-  module.def("column_spreads", column_spreads);
-  module.def("longest_column", longest_column);
   module.def("matmul", [](const py::array& left, const py::array& right) {
     const ConstView a = as_view(left), b = as_view(right);
     require(a.cols() == b.rows(), "the factors do not match");

@@ -3,6 +3,7 @@
 
 #include "conversions.hpp"
 #include "kernridge/base/finite.hpp"
+#include "kernridge/base/host_limits.hpp"
 #include "kernridge/base/parallel.hpp"
 
 namespace kernridge::bindings {
@@ -81,6 +82,10 @@ void bind_runtime(py::module_& module) {
   module.def("limit_threads", limit_threads);
   module.def("set_processor_quota", set_processor_quota);
   module.def("thread_address_bytes", thread_address_bytes);
+  module.def("control_group_headroom", control_group_headroom, py::arg("root") = "");
+  module.def("control_group_processors", control_group_processors, py::arg("root") = "");
+  module.def("address_space_headroom", address_space_headroom);
+  module.attr("SAFE_MEMORY_SHARE") = kSafeMemoryShare;
   module.def("all_finite", [](const py::array& matrix) {
     const Points points = as_points(matrix);
     return all_finite(points.values, points.count * points.dimension);

@@ -91,7 +91,36 @@ void test_refusals() {
   CHECK(throws<kernridge::MemoryLimitError>([&] { confined.variance(x); }));
 }
 
+// Rows on two points reduce to two equations, whose solution is known for any alpha.
+void test_refinement(double alpha, bool fit_intercept) {
+  const int half = 100;
+  MatrixXd x(2 * half, 1), y = uniform(2 * half, 1);
+  x << MatrixXd::Zero(half, 1), MatrixXd::Ones(half, 1);
+  kernridge::Options options = options_for(RBF());
+  options.alpha = alpha;
+  options.fit_intercept = fit_intercept;
+  const KernelRidge model(x, y, options);
+  const double between = std::exp(-0.5), ridge = alpha / half;
+  const double level = y.mean() * (fit_intercept ? 1 : (1 + between) / (1 + between + ridge));
+  const double step = (y.topRows(half).mean() - y.mean()) * (1 - between) / (1 - between + ridge);
+  CHECK(model.numerical_error() <= 1e-8);
+  CHECK(close(model.predict(x.middleRows(half - 1, 2)), Eigen::Vector2d(level + step, level - step),
+              1e-9));
+}
+
+void test_a_fit_that_no_machine_holds() {
+  kernridge::Options options = options_for(RBF());
+  options.solver = "cholesky";
+  const MatrixXd x = uniform(3'000'000, 1);
+  CHECK(throws<kernridge::MemoryLimitError>([&] { KernelRidge(x, x, options); }));
+}
+
 int main() {
+  for (const double alpha : {1e-2, 1e-10, 1e-16}) {
+    test_refinement(alpha, false);
+    test_refinement(alpha, true);
+  }
+  test_a_fit_that_no_machine_holds();
   test_expression_and_variance(false);
   test_expression_and_variance(true);
   test_refusals();
@@ -114,7 +143,9 @@ int main() {
   CHECK(throws<std::invalid_argument>([&] { KernelRidge(x / 0.0, y); }));
   CHECK(throws<std::invalid_argument>([&] { KernelRidge(x, y, {}, -weights); }));
   CHECK(throws<std::invalid_argument>([&] { fewer.predict(y); }));
-  options.kernel = "poly";
-  CHECK(throws<kernridge::ConditioningError>([&] { KernelRidge(x.array() + 2000, y, options); }));
+  options.kernel = "rbf";
+  options.gamma = 1e-6;
+  options.alpha = 1e-40;
+  CHECK(throws<kernridge::ConditioningError>([&] { KernelRidge(x, y, options); }));
   return failures > 0;
 }

@@ -36,7 +36,8 @@ struct Options {
   std::string solver = "auto";
   double tol = 1e-10;
   std::int64_t max_iter = 1000;
-  double memory_limit = std::numeric_limits<double>::infinity();  // bytes
+  // In bytes. No more than 85% of the memory available is used in any case.
+  double memory_limit = std::numeric_limits<double>::infinity();
 };
 
 namespace detail {
@@ -49,10 +50,10 @@ struct Table {
 
 struct Model;
 
-// Writes y.rows × y.cols coefficients, y.cols intercepts, and the relative residual.
+// Writes y.rows × y.cols coefficients, y.cols intercepts, the relative residual and the error.
 KERNRIDGE_API std::shared_ptr<const Model> fit(const Options& options, Table x, Table y,
                                                Table weights, double* dual, double* intercept,
-                                               double* residual);
+                                               double* residual, double* error);
 // Each writes x.rows × targets numbers.
 KERNRIDGE_API void predict(const Model& model, Table x, double* out);
 KERNRIDGE_API void variance(const Model& model, Table x, double* out);
@@ -72,14 +73,13 @@ class KernelRidge {
               const Eigen::VectorXd& weights = {})
       : dual_(y.rows(), y.cols()), intercept_(y.cols()) {
     model_ = detail::fit(options, table(x), table(y), {weights.data(), weights.size(), 1},
-                         dual_.data(), intercept_.data(), &residual_);
+                         dual_.data(), intercept_.data(), &residual_, &numerical_error_);
   }
 
   // rows × targets.
   RowMatrix predict(const RowMatrix& x) const {
     RowMatrix values(x.rows(), dual_.cols());
     detail::predict(*model_, table(x), values.data());
-    values.rowwise() += intercept_;
     return values;
   }
 
@@ -98,6 +98,9 @@ class KernelRidge {
   const RowMatrix& dual_coef() const { return dual_; }
   const Eigen::RowVectorXd& intercept() const { return intercept_; }
   double residual() const { return residual_; }
+  // How far predictions may be from those of exact arithmetic, as a share of y's standard
+  // deviation. It is at most 100·tol, or 1e-8 if that is larger.
+  double numerical_error() const { return numerical_error_; }
 
  private:
   static detail::Table table(const RowMatrix& m) { return {m.data(), m.rows(), m.cols()}; }
@@ -105,7 +108,7 @@ class KernelRidge {
   std::shared_ptr<const detail::Model> model_;
   RowMatrix dual_;
   Eigen::RowVectorXd intercept_;
-  double residual_ = 0;
+  double residual_ = 0, numerical_error_ = 0;
 };
 
 }  // namespace kernridge

@@ -29,13 +29,19 @@ struct ExactSolution {
   std::string_view solver;  // a Solver's name, or "lu" for an indefinite matrix
   Index steps = 1;
   double residual = 0;  // the largest true relative residual among the targets
+  // Rounding stopped an iteration short of its goals, so only the residual bounds its error.
+  bool stalled = false;
 };
 
 // A relative residual above this means that rounding has reached the predictions.
 inline constexpr double kLargestResidual = 1e-4;
 
-// y is n × targets. Throws ConditioningError, ConvergenceError or MemoryLimitError sooner than
-// return an answer that it has not verified.
+// Predictions are held to this multiple of the tolerance, as a share of y's standard deviation.
+inline constexpr double kPredictionErrorPerTolerance = 100;
+
+// As far as float64 goes; `solve_accurately` goes on from there. y is n × targets. Throws
+// ConditioningError, ConvergenceError or MemoryLimitError sooner than return an answer whose
+// residual it has not verified.
 ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOptions& options);
 
 }  // namespace kernridge

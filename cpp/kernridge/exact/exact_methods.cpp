@@ -10,8 +10,6 @@
 namespace kernridge {
 namespace {
 
-// Predictions are held to this multiple of the tolerance, as a share of y's standard deviation.
-constexpr double kPredictionErrorPerTolerance = 100;
 constexpr double kConstantSpread = 1e3 * kEpsilon;
 
 ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vector intercept,
@@ -140,7 +138,8 @@ IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,
   solution.steps = std::max<Index>(summary.steps, 1);
   solution.residual = worst_ratio(summary.residual, y);
   const bool sound = solution.residual <= std::max(kLargestResidual, options.tolerance);
-  return {std::move(solution), summary.converged && sound};
+  solution.stalled = summary.stalled;
+  return {std::move(solution), (summary.converged || summary.stalled) && sound};
 }
 
 }  // namespace kernridge

@@ -28,7 +28,7 @@ struct SystemProduct {
 
 struct IterativeAttempt {
   ExactSolution solution;
-  bool converged;
+  bool converged;  // to its goals, or as far as rounding lets it
 };
 
 // Preconditioned conjugate gradients, which gives up once its cost must exceed `step_budget` steps.

@@ -1,7 +1,6 @@
 #include "kernridge/exact/iteration.hpp"
 
 #include <cmath>
-#include <numbers>
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/exact/cluster.hpp"
@@ -21,16 +20,6 @@ constexpr Index kFewestCheckedRows = 2 * kBlockUnit;
 constexpr Index kColumnsInARun = 16384;
 // The sample, and the rounding of both products, can make a residual look this many times larger.
 constexpr double kCheckMargin = 4;
-
-// One row from each of `count` equal stretches, at places that follow no period of the data.
-std::vector<Index> spread_rows(Index size, Index count) {
-  std::vector<Index> rows;
-  for (Index k = 0; k < count; ++k) {
-    const Index first = k * size / count, length = (k + 1) * size / count - first;
-    rows.push_back(first + Index(std::fmod(double(k) * std::numbers::phi, 1.0) * double(length)));
-  }
-  return rows;
-}
 
 // The norm of each target's residual by the plain product, judged from `count` rows.
 Vector plain_residual(const RidgeSystem& system, const Matrix& y, const ExactSolution& solution,
@@ -56,8 +45,8 @@ Vector plain_residual(const RidgeSystem& system, const Matrix& y, const ExactSol
   return residual.colwise().norm() * std::sqrt(double(n) / double(count));
 }
 
-// Whether the plain product agrees that the residual is within the tolerance, or is all rounding.
-// The solution then reports the larger of the two residuals.
+// Whether the plain product agrees that the residual is small enough to be refined. The solution
+// reports the larger of the two residuals, and has stalled if that is more than was asked for.
 bool confirm(const ExactProblem& problem, double product_flops, ExactSolution& solution) {
   const RidgeSystem& system = problem.system;
   const Matrix& y = problem.y;
@@ -71,7 +60,9 @@ bool confirm(const ExactProblem& problem, double product_flops, ExactSolution& s
       rounding_floor(kernel_diagonal(system.kernel, system.points), solution.coefficients, sizes)
           .cwiseMax(problem.options.tolerance * sizes);
   solution.residual = std::max(solution.residual, worst_ratio(norms, y));
-  return (norms.array() <= kCheckMargin * allowed.array()).all();
+  if ((norms.array() <= kCheckMargin * allowed.array()).all()) return true;
+  solution.stalled = true;
+  return solution.residual <= kLargestResidual;
 }
 
 std::optional<ExactSolution> conclude(ExactProblem& problem, std::string_view name,

@@ -27,6 +27,21 @@ void for_each_run(const Kernel& kernel, const WidePoints& rows, const WidePoints
   });
 }
 
+// Adds the products of the loaded rows, of which there are `count` from `first` on.
+void add_run_product(Evaluator& evaluator, Index first, Index count, TwoParts<ConstView> v,
+                     TwoParts<View> out) {
+  std::vector<Wide> sums(v.high.cols(), Wide(0));
+  for (Index col = 0; col < v.high.rows(); ++col) {
+    const Wide values = evaluator.values(col);
+    for (Index t = 0; t < v.high.cols(); ++t) accumulate(sums[t], loose_product(values, v(col, t)));
+    if (col % kColumnsPerCheckpoint == 0) checkpoint();
+  }
+  for (Index t = 0; t < v.high.cols(); ++t) {
+    const Wide sum = normalised(sums[t]);
+    for (Index i = 0; i < count; ++i) out.add(first + i, t, sum[i]);
+  }
+}
+
 }  // namespace
 
 void kernel_matrix(const Kernel& kernel, const WidePoints& rows, const WidePoints& cols,
@@ -53,20 +68,20 @@ void kernel_pairs(const Kernel& kernel, const WidePoints& rows, const WidePoints
 void kernel_product(const Kernel& kernel, const WidePoints& rows, const WidePoints& cols,
                     TwoParts<ConstView> v, TwoParts<View> out) {
   require(v.high.rows() == cols.count, "there must be one coefficient for each point");
+  out.high.setZero();
+  out.low.setZero();
   for_each_run(kernel, rows, cols, cols.count, [&](Evaluator& evaluator, Index first, Index count) {
-    std::vector<Wide> sums(v.high.cols(), Wide(0));
-    for (Index col = 0; col < cols.count; ++col) {
-      const Wide values = evaluator.values(col);
-      for (Index t = 0; t < v.high.cols(); ++t) {
-        accumulate(sums[t], loose_product(values, v(col, t)));
-      }
-      if (col % kColumnsPerCheckpoint == 0) checkpoint();
-    }
-    for (Index t = 0; t < v.high.cols(); ++t) {
-      const Wide sum = normalised(sums[t]);
-      for (Index i = 0; i < count; ++i) out.set(first + i, t, sum[i]);
-    }
+    add_run_product(evaluator, first, count, v, out);
   });
+}
+
+void add_block_product(const Kernel& kernel, const WidePoints& rows, const WidePoints& cols,
+                       TwoParts<ConstView> v, TwoParts<View> out) {
+  Evaluator evaluator(kernel, rows, cols);
+  for (Index first = 0; first < rows.count; first += Run::kLength) {
+    evaluator.load_rows(first);
+    add_run_product(evaluator, first, std::min(Run::kLength, rows.count - first), v, out);
+  }
 }
 
 }  // namespace kernridge::extended

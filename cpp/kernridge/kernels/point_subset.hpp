@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <numbers>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -13,6 +15,16 @@ inline std::vector<Index> every(Index count) {
   std::vector<Index> all(count);
   std::iota(all.begin(), all.end(), 0);
   return all;
+}
+
+// One row from each of `count` equal stretches, at places that follow no period of the data.
+inline std::vector<Index> spread_rows(Index size, Index count) {
+  std::vector<Index> rows;
+  for (Index k = 0; k < count; ++k) {
+    const Index first = k * size / count, length = (k + 1) * size / count - first;
+    rows.push_back(first + Index(std::fmod(double(k) * std::numbers::phi, 1.0) * double(length)));
+  }
+  return rows;
 }
 
 // A copy of some of the points.

@@ -177,7 +177,9 @@ CgSummary conjugate_gradients(const LinearMap& apply, const LinearMap& precondit
       previous[j] = factor;
     }
     const bool converged = std::ranges::count(active, true) == 0;
-    if (converged || !can_go_on) return {converged, iteration.steps(), norm};
+    if (converged || !can_go_on) {
+      return {converged, iteration.steps(), norm, !converged && iteration.has_steps_left()};
+    }
     if (iteration.is_rough()) {
       iteration.refine(b, r, z, active, x);
       can_go_on = iteration.has_steps_left();

@@ -39,6 +39,8 @@ struct CgSummary {
   bool converged = false;
   Index steps = 0;
   Vector residual;  // the true ‖b - A·x‖ of each column
+  // It had steps left, but rounding kept the true residual from falling to its goals.
+  bool stalled = false;
 };
 
 // Solves A·x = b for symmetric positive definite A, from x = 0. `precondition` applies M⁻¹, and may

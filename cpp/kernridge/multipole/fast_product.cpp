@@ -32,34 +32,6 @@ constexpr double kBoxOverreach = 8;
 // One number of a point, times one column of v, in a product too thin to run at speed.
 constexpr double kLowRankFlops = 200;
 
-struct SplitKernel {
-  double constant = 0;
-  std::vector<FastProduct::LinearSummand> linear;
-  std::vector<StationaryKernel> stationary;
-};
-
-// Nothing if some summand needs the plain product anyway.
-std::optional<SplitKernel> split(const Kernel& kernel, const Points& points) {
-  if (points.is_sparse()) return {};
-  SplitKernel found;
-  for (const Summand& summand : summands(kernel)) {
-    const Node& root = summand.nodes.back();
-    if (root.operation == Operation::constant) {
-      found.constant += summand.factor * root.parameters.gamma;
-    } else if (root.operation == Operation::identity &&
-               kernel.metrics()[root.argument].kind == MetricKind::dot) {
-      const Metric& metric = kernel.metrics()[root.argument];
-      found.linear.push_back({summand.factor, metric.first, metric.width(points.dimension)});
-    } else if (auto stationary = StationaryKernel::of(kernel, summand, points.dimension)) {
-      found.stationary.push_back(std::move(*stationary));
-    } else {
-      return {};
-    }
-  }
-  if (found.stationary.empty()) return {};
-  return found;
-}
-
 double plain_flops(const Kernel& kernel, const Points& rows, const Points& cols, Index columns) {
   if (same_points(rows, cols)) return symmetric_product_flops(kernel, rows, columns);
   return double(rows.count) * double(cols.count) * entry_product_flops(kernel, cols, columns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernridge/multipole/plan.hpp"
+#include "kernridge/multipole/split_kernel.hpp"
 
 namespace kernridge {
 
@@ -33,19 +34,13 @@ class FastProduct {
   Matrix apply(ConstView v) const;
   void apply(ConstView v, View out) const;
 
-  // factor·x·z on these columns.
-  struct LinearSummand {
-    double factor;
-    Index first, count;
-  };
-
  private:
   void add_low_rank(ConstView v, View out) const;
 
   const Kernel* kernel_;
   Points rows_, cols_;
   double constant_ = 0;
-  std::vector<LinearSummand> linear_;
+  std::vector<multipole::LinearSummand> linear_;
   std::vector<multipole::Plan> plans_;
   double flops_, bytes_ = 0;
 };

@@ -14,7 +14,7 @@ from .._runtime.types import Floats, Mask, Points
 from ..kernels import Polynomial
 from ..kernels._arguments import RADIAL
 from ..kernels._settled import SettledKernel
-from .core_solver import solve_dual
+from .problem import DualProblem
 
 # A fit with a smaller relative residual counts as passing through the data.
 _INTERPOLATES = 1e-6
@@ -30,7 +30,7 @@ def interpolate(
     means, totals = group_means(y, weights, groups)
     distinct = kernel.subset(X, firsts)
     try:
-        found = solve_dual(kernel, distinct, means, np.zeros(len(firsts)), options)
+        found = DualProblem(kernel, distinct, means, np.zeros(len(firsts)), options).solve()
     except core.ConditioningError:
         found = _least_squares(kernel, distinct, means, totals, options)
     shares = (weights / totals[groups])[:, None]

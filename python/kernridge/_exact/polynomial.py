@@ -9,12 +9,12 @@ import numpy as np
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction, monomial_count
 from .._model.posterior import Covariance
 from .._model.solution import Solution, SolverOptions
+from .._runtime.loader import core
 from .._runtime.memory import require_memory
 from .._runtime.types import Floats, Points
 from ..kernels import Polynomial
 from ..kernels._settled import SettledKernel
 from .linear import NormalEquations
-from .rounding import target_spreads
 
 # A fit reads the features eight times. Up to this size they are made once, and kept.
 _KEPT_BYTES = 64e6
@@ -82,7 +82,7 @@ class MonomialEquations:
     def solve(self, y: Floats, alpha: float) -> Solution:
         constant = self._constant
         offset = np.zeros(y.shape[1]) if constant is None else self._share @ y
-        found = self._equations.solve(y - offset, alpha, target_spreads(y))
+        found = self._equations.solve(y - offset, alpha, core.target_spreads(y))
         assert found.primal is not None
         function = PolynomialFunction(self._monomials, found.primal, offset)
         if constant is not None:

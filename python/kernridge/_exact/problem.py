@@ -1,4 +1,4 @@
-"""One system in the dual, and the calls into the core that solve or factor it."""
+"""One system in the dual, and the calls into the core that solve it and check the answer."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data.points import for_core
+from .._model.expansion import LowParts
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
@@ -33,6 +34,12 @@ def spreading_by(spread: Spread) -> Iterator[None]:
         _spread.reset(token)
 
 
+def _as_solution(found: "core._Solution") -> Solution:
+    dual, intercept, solver, steps, residual, error, low = found
+    parts = None if low is None else LowParts(*low)
+    return Solution(dual, intercept, solver, steps, residual, error, low=parts)
+
+
 @dataclass(frozen=True, eq=False)
 class DualProblem:
     """(K + diag(ridge))·c + b·1 = y, for a kernel that the core can evaluate."""
@@ -46,42 +53,51 @@ class DualProblem:
     def __len__(self) -> int:
         return len(self.ridge)
 
-    def solve_in_float64(self) -> Solution:
-        (rows, targets), options = self.y.shape, self.options
-        dual, intercept, solver, steps, residual = core.solve_exact(
-            self.kernel.native,
-            for_core(self.points),
-            self.ridge,
-            self.y,
+    def solve(self) -> Solution:
+        """Refined as far as it needs. Its error is infinite if no precision could solve it."""
+        options = self.options
+        found = core.solve_exact(
+            *self._for_core,
             options.solver,
             options.fit_intercept,
             options.tol,
             options.max_iter,
-            working_limit(options.memory_limit, 8 * rows * (rows + 16 * targets)),
-            _spread.get()(self.kernel, self.points, targets),
+            self._memory_limit,
+            _spread.get()(self.kernel, self.points, self.y.shape[1]),
         )
-        return Solution(dual, intercept, solver, steps, residual)
+        return _as_solution(found)
 
-    def has_fast_product(self) -> bool:
-        """Whether a solver could multiply by K in less than quadratic time."""
-        points, limit = for_core(self.points), working_limit(self.options.memory_limit)
-        return not core.FastProduct(self.kernel.native, points, points, 1, 1, limit).is_plain
+    def made_accurate(self, found: Solution, solve: Callable[[Floats], Floats]) -> Solution:
+        """The same from the solution that a Cholesky factor gave, which `solve` applies."""
+        refined = core.make_accurate(
+            *self._for_core,
+            found.dual,
+            found.intercept,
+            found.residual,
+            solve,
+            self.options.fit_intercept,
+            self.options.tol,
+            self._memory_limit,
+        )
+        return _as_solution(refined)
 
-    def factor(self) -> "core.Factor | None":
-        return core.factor_kernel(self.kernel.native, for_core(self.points), self.ridge)
+    @property
+    def _for_core(self) -> tuple["core.Kernel", "core._Points", Floats, Floats]:
+        return self.kernel.native, for_core(self.points), self.ridge, self.y
 
-    def residual(self, dual: Floats, intercept: Floats) -> Floats:
-        sums = self.kernel.product(self.points, self.points, dual)
-        return self.y - intercept - self.ridge[:, None] * dual - sums
+    @property
+    def _memory_limit(self) -> float:
+        rows, targets = self.y.shape
+        return working_limit(self.options.memory_limit, 8 * rows * (rows + 16 * targets))
 
     def sampled_residual(self, found: Solution) -> float:
         """The relative residual, judged from a few rows that include the last."""
         rows = np.linspace(0, len(self) - 1, min(len(self), _SAMPLED_ROWS)).astype(np.intp)
         sums = self.kernel.product(self.points[rows], self.points, found.dual)
         residual = self.y[rows] - found.intercept - self.ridge[rows, None] * found.dual[rows] - sums
-        return self.relative(residual) * float(np.sqrt(len(self) / len(rows)))
+        return self._relative(residual) * float(np.sqrt(len(self) / len(rows)))
 
-    def relative(self, residual: Floats) -> float:
+    def _relative(self, residual: Floats) -> float:
         """Its norm over that of y, the largest among the targets."""
         sizes = np.abs(self.y).max(axis=0)
         sizes[sizes == 0] = 1

@@ -13,12 +13,12 @@ from .._runtime.loader import core
 from .._runtime.progress import track
 from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import SettledKernel
-from .core_solver import solve_dual
 from .growing import dual_origin
 from .interpolation import interpolate
 from .linear import NormalEquations
 from .polynomial import MonomialEquations, feature_count, monomials_of
-from .rounding import promise, target_spreads, vouch_for
+from .problem import DualProblem
+from .rounding import promise, vouch_for
 
 # From y and one alpha to their solution.
 Solve = Callable[[Floats, float], Solution]
@@ -133,7 +133,7 @@ def _for_each_alpha(solve: Solve, y: Floats, alphas: Floats) -> Solution:
 
 def _in_columns(kernel: SettledKernel, X: Points, weights: Floats, options: SolverOptions) -> Solve:
     equations = NormalEquations(X, weights, options)
-    return lambda y, alpha: equations.solve(y, alpha, target_spreads(y))
+    return lambda y, alpha: equations.solve(y, alpha, core.target_spreads(y))
 
 
 def _in_monomials(
@@ -159,7 +159,7 @@ def in_dual(kernel: SettledKernel, X: Points, weights: Floats, options: SolverOp
         if alpha == 0:
             found = interpolate(kernel, X, y, weights, options)
         else:
-            found = solve_dual(kernel, X, y, alpha / weights, options)
+            found = DualProblem(kernel, X, y, alpha / weights, options).solve()
         return with_primal(found, X, origin) if kernel.name == "linear" else found
 
     return solve

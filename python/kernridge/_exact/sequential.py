@@ -11,11 +11,10 @@ from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory
 from .._runtime.types import Floats, Points
 from ..kernels._settled import SettledKernel
-from .core_solver import made_accurate
 from .growing import GrowingSystem
 from .posterior import ExactPosterior
 from .problem import DualProblem
-from .rounding import Rounding, promise
+from .rounding import promise
 from .routing import Solve, in_dual, with_primal
 
 # Up to this many rows a factor takes seconds, and soon repays them. Beyond, a fit that needed no
@@ -98,6 +97,7 @@ def _checked(problem: DualProblem, found: Solution, system: GrowingSystem) -> So
     if not (problem.ridge.any() or found.residual <= _INTERPOLATES):
         return replace(found, error=np.inf)
     if problem.kernel.function is None:
-        return made_accurate(problem, found, system.factor)
+        return problem.made_accurate(found, system.factor.solve)
     # Refining would call the function for every pair of rows, and more than once.
-    return replace(found, error=Rounding(problem).of_solve(found.dual))
+    diagonal = problem.kernel.diagonal(problem.points)
+    return replace(found, error=core.rounding_error(diagonal, problem.ridge, problem.y, found.dual))

@@ -99,20 +99,6 @@ class FactoredSystem(Generic[Factor_co]):
         return solved - self.solved_ones * intercept, intercept
 
     @cached_property
-    def _extended_ones(self: "FactoredSystem[ExtendedFactor]") -> Extended:
-        return Extended(*self.factor.wide.solve(Extended.of(np.ones((self.size, 1))).parts))
-
-    def solve_extended(
-        self: "FactoredSystem[ExtendedFactor]", y: Extended
-    ) -> tuple[Extended, Floats]:
-        """The same with c in extended precision. b = uᵀy/Σu comes first, as it may be rounded."""
-        intercept = np.zeros(y.high.shape[1])
-        if self.fit_intercept:
-            u = self._extended_ones
-            intercept = extended.inner(u, y, True).high[0] / u.total()
-        return Extended(*self.factor.wide.solve((y - intercept).parts)), intercept
-
-    @cached_property
     def _whitened_ones(self: "FactoredSystem[Whitens]") -> Floats:
         return self.factor.whiten(np.ones((self.size, 1)))
 

@@ -1,6 +1,5 @@
 """Arrays of about 32 digits, and the kernel primitives on them."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,10 +40,6 @@ class Extended:
     @property
     def T(self) -> "Extended":
         return Extended(np.ascontiguousarray(self.high.T), np.ascontiguousarray(self.low.T))
-
-    def total(self) -> Floats:
-        """The sum of each column, rounded only at the end."""
-        return np.array([math.fsum(column) for column in np.vstack(self.parts).T])
 
     def __getitem__(self, index: Any) -> "Extended":
         return Extended(self.high[index], self.low[index])
@@ -90,7 +85,8 @@ def pairs(kernel: SettledKernel, rows: "Points | Extended", cols: "Points | Exte
 def product(
     kernel: SettledKernel, rows: "Points | Extended", cols: Points, vectors: Extended
 ) -> Extended:
-    """k(rows, cols) @ vectors, without storing the matrix."""
+    """k(rows, cols) @ vectors, without storing the matrix. For many rows in float64 it may be a
+    fast product, which is right to 14 digits of how much the sums vary among `cols`."""
     if kernel.function is not None:
         given: Any = rows
         blocks = row_slices(given.shape[0], 4 * cols.shape[0])

@@ -7,7 +7,6 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .._processor import supported_variants
-from .control_groups import processor_quotas
 
 _VARIANTS = ("avx512", "avx2", "neon", "baseline")
 
@@ -47,7 +46,8 @@ if TYPE_CHECKING:
 else:
     core = import_module(f"kernridge._core_{VARIANT}")
 
-core.set_processor_quota(math.ceil(min(processor_quotas(), default=0)))
+if (_quota := core.control_group_processors()) < math.inf:
+    core.set_processor_quota(math.ceil(_quota))
 
 __all__ = ["VARIANT", "core", "show_config", "usable_variants"]
 

@@ -1,7 +1,6 @@
 """How much memory a computation may use, and the refusal when that is too little."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,11 +9,8 @@ import numpy as np
 import psutil
 from scipy.linalg.lapack import dpotrf
 
-from .control_groups import memory_headroom
 from .loader import core
 
-# The rest is left for the caller's data, the interpreter and other programs.
-_SAFE_SHARE = 0.85
 # Asking the system would take longer than a computation this small.
 _NEGLIGIBLE_BYTES = 16e6
 # numpy and SciPy each bring an OpenBLAS, which maps 32 MiB when it is first called.
@@ -25,23 +21,10 @@ BLOCK_BYTES = 8e6
 _headroom: ContextVar[Callable[[], float]] = ContextVar("headroom", default=lambda: math.inf)
 
 
-def _address_space_headroom() -> Iterator[float]:
-    """What `ulimit -v` leaves, less the room for threads. The core starts fewer of those where they
-    would take more than these shares."""
-    if sys.platform == "linux":
-        process = psutil.Process()
-        limit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if limit != psutil.RLIM_INFINITY:
-            free = limit - process.memory_info().vms
-            yield free - min(
-                (core.max_threads() - 1) * core.thread_address_bytes(), limit / 4, free / 2
-            )
-
-
 def _map_blas_buffers() -> float:
     """OpenBLAS maps a buffer on its first call, and ends the process if it cannot. Making that call
     now puts the buffers in every later count. Returns the bytes for which there was no room."""
-    if min(_address_space_headroom(), default=math.inf) < _BLAS_BUFFER_BYTES:
+    if core.address_space_headroom() < _BLAS_BUFFER_BYTES:
         return _BLAS_BUFFER_BYTES
     np.linalg.cholesky(np.eye(2))
     dpotrf(np.eye(2))
@@ -63,7 +46,8 @@ def memory_ceiling(headroom: Callable[[], float]) -> Iterator[None]:
 
 def available_bytes() -> float:
     free = min(psutil.virtual_memory().available, _headroom.get()())
-    return max(0, min([free, *memory_headroom(), *_address_space_headroom()]) - _UNMAPPED_BYTES)
+    free = min(free, core.control_group_headroom(), core.address_space_headroom())
+    return max(0, free - _UNMAPPED_BYTES)
 
 
 def working_limit(memory_limit: float | None, most_needed: float = math.inf) -> float:
@@ -71,7 +55,7 @@ def working_limit(memory_limit: float | None, most_needed: float = math.inf) -> 
     limit = math.inf if memory_limit is None else memory_limit
     if most_needed <= _NEGLIGIBLE_BYTES and not _UNMAPPED_BYTES:
         return limit
-    return min(limit, _SAFE_SHARE * available_bytes())
+    return min(limit, core.SAFE_MEMORY_SHARE * available_bytes())
 
 
 def fits_in_memory(needed: float, memory_limit: float | None) -> bool:
