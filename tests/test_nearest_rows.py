@@ -89,7 +89,7 @@ def test_a_trend_on_timestamps():
         (2, 1000, None, "exact"),
         (2, 999, None, "nearest"),
         (8, 999, None, "exact"),
-        (8, 1000, 3e6, "nearest"),
+        (2, 1000, 3e6, "nearest"),
     ],
 )
 def test_auto_keeps_the_factor_while_it_is_cheap_or_needed(

@@ -210,7 +210,10 @@ class BayesianRegressor(KernelRegressor):
         """Either "exact", or "nearest" if some target's error bars come from the nearest rows."""
         posterior = self._posterior
         with self._progress():
-            bounded = any(map(posterior.variance_bound, set(posterior.alphas.tolist())))
+            bounded = any(
+                posterior.variance_bound(alpha) and not posterior.is_bound_loose(alpha)
+                for alpha in set(posterior.alphas.tolist())
+            )
         return "nearest" if bounded else "exact"
 
     def _errors(self) -> ErrorModel:
@@ -228,7 +231,8 @@ class BayesianRegressor(KernelRegressor):
         found = np.empty((count, len(shares), model.targets), model.output_dtype(table))
         with self._progress():
             # In this order, a factor that calibration needs is freed before the model's is made.
-            errors, variance = self._errors(), self._function_variance(table)
+            errors = self._errors()
+            variance = self._function_variance(table, tight=isinstance(errors, GaussianErrors))
             predictions, of_gaps = model.predict(table), model.variance_of_gaps(table)
             used = errors.columns(features)
             # Curves hold some twenty values for each row.
@@ -259,11 +263,10 @@ class BayesianRegressor(KernelRegressor):
         with self._progress():
             self._errors()  # calibrates here, once, and not on each worker
 
-    def _function_variance(self, table: Data) -> Floats:
-        return (
-            self._model.unit_covariance(table, False, with_gaps=False) * self._posterior.amplitude
-        )
+    def _function_variance(self, table: Data, *, tight: bool) -> Floats:
+        variance = self._model.unit_covariance(table, False, with_gaps=False, tight=tight)
+        return variance * self._posterior.amplitude
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
         with self._progress():
-            return self._model.unit_covariance(table, full)
+            return self._model.unit_covariance(table, full, tight=True)

@@ -71,8 +71,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         The most working memory, in bytes. It never exceeds 85% of what is available.
     error_bars : {"auto", "exact", "nearest"}, default="auto"
         "exact" needs a factor of 4n² bytes. "nearest" uses each point's nearest rows, works at any
-        size, and never understates the exact value. "auto" takes it where the factor does not fit,
-        and above 10,000 rows where it is nearly exact.
+        size, and never understates the exact value. "auto" takes it where it is nearly exact and
+        the factor is large. Otherwise it factors or, if memory is short, solves for each row.
     verbose : bool, default=None
         Whether to show a progress bar. None shows one for long work in a terminal or notebook.
 

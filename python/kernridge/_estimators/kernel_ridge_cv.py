@@ -372,7 +372,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def _errors(self) -> ErrorModel:
         return self._assessment.errors(self._fitted)
 
-    def _function_variance(self, table: Data) -> Floats:
+    def _function_variance(self, table: Data, *, tight: bool) -> Floats:
         if has_variance(self._fitted.kernel):
-            return super()._function_variance(table)
+            return super()._function_variance(table, tight=tight)
         return np.zeros((table.shape[0], self._fitted.targets))

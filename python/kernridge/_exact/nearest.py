@@ -18,6 +18,7 @@ from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory, require_memory, working_limit
 from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import SettledKernel
+from .iterated import IteratedVariance
 
 # On up to this many columns, a hundred neighbours surround a point.
 FEW_COLUMNS = 3
@@ -26,6 +27,9 @@ _CHEAP_FACTOR_ROWS = 10_000
 # Above that the nearest rows are preferred if their farther three quarters lower a variance by at
 # most this share, which is a hundredth of a standard deviation.
 _TIGHT = 0.02
+# On more columns, many far rows can matter though none does alone. So the bound is also compared
+# with the exact variance, at this many rows and as many points between rows.
+_COMPARED_ROWS = 4
 # Each feature of the trend costs about one more fit. A wider trend stays with the nearest rows.
 _MOST_TREND_COLUMNS = 16
 # The trend's share is a small part of a variance, and needs fewer digits than a prediction.
@@ -53,13 +57,21 @@ class NearestVariance:
         if np.count_nonzero(self._slopes) > _MOST_TREND_COLUMNS:
             self._rest, self._constant, self._slopes = kernel.native, 0.0, 0 * self._slopes
         self._rows = core.NearestRows(self._rest, points, ridge)
+        self.exact = IteratedVariance(kernel, points, ridge, options)
 
     def __call__(self, X: Floats) -> Floats:
         return self._trend_share(X) + self._rows.variance(X)
 
     @cached_property
     def is_tight(self) -> bool:
-        return self._rows.slack() <= _TIGHT
+        points = self._points
+        if self._rows.slack() > _TIGHT:
+            return False
+        if np.count_nonzero(core.column_scales(self._rest, points)) <= FEW_COLUMNS:
+            return True
+        rows = points[np.linspace(0, len(points) - 1, _COMPARED_ROWS).astype(np.intp)]
+        probes = np.vstack([rows, (rows + np.roll(rows, 1, axis=0)) / 2])
+        return bool(np.mean(self(probes) / self.exact(probes)) <= 1 + _TIGHT)
 
     @cached_property
     def _trend_share(self) -> Callable[[Floats], Floats]:

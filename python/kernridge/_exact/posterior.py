@@ -53,7 +53,7 @@ class ExactPosterior(Posterior):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"systems": {}, "_bounds": {}}
 
-    def variance_bound(self, alpha: float) -> Bound | None:
+    def variance_bound(self, alpha: float) -> NearestVariance | None:
         bounds = self._bounds
         if alpha not in bounds:
             rows = counted_rows(self.weights, self.alphas)
@@ -64,6 +64,16 @@ class ExactPosterior(Posterior):
             # Each holds a copy of the rows, so only the last is kept.
             bounds = self._bounds = {a: b for a, b in bounds.items() if not b} | {alpha: found}
         return bounds[alpha]
+
+    def is_bound_loose(self, alpha: float) -> bool:
+        bound = self.variance_bound(alpha) if self.options.error_bars == "auto" else None
+        return bound is not None and not bound.is_tight
+
+    def variance_without_factor(self, alpha: float, rows: int) -> Bound:
+        bound = self.variance_bound(alpha)
+        assert bound is not None
+        bound.exact.require_time_for(rows)
+        return bound.exact
 
     @classmethod
     def of(

@@ -189,9 +189,12 @@ class FittedModel:
             raise core.KernelOverflowError("The variance of y overflows. Give y in larger units.")
         return self.posterior
 
-    def unit_covariance(self, table: Data, full: bool, *, with_gaps: bool = True) -> Floats:
+    def unit_covariance(
+        self, table: Data, full: bool, *, with_gaps: bool = True, tight: bool = False
+    ) -> Floats:
         """The function's variance at each row, or with `full` its covariance between them, for an
-        amplitude of one. `with_gaps` includes `variance_of_gaps`."""
+        amplitude of one. `with_gaps` includes `variance_of_gaps`. Unless it must be `tight`, a
+        variance may be a loose upper bound, which serves errors that are calibrated on it."""
         posterior, rows = self.finite_posterior, table.shape[0]
         if full:
             needed = 8 * rows * (2 * rows * (1 + self.targets) + 2 * posterior.size)
@@ -199,6 +202,8 @@ class FittedModel:
 
         def for_alpha(alpha: float) -> Any:
             if not full and (bound := posterior.variance_bound(alpha)):
+                if tight and posterior.is_bound_loose(alpha):
+                    bound = posterior.variance_without_factor(alpha, rows)
                 least = self._rows_for_a_product(table)
                 return self.map_rows(table, lambda X: bound(X)[:, None], 1, least_rows=least)
             covariance = posterior.covariance(alpha)

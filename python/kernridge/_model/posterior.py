@@ -57,6 +57,14 @@ class Posterior:
         """What gives variances in place of `covariance`, if its factor is too large."""
         return None
 
+    def is_bound_loose(self, alpha: float) -> bool:
+        """Whether that bound is too wide to pass for the variance, and was not asked for."""
+        return False
+
+    def variance_without_factor(self, alpha: float, rows: int) -> Bound:
+        """What gives the variances of so many rows where the bound is loose."""
+        raise NotImplementedError
+
     @property
     def size(self) -> int:
         """The order of the matrix that is factored."""
