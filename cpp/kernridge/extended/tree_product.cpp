@@ -15,8 +15,9 @@ namespace {
 
 // For each axis, a block of this many entries costs a few times as much as measuring its halves.
 constexpr double kEntriesWorthHalving = 8000;
-// A thread holds two runs of numbers for each node, which then take a few megabytes.
-constexpr Index kMostNodes = 8000;
+// Enough for one grid to hold a smooth kernel on three axes. A thread keeps two runs of numbers for
+// each node, which then take up to 15 MB.
+constexpr Index kMostNodes = 20000;
 // Halving must promise to leave at most this share of a block's entries, since it has costs too.
 constexpr double kShareAfterHalving = 0.8;
 // Moving sums to and from a grid costs too, so its nodes must be at most this share of the points.
