@@ -102,7 +102,7 @@ def test_a_linear_term_is_exact_and_goes_on_beyond_the_rows():
         ("poly", "Polynomial.* has no spectrum.*NystroemRidge"),
         (k.RBF() + k.Tanimoto(), r"Tanimoto\(\) has no spectrum"),
         (k.Linear() * (1 + k.Linear()), "multiplies one Linear kernel by another"),
-        (np.dot, "callable has no known spectrum"),
+        (np.dot, r"callable Function\(dot\) has no known spectrum"),
         (k.RBF() + k.RBF(2.0) + k.RBF(3.0), "n_components=2 cannot serve"),
     ],
 )

@@ -283,7 +283,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         ):
             gamma = expression._gamma_for(float(np.exp(np.log(expression.length_scale).mean())))
         by_column = not isinstance(own, str) and any(
-            k.columns or any(np.size(getattr(k, p.name)) > 1 for p in k._parameters)
+            k.columns or any(np.size(k._argument(p.name)) > 1 for p in k._tunable())
             for k in expression._walk()
         )
         return KernelRidge(

@@ -4,6 +4,8 @@ import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._data.frames import is_float32
 from .._data.points import stored_like
 from .._data.rows import Rows, concatenate
@@ -61,13 +63,14 @@ def _rows_of(model: FittedModel) -> Rows:
 def _require_same_kernel(estimator: Any, kernel: SettledKernel, rows: Rows) -> None:
     """A change by `set_params` must not be passed over in silence."""
     name = kernel_name(estimator.kernel)
-    if name == "callable" or (name == "expression" and kernel.function):
-        same = kernel.function is not None  # two functions cannot be compared
-    elif isinstance(estimator.gamma, str) and name != "expression":
+    if isinstance(estimator.gamma, str) and name not in ("expression", "callable"):
         same = name == kernel.name  # its width came from the first rows
     else:
         now = kernel_of(estimator, rows.X, rows.weights, estimator.gamma, kernel.columns)
-        same = _without_origins(now.expression) == _without_origins(kernel.expression)
+        if now.function and kernel.function:  # two functions cannot be compared
+            same = np.array_equal(now.expression.theta, kernel.expression.theta)
+        else:
+            same = _without_origins(now.expression) == _without_origins(kernel.expression)
     if not same:
         raise ValueError(
             "The kernel's arguments have changed since the model was fitted, and partial_fit keeps "

@@ -31,10 +31,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if type(model) not in STATES:
         names = ", ".join(kind.__name__ for kind in STATES)
         raise TypeError(f"model must be one of {names}, but it is a {type(model).__name__}.")
-    if model._model.kernel.function is not None or getattr(model, "_objects", None):
+    kernel = model._model.kernel
+    if kernel.function or getattr(model, "_objects", None):
+        part = kernel.python_part if kernel.function else "a Python callable"
         raise ValueError(
-            "A model whose kernel is a Python callable cannot be saved, because loading it would "
-            "have to run code. Use kernridge.kernels, or pickle."
+            f"A model whose kernel holds {part} cannot be saved, because loading it would have to "
+            "run code. Use pickle, or the built-in kernels."
         )
     encoder = Encoder()
     stored = Model().write(model, encoder)

@@ -123,7 +123,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         kernel = estimated_kernel(self._model.kernel)
         if kernel.name == "fourier":
             raise AttributeError("A file of version 1 does not hold the features' kernel_.")
-        return self.kernel if kernel.function else deepcopy(kernel.expression)
+        return self.kernel if kernel.name == "callable" else deepcopy(kernel.expression)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

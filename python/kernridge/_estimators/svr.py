@@ -12,13 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import column_or_1d
 
 from .._data import parameters as check
-from .._data.points import copy_groups, dense, for_core, natural_origin, shifted
+from .._data.points import copy_groups, for_core, natural_origin, shifted
 from .._data.validation import training_data
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
 from .._runtime.types import Data, Floats, Indices, Points
+from ..kernels import Function
 from ..kernels._arguments import (
     kernel_name,
     kernel_of,
@@ -42,26 +43,6 @@ def _distinct_rows(X: Points, y: Floats, counted: Indices) -> tuple[Indices, Ind
     both: Points = join([X[counted], y[counted, None]])
     firsts, groups = copy_groups(both.tocsr() if sparse.issparse(both) else both)
     return counted[firsts], groups
-
-
-def _takes_blocks(kernel: SettledKernel, points: Points) -> bool:
-    """scikit-learn's SVR calls a function on two blocks, and its other estimators on two rows.
-    Both kinds are taken, and told apart by whether two blocks give their kernel matrix."""
-    if kernel.function is None or kernel.function.on_blocks:
-        return False
-    count = 4 if points.shape[1] == 3 else 3  # so that a @ b cannot pass by luck
-    left, right = (dense(points[np.zeros(rows, int)]) for rows in (2, count))
-    function = partial(kernel.function.function, **(kernel.function.arguments or {}))
-    try:
-        shape = np.shape(function(left, right))
-        if shape == (2, count) or np.ndim(function(left[0], right[0])) == 0:
-            return bool(shape == (2, count))
-    except (ValueError, TypeError, IndexError):
-        return False
-    raise ValueError(
-        "The kernel must return a number for two rows, or their matrix for two blocks of rows. "
-        f"For blocks of 2 and {count} rows it returned an array of shape {shape}."
-    )
 
 
 def _holds_objects(X: Data) -> bool:
@@ -286,8 +267,11 @@ class SVR(KernelRegressor):
         rule = self.gamma if isinstance(self.gamma, str) else None
         unused = rule == "auto" or (rule == "scale" and self.length_scale is not None)
         kernel = kernel_of(self, points, weights, None if unused else self.gamma)
-        if kernel.function and _takes_blocks(kernel, points):
-            kernel.function.on_blocks = True
+        if isinstance(function := kernel.expression, Function):
+            # scikit-learn's SVR calls a function on two blocks, and its other estimators on two
+            # rows. Both kinds are taken.
+            function.on_blocks = None
+            function.on_blocks = not function._calls_each_pair(points)
         return kernel
 
     def _solve(

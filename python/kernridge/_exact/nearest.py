@@ -38,7 +38,9 @@ _TOLERANCE = 1e-7
 
 def has_nearest_rows(kernel: SettledKernel, points: Points) -> bool:
     """Whether some distance between these points decides the kernel."""
-    if not (isinstance(points, np.ndarray) and kernel.is_definite and points.size):
+    if kernel.function or not (
+        isinstance(points, np.ndarray) and kernel.is_definite and points.size
+    ):
         return False
     return bool(core.column_scales(kernel.native, points).any())
 

@@ -25,7 +25,7 @@ def _parameters(kernel: SettledKernel, fit_intercept: bool) -> tuple[float, floa
     own = kernel.expression
     if kernel.name == "linear":
         return 1.0, float(fit_intercept), 1  # an intercept makes coef0 immaterial
-    if isinstance(own, Polynomial) and kernel.is_definite and 1 <= own.degree <= MOST_DEGREE:
+    if type(own) is Polynomial and kernel.is_definite and 1 <= own.degree <= MOST_DEGREE:
         return own.gamma, own.coef0, int(own.degree)
     return None
 

@@ -104,7 +104,7 @@ class ExactPosterior(Posterior):
                 "Error bars need k(x, x) at the new rows, which a precomputed kernel does not "
                 "give. Pass the kernel by name or as a callable."
             )
-        if self.kernel.function is None and not self.kernel.is_definite:
+        if not self.kernel.is_definite:
             raise ValueError(
                 f"Error bars need a positive definite kernel, and this {self.kernel.name} kernel "
                 "is not one. Use another, such as rbf."

@@ -50,7 +50,7 @@ def solve_exact(
     """Solves for each column of y with its alpha, factoring once for each distinct value. A
     `dual_method` stands in for `in_dual`."""
     if options.solver in ("mixed", "sparse", "cg") and not (
-        kernel.is_definite and alphas.min() > 0
+        kernel.is_definite and not kernel.function and alphas.min() > 0
     ):
         raise ValueError(
             f"solver={options.solver!r} needs alpha > 0 and a named kernel that is positive "

@@ -124,8 +124,9 @@ class FittedModel:
         return self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
 
     def require_gradient(self) -> None:
-        if self.kernel.name in ("precomputed", "callable"):
-            raise ValueError(f"A {self.kernel.name} kernel has no known gradient. Use a named one.")
+        if self.kernel.is_precomputed or self.kernel.function:
+            what = self.kernel.python_part if self.kernel.function else "a precomputed kernel"
+            raise ValueError(f"There is no known gradient for {what}. Use the built-in kernels.")
 
     def gradient(self, table: Data) -> Floats:
         """rows × features × targets."""

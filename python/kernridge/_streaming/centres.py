@@ -44,7 +44,7 @@ class Centres:
         return self.given is None
 
     def basis(self, kernel: SettledKernel, sample: Rows, seed: int) -> Basis:
-        if not (kernel.is_definite or kernel.function) or kernel.name == "precomputed":
+        if not kernel.is_definite or kernel.is_precomputed:
             raise _indefinite(f"this {kernel.name} kernel")
         if self.given is not None:
             if kernel.columns is not None:

@@ -166,7 +166,9 @@ def has_shape_of(tuned: Kernel, kernel: Kernel) -> bool:
 def warn_if_untuned(argument: Any, kernel: Kernel) -> None:
     if len(argument.theta):
         why = (
-            "has no translation" if kernel._shorthand == "callable" else "is not positive definite"
+            "has no translation"
+            if any(own._in_python for own in kernel._walk())
+            else "is not positive definite"
         )
         warnings.warn(
             f"The kernel {argument!r} {why}, so only alpha is tuned and its own parameters stay as "

@@ -117,7 +117,7 @@ class SpectralInverse:
 
 
 def spectrum_pays(kernel: SettledKernel, rows: int, alphas: int, columns: int) -> bool:
-    if kernel.name == "linear" or not kernel.is_definite:
+    if kernel.name == "linear" or kernel.function or not kernel.is_definite:
         return True
     # In units of n³ flops at the speed of a matrix product.
     decomposition, factor_and_diagonal, solve = 14, 0.7, 2 * columns / rows

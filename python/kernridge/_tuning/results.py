@@ -8,7 +8,7 @@ from .._data.columns import Columns
 from .._runtime.types import Floats
 from ..kernels import RBF, Constant, Missing, RationalQuadratic
 from ..kernels._derived import Derived
-from ..kernels._internal import Function
+from ..kernels._function import Function
 from ..kernels._stationary import Radial
 from .request import Request
 from .trials import Trial
@@ -22,8 +22,8 @@ def as_arguments(trial: Trial, columns: Columns | None, request: Request) -> dic
     kernel = trial.kernel
     if request.is_precomputed:
         return {"kernel": "precomputed"}
-    if isinstance(kernel, Function):
-        return {"kernel": kernel.function, "kernel_params": kernel.arguments}
+    if isinstance(kernel, Function) and kernel._shorthand == "callable":
+        return {"kernel": kernel.function, "kernel_params": kernel.arguments or None}
     if trial.written:
         return {"kernel": kernel}
     if isinstance(kernel, Constant):  # no column varies

@@ -63,7 +63,7 @@ def lengths_by_column(model: Any) -> dict[Any, float]:
     kernel, names = model._model.kernel, _names(model)
     rates, shares = np.zeros(len(names)), _shares(kernel.expression, 1.0)
     for own, place, feature, column in (
-        [] if kernel.name in ("precomputed", "callable") else _readers(kernel)
+        [] if kernel.is_precomputed or kernel.function else _readers(kernel)
     ):
         if kernel.columns and kernel.columns.categorical[column]:
             continue

@@ -14,7 +14,7 @@ from .._data.twins import find_twins
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Indices
 from ..kernels._arguments import training_points
-from ..kernels._internal import Function
+from ..kernels._function import Function
 from ..kernels._settled import PRECOMPUTED
 from .held_back import HeldBack, rows_to_hold_back
 from .nested import NestedSearch

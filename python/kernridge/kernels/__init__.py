@@ -9,6 +9,7 @@ from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
 from ._derived import Days, Filled, Missing, Scaled, Scored, Warped
+from ._function import Function
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from ._mapped import Mapped
@@ -23,6 +24,7 @@ __all__ = [
     "Cosine",
     "Days",
     "Filled",
+    "Function",
     "Kernel",
     "Laplacian",
     "Linear",

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 
 from .._data import parameters as check
 from .._runtime.types import Floats
-from ._base import Kernel, printed
+from ._base import Kernel
 from ._parameter import Parameter
+from ._printing import printed
 from ._prior import Extents, Prior
 from ._program import Program, Slope
 
@@ -23,6 +24,7 @@ class Constant(Kernel):
     """
 
     value: float
+    value_bounds: Any
     _parameters = (Parameter("value"),)
     _words = "a constant"
 
@@ -114,8 +116,8 @@ class _Combination(Kernel):
         return {}
 
     def _printed(self, kernel: Kernel) -> str:
-        if kernel == Constant(getattr(kernel, "value", 1.0)):
-            return printed(kernel.value)  # type: ignore[attr-defined]
+        if type(kernel) is Constant and kernel.value_bounds is None:
+            return printed(kernel.value)
         bracketed = isinstance(kernel, Sum) or type(kernel) is type(self)
         return f"({kernel!r})" if bracketed else repr(kernel)
 

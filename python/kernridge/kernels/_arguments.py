@@ -15,14 +15,16 @@ from .._runtime.types import Floats, Points
 from ._algebra import Constant, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
-from ._derived import Derived, Labels, Missing, Scored, by_column, renamed, source_of
+from ._derived import Derived, Labels, Missing, Scored, by_column, column_list, renamed, source_of
+from ._foreign import Foreign
+from ._function import Function
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid
-from ._internal import Distance, Function, Precomputed
+from ._internal import Distance, Precomputed
 from ._mapped import Mapped, with_origins
 from ._settled import SettledKernel, symmetric
 from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic
-from ._translation import as_function, is_foreign, translate
+from ._translation import is_foreign, translate
 
 # Each name is shorthand for a kernel object. These take a length scale, and then a shape.
 RADIAL: dict[str, Callable[..., Radial]] = {
@@ -53,6 +55,8 @@ SHAPE_KEYS = {"rational_quadratic": "alpha"}
 MEDIAN_ROWS = 1000
 # In both rules a row counts at most this many times as much as the median row.
 _HEAVIEST_WEIGHT = 20
+# Enough rows to show whether a scikit-learn kernel's noise differs between them.
+_PROBED_ROWS = 8
 
 
 def kernel_name(kernel: Any) -> str:
@@ -75,6 +79,7 @@ def _reads_raw_table(kernel: Any) -> bool:
 
 def uses_of(*kernels: Any) -> Uses | None:
     """What these arguments ask of a table's columns, or None if they take only finite numbers."""
+    kernels = tuple(translate(kernel, None) if is_foreign(kernel) else kernel for kernel in kernels)
     if not any(map(_reads_raw_table, kernels)):
         return None
     uses: dict[Any, bool] = {}
@@ -91,7 +96,7 @@ def _readings(kernel: Kernel) -> Iterator[tuple[Any, bool]]:
         for child in kernel._children:
             yield from _readings(child)
     elif not isinstance(kernel, Constant | WhiteNoise):
-        for column in kernel.columns or [None]:
+        for column in column_list(kernel.columns) or [None]:
             compared = isinstance(kernel, Categorical)
             while isinstance(column, Derived):
                 column, compared = column.column, isinstance(column, Scored | Missing)
@@ -102,6 +107,7 @@ def own_copy(kernel: Kernel, labels: Any) -> Kernel:
     """Where a dict or Series gave it columns by a frame's integer labels, they become positions."""
     kernel, places = copy.deepcopy(kernel), {label: j for j, label in enumerate(labels or [])}
     for own in kernel._walk():
+        own._settle()
         if isinstance(own.columns, Labels) and all(source_of(c) in places for c in own.columns):
             own.columns = [renamed(column, places[source_of(column)]) for column in own.columns]
     return kernel
@@ -147,10 +153,13 @@ def settle_kernel(
     if length_scale is not None and gamma is not None:
         raise ValueError("gamma and length_scale set the same thing. Give only one of them.")
     if name == "callable":
-        return SettledKernel(Function(kernel, copy.deepcopy(kernel_params)), width)
+        if isinstance(kernel, type) and issubclass(kernel, Kernel):
+            raise TypeError(f"kernel is a class. Write {kernel.__name__}() for a kernel.")
+        function = Function(kernel, on_blocks=False)._with(**copy.deepcopy(kernel_params or {}))
+        return SettledKernel(function, width)
     if is_foreign(kernel):
-        ours = None if kernel_params else translate(kernel, width)
-        return SettledKernel(ours or as_function(kernel, X, kernel_params), width)
+        ours = Foreign(kernel, kernel_params) if kernel_params else translate(kernel, width)
+        return _settled(own_copy(ours, labels), X, columns)
 
     others = dict(kernel_params or {})
     key = SHAPE_KEYS.get(name)
@@ -166,13 +175,7 @@ def settle_kernel(
             raise ValueError(
                 "gamma is only for named kernels. A kernel object takes its own width."
             )
-        settled = SettledKernel(own_copy(kernel, labels), width, columns)
-        settled.check_columns()
-        return (
-            SettledKernel(with_origins(settled, X), width, columns)
-            if settled.features.maps
-            else settled
-        )
+        return _settled(own_copy(kernel, labels), X, columns)
     if length_scale is not None:
         lengths = _lengths_in_order(length_scale, width, labels, names)
         radial = RADIAL[name](lengths, *shape)
@@ -181,6 +184,19 @@ def settle_kernel(
         return SettledKernel(WITHOUT_GAMMA[name](), width)
     gamma = _gamma(name, gamma, X, weights)
     return SettledKernel(named(name, gamma, degree, coef0, *shape), width, gamma=gamma)
+
+
+def _settled(expression: Kernel, X: Points, columns: Columns | None) -> SettledKernel:
+    """It writes to the expression."""
+    settled = SettledKernel(expression, X.shape[1], columns)
+    settled.check_columns()
+    for own, run in settled._program.in_python:
+        if isinstance(own, Foreign):
+            own.probe = dense(settled.points("X", X[:: X.shape[0] // _PROBED_ROWS + 1]))[:, run]
+            vars(own).pop("_noise", None)
+    if settled.features.maps:
+        return SettledKernel(with_origins(settled, X), X.shape[1], columns)
+    return settled
 
 
 def named(name: str, gamma: float, degree: float, coef0: float, *shape: float) -> Kernel:

@@ -4,23 +4,31 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._runtime.types import Data, Floats
+from ._blocks import on_blocks
 from ._derived import column_list
-from ._parameter import Parameter
+from ._features import Features
+from ._parameter import Parameter, is_tunable
+from ._printing import printed
 from ._prior import Extents, Prior
 from ._program import Program, Slope
 
 
-def _signature(kind: Any) -> dict[str, Any]:
-    return {name: entry.default for name, entry in inspect.signature(kind).parameters.items()}
+def _read_signature(kind: Any) -> dict[str, inspect.Parameter]:
+    """The constructor's arguments. Its `**kwargs` stand for those of the class above."""
+    entries = inspect.signature(kind).parameters
+    named = {k: e for k, e in entries.items() if e.kind not in (e.VAR_POSITIONAL, e.VAR_KEYWORD)}
+    if any(entry.kind is entry.VAR_KEYWORD for entry in entries.values()):
+        above = next(base for base in kind.__bases__ if issubclass(base, Kernel))
+        named |= {k: entry for k, entry in _signature(above).items() if k not in named}
+    return named
 
 
-_defaults: Callable[[Any], dict[str, Any]] = cache(_signature)
+_signature: Callable[[Any], dict[str, inspect.Parameter]] = cache(_read_signature)
 
 
 def _same(left: Any, right: Any) -> bool:
@@ -31,12 +39,6 @@ def _same(left: Any, right: Any) -> bool:
     return bool(left == right)
 
 
-def printed(value: Any) -> str:
-    if isinstance(value, np.ndarray | list | tuple):
-        return f"[{', '.join(map(printed, value))}]"
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else repr(value)
-
-
 class Kernel:
     """The base class of kernels.
 
@@ -44,6 +46,10 @@ class Kernel:
     argument `p_bounds`: None leaves it free, "fixed" keeps it as given, and a pair (low, high), or
     one pair for each value, confines it. `columns` lists the columns that a kernel reads, by
     position, by name or as derived columns such as `Warped`; None means all.
+
+    To write your own, define `evaluate` in a subclass. Its constructor keeps each argument under
+    the same name, as a dataclass does, and those that are positive floats or lists of them are
+    tuned. It may also take `columns`, and `p_bounds` for a parameter `p`.
 
     Examples
     --------
@@ -62,10 +68,68 @@ class Kernel:
     # k(x, x), where that is the same everywhere, and the noise that the kernel adds to it.
     _variance: float | None = None
     _noise: float = 0.0
+    _in_python: ClassVar[bool] = False  # it has an `evaluate` of its own
+    _takes_rows: ClassVar[bool] = False  # which may be handed sparse rows
+
+    def __init__(self, *, columns: Any = None) -> None:
+        self._keep(columns)
+
+    def __init_subclass__(cls) -> None:
+        if cls.evaluate is Kernel.evaluate:
+            return
+        # What a built-in class knows of its own formula does not hold for another. And a dataclass
+        # leaves alone the methods that it finds, where its own would fail on arrays.
+        known: dict[str, Any] = {"_in_python": True, "_variance": None, "_shorthand": "expression"}
+        known |= {"_words": cls.__name__, "__eq__": cls.__eq__, "__repr__": cls.__repr__}
+        for name in known.keys() - vars(cls).keys():
+            setattr(cls, name, known[name])
+
+    def evaluate(self, X: Floats, Z: Floats) -> Floats:
+        """The kernel between two blocks of rows. A kernel of your own defines this.
+
+        Parameters
+        ----------
+        X, Z : ndarray of shape (n, n_columns) and (m, n_columns)
+            They hold only the kernel's `columns`, in that order.
+
+        Returns
+        -------
+        ndarray of shape (n, m)
+        """
+        X, Z, bare = np.ascontiguousarray(X, float), np.ascontiguousarray(Z, float), copy.copy(self)
+        vars(bare)["columns"] = None
+        program = Program(Features(X.shape[1], keeps_table=True), None, share=True)
+        bare._emit(program)
+        return on_blocks(program).matrix(program.features.of(X), program.features.of(Z))
+
+    def _calls_each_pair(self, points: Any) -> bool:
+        return False
 
     def _emit(self, program: Program) -> dict[str, Slope]:
         """Writes the kernel for the core, and says how to read each parameter's derivative."""
-        raise NotImplementedError
+        raise self._lacks_evaluate()
+
+    def _lacks_evaluate(self) -> TypeError:
+        return TypeError(
+            f"{type(self).__name__} must define evaluate(self, X, Z), which gives the kernel's "
+            "matrix between two blocks of rows. Estimators call that, and not __call__."
+        )
+
+    def _settle(self) -> None:
+        """Checks what a user's constructor has stored."""
+        kind = type(self)
+        if kind.__call__ is not Kernel.__call__ and not self._in_python:
+            raise self._lacks_evaluate()
+        if not self._in_python:
+            return
+        for name in _signature(kind):
+            if isinstance(getattr(Kernel, name, None), property):
+                raise TypeError(
+                    f"Every kernel has {name}. Rename that argument of {kind.__name__}."
+                )
+        vars(self)["columns"] = column_list(self.columns)
+        for parameter in self._tunable():
+            parameter.check_bounds(self)
 
     def _prior(self, name: str, theta: Floats, extents: Extents) -> Prior:
         """Of the parameter whose part of theta this is. With nothing else known, it is probably
@@ -81,7 +145,7 @@ class Kernel:
         if self.columns is None:
             return self._with_children([child._reading(replaced) for child in self._children])
         fresh = copy.copy(self)
-        fresh.columns = [replaced(column) for column in self.columns]
+        vars(fresh)["columns"] = [replaced(column) for column in self.columns]
         return fresh
 
     @property
@@ -92,8 +156,8 @@ class Kernel:
     def _keep(self, columns: Any = None, **arguments: Any) -> None:
         """Stores a constructor's arguments."""
         vars(self).update(arguments)
-        if columns is not None or "columns" in _defaults(type(self)):
-            self.columns = column_list(columns)
+        if columns is not None or "columns" in _signature(type(self)):
+            vars(self)["columns"] = column_list(columns)
         for parameter in self._parameters:
             parameter.check_bounds(self)
 
@@ -115,8 +179,39 @@ class Kernel:
             yield from child._walk()
         yield self
 
+    def _argument(self, name: str) -> Any:
+        """A parameter's value or its bounds."""
+        return getattr(self, name, None)
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with these values of its parameters."""
+        if not self._in_python:
+            fresh = copy.copy(self)
+            vars(fresh).update(changes)
+            return fresh
+        # A user's constructor may work out other attributes from them.
+        arguments = self._arguments()
+        fresh = self._from_arguments(
+            {name: changes.get(name, arguments[name]) for name in arguments}
+        )
+        vars(fresh)["columns"] = self.columns
+        return fresh
+
+    def _tunable(self) -> tuple[Parameter, ...]:
+        if not self._in_python or isinstance(type(self)._parameters, property):
+            return self._parameters
+        built_in, declared = {own.name: own for own in self._parameters}, _signature(type(self))
+        # The other arguments of a built-in base, such as a degree, stay as they are.
+        base = next(own for own in type(self).__mro__ if getattr(own, "_in_python", None) is False)
+        return tuple(
+            built_in.get(name, Parameter(name))
+            for name, value in self._arguments().items()
+            if name in built_in
+            or (name not in _signature(base) and is_tunable(name, value, declared.get(name)))
+        )
+
     def _free(self) -> list[Parameter]:
-        return [parameter for parameter in self._parameters if parameter.is_free(self)]
+        return [parameter for parameter in self._tunable() if parameter.is_free(self)]
 
     def _free_parameters(self) -> Iterator[tuple["Kernel", Parameter]]:
         """In the order of `theta`."""
@@ -141,11 +236,12 @@ class Kernel:
         def rebuilt(kernel: Any) -> Any:
             nonlocal used
             fresh = kernel._with_children([rebuilt(child) for child in kernel._children])
+            changes = {}
             for parameter in kernel._free():
-                start, used = used, used + np.size(getattr(kernel, parameter.name))
+                start, used = used, used + np.size(kernel._argument(parameter.name))
                 if used <= len(theta):
-                    setattr(fresh, parameter.name, parameter.value(kernel, theta[start:used]))
-            return fresh
+                    changes[parameter.name] = parameter.value(kernel, theta[start:used])
+            return fresh._with(**changes) if changes else fresh
 
         result: Self = rebuilt(self)
         if used != len(theta):
@@ -158,7 +254,13 @@ class Kernel:
         return [self]
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        try:
+            return {name: getattr(self, name) for name in _signature(type(self))}
+        except AttributeError as error:
+            raise TypeError(
+                f"{type(self).__name__} must keep each argument of its constructor under the same "
+                f"name. Set self.{error.name} there."
+            ) from None
 
     @classmethod
     def _from_arguments(cls, arguments: dict[str, Any]) -> Self:
@@ -189,7 +291,7 @@ class Kernel:
         # An operand may also stand in another expression, which must not change.
         for name, own in nested.items():
             arguments[name] = copy.copy(arguments[name]).set_params(**own)
-        self.__dict__ = vars(self._from_arguments(arguments))
+        object.__setattr__(self, "__dict__", vars(self._from_arguments(arguments)))
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -207,7 +309,7 @@ class Kernel:
         return _same(list(self._arguments().values()), list(other._arguments().values()))
 
     def __repr__(self) -> str:
-        defaults, shown = _defaults(type(self)), []
+        defaults, shown = {name: own.default for name, own in _signature(type(self)).items()}, []
         for position, (name, value) in enumerate(self._arguments().items()):
             if name != "columns" and (position == 0 or defaults[name] is inspect.Parameter.empty):
                 shown.append(printed(value))
@@ -216,25 +318,22 @@ class Kernel:
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _combined(self, left: Any, right: Any, add: bool) -> "Kernel":
-        from ._algebra import Constant, Product, Sum
+        from ._translation import combined
 
-        if not all(isinstance(side, Kernel | Real) for side in (left, right)):
-            return NotImplemented  # type: ignore[no-any-return]
-        kind = Sum if add else Product
-        sides = [side if isinstance(side, Kernel) else Constant(side) for side in (left, right)]
-        return kind(
-            *(k for side in sides for k in (side._children if type(side) is kind else [side]))
-        )
+        return combined(left, right, add)
 
-    def __add__(self, other: "Kernel | float") -> "Kernel":
+    def __add__(self, other: "Operand") -> "Kernel":
         return self._combined(self, other, True)
 
-    def __radd__(self, other: float) -> "Kernel":
+    def __radd__(self, other: "Operand") -> "Kernel":
         # The built-in sum starts from zero.
         return self if other == 0 else self._combined(other, self, True)
 
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
+    def __mul__(self, other: "Operand") -> "Kernel":
         return self._combined(self, other, False)
 
-    def __rmul__(self, other: float) -> "Kernel":
+    def __rmul__(self, other: "Operand") -> "Kernel":
         return self._combined(other, self, False)
+
+
+Operand = Kernel | float | Callable[..., Any]

@@ -1,6 +1,5 @@
 """The kernel for columns whose values have no order."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -57,9 +56,7 @@ class Categorical(Kernel):
 
     def _widened(self, factor: float) -> Self:
         """Two levels are a distance apart too, whose square is -log(correlation)."""
-        fresh = copy.copy(self)
-        fresh.correlation = np.power(self.correlation, factor**-2.0)
-        return fresh
+        return self._with(correlation=np.power(self.correlation, factor**-2.0))
 
     def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
         """With the chance `correlation` the levels share a phase. Otherwise a uniform frequency

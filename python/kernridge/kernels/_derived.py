@@ -12,6 +12,7 @@ from scipy.interpolate import PchipInterpolator
 from .._data import parameters as check
 from .._data.cells import places_among
 from .._runtime.types import Floats
+from ._printing import printed
 
 SECONDS_PER_DAY = 86400.0
 
@@ -40,8 +41,6 @@ class Derived:
         return fresh
 
     def __repr__(self) -> str:
-        from ._base import printed
-
         shown = ", ".join(printed(getattr(self, field.name)) for field in fields(self))
         return f"{type(self).__name__}({shown})"
 

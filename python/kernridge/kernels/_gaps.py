@@ -31,7 +31,7 @@ def with_gaps_filled(kernel: SettledKernel, X: Points) -> SettledKernel:
         if expression.columns is None or isinstance(expression, Categorical):
             return expression._with_children([rebuilt(child) for child in expression._children])
         fresh = copy.copy(expression)
-        fresh.columns = [filled(column) for column in expression.columns]
+        vars(fresh)["columns"] = [filled(column) for column in expression.columns]
         return fresh
 
     return replace(kernel, expression=rebuilt(kernel.expression))

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from .._data import parameters as check
 from ._base import Kernel
 from ._parameter import Parameter
@@ -11,9 +13,6 @@ from ._program import Program, Slope
 class Parameterless(Kernel):
     _metric: ClassVar[str]
     _profile: ClassVar[str] = "identity"
-
-    def __init__(self, *, columns: Any = None) -> None:
-        self._keep(columns)
 
     def _emit(self, program: Program) -> dict[str, Slope]:
         program.node(self._profile, program.metric(self._metric, self.columns))
@@ -68,7 +67,9 @@ class _Affine(Kernel):
 
     def _free(self) -> list[Parameter]:
         # Only a positive number has a logarithm to move.
-        return [parameter for parameter in super()._free() if getattr(self, parameter.name) > 0]
+        return [
+            parameter for parameter in super()._free() if np.min(getattr(self, parameter.name)) > 0
+        ]
 
     def _slopes(self, node: int) -> dict[str, Slope]:
         return {

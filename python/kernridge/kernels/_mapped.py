@@ -128,6 +128,7 @@ def with_origins(settled: Any, X: Points) -> Kernel:
 def _ignores_shifts(expression: Kernel) -> bool:
     return all(
         isinstance(kernel, Radial | Periodic | Constant | WhiteNoise | Sum | Product)
+        and not kernel._in_python
         and not any(isinstance(column, Derived) for column in kernel.columns or [])
         for kernel in expression._walk()
     )

@@ -9,14 +9,13 @@ from ._base import Kernel
 from ._derived import source_of
 from ._features import Output
 from ._program import Derivatives
-from ._settled import SettledKernel
-
-# A central difference with this step in theta is right to about eight digits.
-_STEP = 1e-4
+from ._settled import SettledKernel, by_differences
 
 
 def derivative_products(kernel: SettledKernel, X: Points, points: Points, c: Floats) -> Floats:
     """Rows × theta, on these rows of the table and their points."""
+    if kernel.function and (parts := kernel.summands()):
+        return np.hstack([derivative_products(own, X, own.features.of(X), c) for own in parts])
     if kernel.function:
         return _by_differences(kernel, X, c)
     program, (native, moves_points) = kernel._unshared, kernel.for_derivatives()
@@ -82,8 +81,4 @@ def _by_differences(kernel: SettledKernel, X: Points, c: Floats) -> Floats:
         points = moved.features.of(X)
         return moved.product(points, points, c[:, None])[:, 0]
 
-    theta, found = kernel.expression.theta, np.empty((len(c), len(kernel.expression.theta)))
-    for j, step in enumerate(_STEP * np.eye(len(theta))):
-        up, down = (kernel.expression.with_theta(theta + sign * step) for sign in (1, -1))
-        found[:, j] = (product(up) - product(down)) / ((up.theta - down.theta)[j] or 1)
-    return found
+    return np.column_stack([np.empty((len(c), 0)), *by_differences(kernel.expression, product)])

@@ -29,6 +29,7 @@ class Derivatives:
 
 # Picks out the derivative in one parameter, on the scale of theta.
 Slope = Callable[[Derivatives], Any]
+Node = tuple[str, int, float, float, float, float]
 
 
 class Program:
@@ -43,7 +44,8 @@ class Program:
         named = (pair for pair in enumerate(self._columns) if pair[1].name is not None)
         self._positions: dict[Any, int] = {column.name: place for place, column in named}
         self.metrics: list[tuple[str, int, int, Floats | None, Floats | None]] = []
-        self.nodes: list[tuple[str, int, float, float, float, float]] = []
+        self.nodes: list[Node] = []
+        self.in_python: list[tuple[Any, slice]] = []  # each such kernel, and the features it reads
         self.slopes: list[Slope] = []
         self.runs: list[slice] = []  # the features that each free parameter's kernel reads
         self._last_run = slice(0)
@@ -51,6 +53,11 @@ class Program:
         self._known: dict[Any, int] = {}
 
     def add(self, kernel: Any) -> None:
+        if kernel._in_python:
+            self.node("python", len(self.in_python))
+            self.in_python.append((kernel, self._place(self.resolve(kernel.columns))))
+            self.runs += [self._last_run for _ in kernel._free_parameters()]
+            return
         slopes, free = kernel._emit(self), kernel._free()
         self.slopes += [slopes[parameter.name] for parameter in free]
         self.runs += [self._last_run] * len(free)
@@ -87,6 +94,11 @@ class Program:
         known = list(self._positions) or f"{len(self._scope)} columns without names"
         raise ValueError(f"The kernel reads the column {column!r}, but it is given {known}.")
 
+    def _place(self, group: Sequence[Any]) -> slice:
+        first = self.features.place(group)
+        self._last_run = slice(first, first + len(group))
+        return self._last_run
+
     def metric(
         self,
         kind: str,
@@ -98,8 +110,7 @@ class Program:
         group = self.resolve(columns)
         if kind == "mismatch":
             group = [Level(0).of(feature) for feature in group]
-        first, count = self.features.place(group), len(group)
-        self._last_run = slice(first, first + count)
+        first, count = self._place(group).start, len(group)
         each = None if scales is None else check.one_or_each(*scales, count, "feature")
         if periods is not None:
             periods = check.one_or_each("period", periods, count, "feature")
@@ -123,10 +134,20 @@ class Program:
         self.nodes.append((operation, argument, gamma, degree, coef0, shape))
         return len(self.nodes) - 1
 
-    def native(self) -> "core.Kernel":
+    def native(self, nodes: list[Node] | None = None) -> "core.Kernel":
+        """All of it, or the part that these nodes make."""
         width = len(self.features)
         metrics = [
             (kind, first, -1 if count == width else count, scales, periods)
             for kind, first, count, scales, periods in self.metrics
         ]
-        return core.Kernel(metrics, self.nodes)
+        if nodes is None:
+            return core.Kernel(metrics, self.nodes)
+        read: dict[int, int] = {}
+        renumbered = [
+            node
+            if node[0] in ("constant", "sum", "product")
+            else (node[0], read.setdefault(node[1], len(read)), *node[2:])
+            for node in nodes
+        ]
+        return core.Kernel([metrics[index] for index in read], renumbered)

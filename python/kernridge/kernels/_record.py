@@ -12,6 +12,7 @@ from ._waves import Waves
 
 # The only classes that a file can name. These names and their arguments' are the file format.
 _CLASSES: dict[str, Any] = {name: getattr(kernels, name) for name in kernels.__all__}
+del _CLASSES["Function"]  # it is code
 _CLASSES |= {"Precomputed": Precomputed, "Waves": Waves}
 
 

@@ -1,6 +1,7 @@
 """A kernel settled on a table: how it reads rows, and the two primitives on its points."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +17,19 @@ from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Mask, Points
 from ._algebra import Constant, Sum, WhiteNoise
 from ._base import Kernel
+from ._blocks import Blocks, on_blocks
 from ._categorical import Categorical
 from ._derived import SECONDS_PER_DAY, Level
 from ._features import Features
-from ._internal import Function, Precomputed
+from ._internal import Precomputed
 from ._mapped import Mapped
 from ._program import Derivatives, Program
 from ._waves import Waves
 
+# A central difference with this step in theta is right to about eight digits.
+_STEP = 1e-4
+# Blocks leave room for that many columns. Thinner ones would spend their time copying the rows.
+_DEEPEST = 16
 _CURES = {
     "category": "holds text or categories. Read it with Categorical, or leave it out of columns",
     "date": "holds dates. List it in columns as Days({0})",
@@ -38,6 +44,8 @@ class MissingValuesError(ValueError):
 
 def _keeps_table(expression: Kernel) -> bool:
     """Whether some kernel in it reads all of the table's columns as they are."""
+    if expression._in_python:
+        return expression.columns is None
     if isinstance(expression, Mapped | Categorical):
         return False
     if expression._children:
@@ -45,10 +53,21 @@ def _keeps_table(expression: Kernel) -> bool:
     return expression.columns is None and not isinstance(expression, Constant | WhiteNoise)
 
 
+def by_differences(expression: Kernel, measure: Callable[[Kernel], Any]) -> Iterator[Any]:
+    """The slope of a measure in each entry of theta. At a bound the difference is one-sided."""
+    theta = expression.theta
+    for j in range(len(theta)):
+        step = _STEP * (np.arange(len(theta)) == j)
+        up, down = expression.with_theta(theta + step), expression.with_theta(theta - step)
+        yield (measure(up) - measure(down)) / (up.theta[j] - down.theta[j] or 1)
+
+
 def _noise_slopes(expression: Kernel) -> list[float]:
     """The noise is linear in each factor and noise level, so each slope is what zero would take."""
     if isinstance(expression, Sum):
         return [slope for term in expression.kernels for slope in _noise_slopes(term)]
+    if any(kernel._in_python for kernel in expression._walk()):
+        return list(by_differences(expression, lambda moved: moved._noise))
     noise, slopes = expression._noise, []
     trial = expression.with_theta(expression.theta) if noise else expression
     for kernel, parameter in trial._free_parameters():
@@ -86,7 +105,7 @@ class SettledKernel:
 
     @cached_property
     def features(self) -> Features:
-        return Features(self.width, True) if self.function else self._program.features
+        return self._program.features
 
     @cached_property
     def native(self) -> "core.Kernel":
@@ -98,8 +117,18 @@ class SettledKernel:
         return self.expression._shorthand
 
     @property
-    def function(self) -> Function | None:
-        return self.expression if isinstance(self.expression, Function) else None
+    def is_precomputed(self) -> bool:
+        return isinstance(self.expression, Precomputed)
+
+    @cached_property
+    def function(self) -> Blocks | None:
+        """What evaluates it, if some part is written in Python. It then has no `native`."""
+        return on_blocks(self._program) if self._program.in_python else None
+
+    @property
+    def python_part(self) -> str:
+        """For a message that refuses it."""
+        return f"the Python callable {self._program.in_python[0][0]!r}"
 
     @property
     def noise(self) -> float:
@@ -108,7 +137,8 @@ class SettledKernel:
 
     @property
     def is_definite(self) -> bool:
-        return self.function is None and self.native.is_definite
+        """A part that is written in Python is taken to be."""
+        return (self.function or self.native).is_definite
 
     @cached_property
     def _readers(self) -> list[tuple[int, Any]]:
@@ -158,7 +188,7 @@ class SettledKernel:
 
     @property
     def takes_sparse(self) -> bool:
-        return self.function is not None or all(
+        return all(
             count == self.width and kind not in ("mismatch", "periodic")
             for kind, _, count, _, _ in self._program.metrics
         )
@@ -176,7 +206,7 @@ class SettledKernel:
         )
 
     def check_domain(self, name: str, points: Points) -> None:
-        for kind, first, count, _, _ in [] if self.function else self._program.metrics:
+        for kind, first, count, _, _ in self._program.metrics:
             if kind == "chi2" and points[:, first : first + count].min() < 0:
                 raise ValueError(
                     f"Negative values in data passed as {name}: the chi2 kernels are for counts "
@@ -197,16 +227,25 @@ class SettledKernel:
             return self.expression.lifted(rows, self._known_levels)
         return stored_like(rows, cols)
 
+    def _blocks(self, rows: Points, cols: Points) -> list[slice]:
+        """A kernel in numpy often holds the difference in every column for every pair."""
+        depth = (
+            1
+            if self.name == "callable"
+            else max(run.stop - run.start for _, run in self._program.in_python)
+        )
+        return row_slices(rows.shape[0], (3 + min(depth, _DEEPEST)) * cols.shape[0])
+
     def matrix(self, rows: Points, cols: Points) -> Floats:
         if self.function is None:
             rows = self.prepare(rows, cols)
             return core.kernel_matrix(self.native, for_core(rows), for_core(cols))
         matrix = np.empty((rows.shape[0], cols.shape[0]))
-        if rows is cols and not self.function.on_blocks:
-            matrix[:] = self.function.block(rows, rows)  # which evaluates only one triangle
+        if rows is cols and self.name == "callable":
+            matrix[:] = self.function.matrix(rows, rows)  # which evaluates only one triangle
         else:
-            for block in track(row_slices(len(matrix), 4 * cols.shape[0]), "calling the kernel"):
-                matrix[block] = self.function.block(rows[block], cols)
+            for block in track(self._blocks(rows, cols), "calling the kernel"):
+                matrix[block] = self.function.matrix(rows[block], cols)
         return matrix
 
     def product(self, rows: Points, cols: Points, vectors: Floats) -> Floats:
@@ -214,19 +253,18 @@ class SettledKernel:
         if self.function is None:
             rows = self.prepare(rows, cols)
             return core.kernel_product(self.native, for_core(rows), for_core(cols), vectors)
-        blocks = row_slices(rows.shape[0], 4 * cols.shape[0])
-        return np.concatenate(
-            [self.function.block(rows[block], cols) @ vectors for block in blocks]
-        )
+        matrices = (self.function.matrix(rows[block], cols) for block in self._blocks(rows, cols))
+        return np.concatenate([matrix @ vectors for matrix in matrices])
 
     def diagonal(self, points: Points) -> Floats:
         if self.function is None:
             return core.kernel_diagonal(self.native, for_core(points))
-        rows = (points[i : i + 1] for i in range(points.shape[0]))
-        return np.array([self.function.block(row, row)[0, 0] for row in rows])
+        return self.function.diagonal(points)
 
     def column_scales(self, points: Points) -> Floats:
         """For each coordinate, one over the distance at which the kernel has fallen to 1/e."""
+        if self.function:
+            return self.function.column_scales(points)
         return core.column_scales(self.native, points)
 
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
@@ -250,15 +288,40 @@ class SettledKernel:
 
     def subset(self, points: Points, rows: Any) -> Points:
         """The training points at these rows."""
-        return points[np.ix_(rows, rows)] if self.name == "precomputed" else points[rows]
+        return points[np.ix_(rows, rows)] if self.is_precomputed else points[rows]
 
     def derivatives(
-        self, X: Points, points: Points, dense: Floats, left: Floats, right: Floats
+        self,
+        X: Points,
+        points: Points,
+        dense: "Floats | core.SymmetricMatrix",
+        left: Floats,
+        right: Floats,
     ) -> Floats:
         """The gradient in theta of Σ M ∘ K on these rows, for M = dense + left·rightᵀ."""
+        if self.function:
+            return self._derivatives_in_python(X, dense, left, right)
         native, with_inputs = self.for_derivatives()
         found = core.contract_derivatives(native, for_core(points), dense, left, right, with_inputs)
         return self.in_theta(X, found)
+
+    def summands(self) -> list["SettledKernel"]:
+        """Kernels that add up to it, and whose thetas make up its own."""
+        is_sum = type(self.expression) is Sum
+        return [replace(self, expression=own) for own in self.expression._children if is_sum]
+
+    def _derivatives_in_python(self, X: Points, dense: Any, left: Floats, right: Floats) -> Floats:
+        if parts := self.summands():
+            each = (own.derivatives(X, own.features.of(X), dense, left, right) for own in parts)
+            return np.concatenate(list(each))
+        weights = (dense if isinstance(dense, np.ndarray) else dense.dense()) + left @ right.T
+
+        def matrix(expression: Kernel) -> Floats:
+            moved = replace(self, expression=expression)
+            return moved.matrix(points := moved.features.of(X), points)
+
+        slopes = by_differences(self.expression, matrix)
+        return np.array([np.einsum("ij,ij", weights, slope) for slope in slopes])
 
     @cached_property
     def _unshared(self) -> Program:

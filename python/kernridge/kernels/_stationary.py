@@ -4,7 +4,6 @@ The formulas, and the spectra that random features draw from, are those of Rasmu
 Gaussian Processes for Machine Learning (2006), section 4.2.
 """
 
-import copy
 import math
 from typing import Any, ClassVar, Self
 
@@ -88,9 +87,7 @@ class Radial(Kernel):
         return Prior(spreads, 1.0, low, high, role="length", proportions=proportions)
 
     def _widened(self, factor: float) -> Self:
-        fresh = copy.copy(self)
-        fresh.length_scale = np.multiply(self.length_scale, factor)
-        return fresh
+        return self._with(length_scale=np.multiply(self.length_scale, factor))
 
     @property
     def _words(self) -> str:

@@ -1,19 +1,19 @@
-"""scikit-learn's Gaussian-process kernels as ours, with their bounds."""
+"""Numbers, functions and scikit-learn's kernels as kernels of ours, to add and multiply."""
 
 import copy
 import functools
 import operator
 import sys
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .._data.points import dense
-from .._runtime.types import Points
-from ._algebra import Constant, WhiteNoise
+from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
+from ._foreign import Foreign
+from ._function import Function
 from ._inner_product import Linear, Polynomial
-from ._internal import Function
 from ._stationary import RBF, Matern, Periodic, RationalQuadratic
 
 _MODULE = "sklearn.gaussian_process.kernels"
@@ -21,37 +21,33 @@ _MODULE = "sklearn.gaussian_process.kernels"
 _HIGHEST_POWER = 8
 
 
-class _NoTranslationError(Exception):
-    pass
-
-
 def is_foreign(kernel: Any) -> bool:
     module = sys.modules.get(_MODULE)  # which is slow to import, and is loaded if this is one
     return module is not None and isinstance(kernel, module.Kernel)
 
 
-def translate(kernel: Any, columns: int) -> Kernel | None:
-    try:
-        return _translated(kernel, columns)
-    except _NoTranslationError:
-        return None
+def _as_kernel(operand: Any) -> Kernel:
+    if is_foreign(operand):
+        return translate(operand, None)
+    if isinstance(operand, Kernel):
+        return operand
+    return Function(operand) if callable(operand) else Constant(operand)
 
 
-def as_function(kernel: Any, X: Points, arguments: dict[str, Any] | None) -> Function:
-    """For a kernel with no translation. Its noise is what k(X) has on its diagonal and k(X, X)
-    lacks."""
-    own, probe = copy.deepcopy(kernel), dense(X[:: X.shape[0] // 8 + 1])
-    with_noise, without = (np.diagonal(own(probe, z, **(arguments or {}))) for z in (None, probe))
-    noise = np.where(np.isclose(with_noise, without, rtol=1e-14, atol=0), 0, with_noise - without)
-    if np.ptp(noise) > 1e-12 * np.abs(with_noise).max():
-        raise ValueError(
-            f"The WhiteKernel in {kernel!r} gives each row a noise of its own. Add it as a term, "
-            "and give such noise through sample_weight."
-        )
-    return Function(own, copy.deepcopy(arguments), on_blocks=True, noise=float(noise.max()))
+def combined(left: Any, right: Any, add: bool) -> Kernel:
+    """What `+` and `*` give."""
+    if not all(isinstance(side, Real) or callable(side) for side in (left, right)):
+        return NotImplemented  # type: ignore[no-any-return]
+    if classes := [side.__name__ for side in (left, right) if isinstance(side, type)]:
+        raise TypeError(f"{classes[0]} is a class. Write {classes[0]}() for a kernel.")
+    kind, sides = Sum if add else Product, map(_as_kernel, (left, right))
+    return kind(*(k for side in sides for k in (side._children if type(side) is kind else [side])))
 
 
-def _translated(kernel: Any, columns: int) -> Kernel:
+def translate(kernel: Any, columns: int | None) -> Kernel:
+    """With their bounds, on so many columns if that is known. A part that has no translation
+    stays with scikit-learn."""
+
     def own(*names: str) -> dict[str, Any]:
         keys = [*names, *(f"{name}_bounds" for name in names)]
         return {key: copy.deepcopy(getattr(kernel, key)) for key in keys}
@@ -59,9 +55,12 @@ def _translated(kernel: Any, columns: int) -> Kernel:
     # A subclass may compute anything.
     match type(kernel).__name__ if type(kernel).__module__ == _MODULE else None:
         case "Sum":
-            return _translated(kernel.k1, columns) + _translated(kernel.k2, columns)
+            return translate(kernel.k1, columns) + translate(kernel.k2, columns)
         case "Product":
-            return _translated(kernel.k1, columns) * _translated(kernel.k2, columns)
+            return translate(kernel.k1, columns) * translate(kernel.k2, columns)
+        # scikit-learn's own + and * take whatever is on their right for a number.
+        case "ConstantKernel" if callable(kernel.constant_value):
+            return _as_kernel(kernel.constant_value)
         case "ConstantKernel" if kernel.constant_value > 0:
             return Constant(kernel.constant_value, value_bounds=kernel.constant_value_bounds)
         case "WhiteKernel":
@@ -83,9 +82,10 @@ def _translated(kernel: Any, columns: int) -> Kernel:
         case "Exponentiation" if type(kernel.kernel) is sys.modules[_MODULE].DotProduct:
             return _dot_product(kernel.kernel, kernel.exponent)
         case "Exponentiation" if kernel.exponent in range(1, _HIGHEST_POWER + 1):
-            factors = [_translated(kernel.kernel, columns)] * int(kernel.exponent)
-            return functools.reduce(operator.mul, factors)
-    raise _NoTranslationError
+            factor = translate(kernel.kernel, columns)
+            if not any(part._in_python for part in factor._walk()):
+                return functools.reduce(operator.mul, [factor] * int(kernel.exponent))
+    return Foreign(copy.deepcopy(kernel))
 
 
 def _dot_product(kernel: Any, degree: float) -> Kernel:

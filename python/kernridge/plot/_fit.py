@@ -159,7 +159,7 @@ def _observed(y: Data, shape: tuple[int, ...]) -> Floats:
 
 def _has_intervals(model: Any) -> bool:
     kernel = getattr(getattr(model, "_posterior", None), "kernel", None)
-    is_indefinite = kernel is not None and kernel.function is None and not kernel.is_definite
+    is_indefinite = kernel is not None and not kernel.is_definite
     return hasattr(model, "predict_interval") and not is_indefinite
 
 
