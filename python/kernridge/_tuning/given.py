@@ -17,6 +17,7 @@ from ..kernels._arguments import (
     kernel_name,
     settle_kernel,
 )
+from ..kernels._derived import per_column
 from ..kernels._stationary import Radial
 from .request import Request
 from .trials import Trial
@@ -87,7 +88,7 @@ def _fitted_to_data(tuner: Tuner, kernel: Kernel, share: float) -> Kernel:
     points, earlier = settled.features.of(rows.X), 0
     for (own, parameter), run in zip(fresh._free_parameters(), settled.parameter_runs, strict=True):
         if isinstance(own, Radial) and parameter.name == "length_scale":
-            spreads: Floats = points[:, run].std(axis=0)
+            spreads: Floats = per_column(points[:, run].std(axis=0), own.columns, np.maximum)
             spreads = np.where(spreads > 0, spreads, spreads.max() or 1)
             shared = np.size(own.length_scale) == 1
             lengths = np.linalg.norm(spreads) if shared else spreads * np.sqrt(len(spreads))

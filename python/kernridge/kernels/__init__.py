@@ -13,6 +13,7 @@ from ._function import Function
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from ._mapped import Mapped
+from ._sphere import Sphere
 from ._stationary import RBF, Laplacian, Matern, Periodic, RationalQuadratic
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "Scaled",
     "Scored",
     "Sigmoid",
+    "Sphere",
     "Sum",
     "Tanimoto",
     "Warped",

@@ -97,10 +97,15 @@ def _readings(kernel: Kernel) -> Iterator[tuple[Any, bool]]:
             yield from _readings(child)
     elif not isinstance(kernel, Constant | WhiteNoise):
         for column in column_list(kernel.columns) or [None]:
-            compared = isinstance(kernel, Categorical)
-            while isinstance(column, Derived):
-                column, compared = column.column, isinstance(column, Scored | Missing)
-            yield column, compared
+            yield from _beneath(column, isinstance(kernel, Categorical))
+
+
+def _beneath(column: Any, compared: bool) -> Iterator[tuple[Any, bool]]:
+    if isinstance(column, Derived):
+        for own in column.inputs:
+            yield from _beneath(own, isinstance(column, Scored | Missing))
+    else:
+        yield column, compared
 
 
 def own_copy(kernel: Kernel, labels: Any) -> Kernel:
@@ -109,7 +114,7 @@ def own_copy(kernel: Kernel, labels: Any) -> Kernel:
     for own in kernel._walk():
         own._settle()
         if isinstance(own.columns, Labels) and all(source_of(c) in places for c in own.columns):
-            own.columns = [renamed(column, places[source_of(column)]) for column in own.columns]
+            own.columns = [renamed(column, places) for column in own.columns]
     return kernel
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.types import Data, Floats
 from ._blocks import on_blocks
-from ._derived import column_list
+from ._derived import column_list, read_as
 from ._features import Features
 from ._parameter import Parameter, is_tunable
 from ._printing import printed
@@ -141,11 +141,12 @@ class Kernel:
         return self._with_children([child._widened(factor) for child in self._children])
 
     def _reading(self, replaced: Callable[[Any], Any]) -> Self:
-        """With each of the table's columns that it lists replaced."""
+        """With each of the table's columns that it lists replaced, and the same theta. A `Sphere`
+        has its three coordinates replaced one by one, and each of those can be listed too."""
         if self.columns is None:
             return self._with_children([child._reading(replaced) for child in self._children])
         fresh = copy.copy(self)
-        vars(fresh)["columns"] = [replaced(column) for column in self.columns]
+        vars(fresh)["columns"] = [read_as(column, replaced) for column in self.columns]
         return fresh
 
     @property

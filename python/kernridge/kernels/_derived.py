@@ -1,7 +1,7 @@
 """Columns derived from a table's own, which a kernel's `columns` may list."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -25,8 +25,19 @@ class Derived:
     # The kinds of column that it gives a meaning to.
     reads: ClassVar[tuple[str, ...]] = ("number",)
 
+    # The fields that hold the columns which it reads.
+    _inputs: ClassVar[tuple[str, ...]] = ("column",)
+
     def __post_init__(self) -> None:
-        column_list([self.column])
+        if any(isinstance(own, Joint) for own in column_list(self.inputs) or []):
+            raise ValueError(
+                f"{type(self).__name__} takes single columns, and a Sphere is not one. Derive the "
+                "longitude and latitude inside it instead."
+            )
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [getattr(self, name) for name in self._inputs]
 
     def values(self, x: Floats) -> Floats:
         raise NotImplementedError
@@ -34,15 +45,71 @@ class Derived:
     def slopes(self, x: Floats) -> Floats | float:
         return 0.0
 
-    def of(self, column: Any) -> "Derived":
-        """The same function of another column."""
+    def partials(self, *inputs: Floats) -> tuple[Floats | float, ...]:
+        """The slope in each of its inputs."""
+        return (self.slopes(*inputs),)
+
+    def of(self, *inputs: Any) -> "Derived":
+        """The same function of other columns."""
         fresh = object.__new__(type(self))
-        vars(fresh).update(vars(self), column=column)
+        # Any that are not given stay.
+        vars(fresh).update(vars(self) | dict(zip(self._inputs, inputs, strict=False)))
         return fresh
 
     def __repr__(self) -> str:
         shown = ", ".join(printed(getattr(self, field.name)) for field in fields(self))
         return f"{type(self).__name__}({shown})"
+
+
+@dataclass(frozen=True, repr=False)
+class Joint(Derived):
+    """Several coordinates that count as one column, and so share a length scale."""
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Triple(Joint):
+    """Three columns that hold a `Sphere`'s coordinates."""
+
+    second: Any
+    third: Any
+    _inputs = ("column", "second", "third")
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        return tuple(self.inputs)
+
+
+def parts_of(column: Any) -> tuple[Any, ...]:
+    return column.parts if isinstance(column, Joint) else (column,)
+
+
+def read_as(column: Any, replaced: Callable[[Any], Any]) -> Any:
+    """With each of its coordinates replaced."""
+    return Triple(*map(replaced, column.parts)) if isinstance(column, Joint) else replaced(column)
+
+
+def has_joint(columns: list[Any] | None) -> bool:
+    return any(isinstance(column, Joint) for column in columns or [])
+
+
+def per_part(name: str, values: Floats, columns: list[Any] | None) -> Floats:
+    """From one value, or one for each listed column, to the same for their coordinates."""
+    if not (columns and has_joint(columns)):
+        return values
+    each = check.one_or_each(name, values.ravel(), len(columns), "listed column")
+    return each.repeat([len(parts_of(column)) for column in columns])
+
+
+def per_column(values: Floats, columns: list[Any] | None, join: np.ufunc = np.add) -> Floats:
+    """From a value for each coordinate, along the last axis, to one for each listed column."""
+    if not (columns and has_joint(columns)):
+        return values
+    starts = np.cumsum([0, *(len(parts_of(column)) for column in columns[:-1])])
+    return np.asarray(join.reduceat(values, starts, axis=-1))
 
 
 _EVERY_KIND = ("number", "category", "date", "duration")
@@ -249,11 +316,11 @@ def source_of(column: Any) -> Any:
     return source_of(column.column) if isinstance(column, Derived) else column
 
 
-def renamed(column: Any, source: Any) -> Any:
-    """The same derivations of another column."""
+def renamed(column: Any, sources: dict[Any, Any]) -> Any:
+    """The same derivations of other columns."""
     if not isinstance(column, Derived):
-        return source
-    return replace(column, column=renamed(column.column, source))
+        return sources.get(column, column)
+    return column.of(*(renamed(own, sources) for own in column.inputs))
 
 
 class Labels(list[Any]):
@@ -283,7 +350,7 @@ def by_column(name: str, values: Any, columns: Any) -> tuple[Any, Any]:
         return values, columns
     named = dict(values.items())
     columns = column_list(Labels(named) if columns is None else columns) or []
-    wanted = [source_of(column) for column in columns]
+    wanted = [column if column in named else source_of(column) for column in columns]
     if set(wanted) != set(named) or len(named) != len(values):
         raise ValueError(
             f"{name} is matched to the columns by name, but it has {list(values.keys())} and they "

@@ -4,7 +4,7 @@ Each distance in the core reads a run of neighbouring coordinates, so the column
 an expression are laid side by side. This costs n·d once, against n²·d for the kernel itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -93,7 +93,7 @@ class Features:
 
     def _values(self, feature: Any, X: Points, outputs: dict[int, Floats]) -> Floats:
         if isinstance(feature, Derived):
-            return feature.values(self._values(feature.column, X, outputs))
+            return feature.values(*(self._values(own, X, outputs) for own in feature.inputs))
         if not isinstance(feature, Output):
             return dense(X[:, feature : feature + 1])[:, 0]
         if feature.map not in outputs:
@@ -112,27 +112,27 @@ class Features:
         by_column, outputs = np.zeros(X.shape), dict[int, Floats]()
         by_output = [np.zeros((len(slopes), len(linear.matrix))) for linear in self.maps]
 
-        def send(features: Sequence[Any], derivatives: Floats) -> None:
-            for feature, slope in zip(features, derivatives.T, strict=True):
-                while isinstance(feature, Derived):
-                    slope = slope * feature.slopes(self._values(feature.column, X, outputs))
-                    feature = feature.column
-                if isinstance(feature, Output):
+        def send(features: Sequence[Any], derivatives: Iterable[Floats]) -> None:
+            for feature, slope in zip(features, derivatives, strict=True):
+                if isinstance(feature, Derived):
+                    values = (self._values(own, X, outputs) for own in feature.inputs)
+                    send(feature.inputs, [slope * each for each in feature.partials(*values)])
+                elif isinstance(feature, Output):
                     by_output[feature.map][:, feature.row] += slope
                 else:
                     by_column[:, feature] += np.nan_to_num(slope)
 
-        send(self.every, slopes)
+        send(self.every, slopes.T)
         by_matrix: list[Floats] = []
         for linear, pulled in reversed(list(zip(self.maps, by_output, strict=True))):
             by_matrix.insert(0, core.matmul(pulled.T, self.centred(linear, X)))
-            send(linear.inputs, core.matmul(pulled, linear.matrix))
+            send(linear.inputs, core.matmul(pulled, linear.matrix).T)
         return by_column, by_matrix
 
     def readers(self, feature: Any, reader: Derived | None = None) -> list[tuple[int, Any]]:
         """The table's columns beneath a feature, each with what reads it first, or None."""
         if isinstance(feature, Derived):
-            return self.readers(feature.column, feature)
+            return [pair for own in feature.inputs for pair in self.readers(own, feature)]
         if isinstance(feature, Output):
             return [pair for own in self.maps[feature.map].inputs for pair in self.readers(own)]
         return [(feature, reader)]

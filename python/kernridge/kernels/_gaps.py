@@ -23,7 +23,7 @@ def with_gaps_filled(kernel: SettledKernel, X: Points) -> SettledKernel:
     def filled(column: Any) -> Any:
         if isinstance(column, Derived):
             takes_gaps = isinstance(column, Filled) or "category" in column.reads
-            return column if takes_gaps else column.of(filled(column.column))
+            return column if takes_gaps else column.of(*map(filled, column.inputs))
         values = dense(X[:, [places.get(column, column)]])
         return Filled(column, float(np.median(values[~np.isnan(values)])))
 

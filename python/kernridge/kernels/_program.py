@@ -10,7 +10,7 @@ from .._data import parameters as check
 from .._data.columns import Columns
 from .._runtime.loader import core
 from .._runtime.types import Floats
-from ._derived import Derived, Level, Scored
+from ._derived import Derived, Level, Scored, has_joint, parts_of, per_part
 from ._features import Features, LinearMap, Output
 
 
@@ -78,15 +78,17 @@ class Program:
         return index
 
     def resolve(self, columns: list[Any] | None) -> Sequence[Any]:
-        return self._scope if columns is None else [self._feature(column) for column in columns]
+        if columns is None:
+            return self._scope
+        return [self._feature(part) for column in columns for part in parts_of(column)]
 
     def _feature(self, column: Any) -> Any:
         if isinstance(column, Derived):
-            inner = self._feature(column.column)
+            inner, *others = map(self._feature, column.inputs)
             if isinstance(column, Scored) and type(inner) is int and self._columns:
                 own = self._columns[inner]
                 column = column.on_codes(own.levels) if own.kind == "category" else column
-            return column.of(inner)
+            return column.of(inner, *others)
         if column in self._positions:
             return self._scope[self._positions[column]]
         if isinstance(column, int) and -len(self._scope) <= column < len(self._scope):
@@ -108,6 +110,13 @@ class Program:
     ) -> int:
         """`scales` has the name of the argument that they come from."""
         group = self.resolve(columns)
+        if kind in ("mismatch", "periodic", "chi2") and has_joint(columns):
+            raise ValueError(
+                "Categorical, Periodic and the chi2 kernels have no meaning on a Sphere. Read it "
+                "with a kernel of a distance, such as Matern."
+            )
+        if scales is not None:
+            scales = scales[0], per_part(*scales, columns)
         if kind == "mismatch":
             group = [Level(0).of(feature) for feature in group]
         first, count = self._place(group).start, len(group)

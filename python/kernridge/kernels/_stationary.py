@@ -12,7 +12,7 @@ import numpy as np
 from .._data import parameters as check
 from .._runtime.types import Floats
 from ._base import Kernel
-from ._derived import Warped, by_column
+from ._derived import Warped, by_column, per_column, per_part
 from ._parameter import Parameter
 from ._prior import Extents, Prior
 from ._program import Program, Slope
@@ -78,12 +78,15 @@ class Radial(Kernel):
         and pixels. A few may stand out."""
         if name != "length_scale":
             return super()._prior(name, theta, extents)
-        spreads = np.log(extents.spreads)
+        spreads, ranges = (
+            np.log(per_column(sizes, self.columns, np.maximum))
+            for sizes in (extents.spreads, extents.ranges)
+        )
         if len(theta) == 1:
             low, high = spreads.min() + _LENGTHS[0], spreads.max() + _LENGTHS[1]
             return Prior(spreads.max() + 0.5, 2.0, low, high, role="length")
         low, high = spreads + _LENGTHS[0], spreads + _LENGTHS[1] + np.log(len(theta))
-        proportions = spreads, np.log(extents.ranges)
+        proportions = spreads, ranges
         return Prior(spreads, 1.0, low, high, role="length", proportions=proportions)
 
     def _widened(self, factor: float) -> Self:
@@ -108,13 +111,13 @@ class Radial(Kernel):
             node = program.node(self._profile, metric, gamma=self._gamma, shape=shape)
 
             def by_length(found: Any) -> Any:
-                return -_like(lengths, found.by_log_scale[metric])
+                return -_like(lengths, per_column(found.by_log_scale[metric], self.columns))
 
         return {"length_scale": by_length, "alpha": lambda found: found.by_log_shape[node]}
 
     def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
         """Draws from the kernel's Fourier transform, in radians for each unit of a column."""
-        lengths: Floats = np.asarray(self.length_scale, float)
+        lengths = per_part("length_scale", np.asarray(self.length_scale, float), self.columns)
         return self._unit_frequencies(count, columns, rng) / lengths
 
     def _unit_frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
