@@ -243,7 +243,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target") + kernel.noise
         points = training_points(kernel, data.X)
         found = solve_exact(kernel, points, data.y, data.weights, alphas, options, growth)
-        if kernel.name == "precomputed":
+        if kernel.is_precomputed:
             points = np.empty((len(points), 0))
         posterior = ExactPosterior.of(kernel, points, data.y, data.weights, alphas, options, found)
         self._fitted = FittedModel(

@@ -107,7 +107,7 @@ def _metadata_requests(model: Any) -> dict[str, dict[str, bool | str]]:
 
 
 def _check_support(model: SVR, reading: Reading) -> None:
-    if model._model.kernel.name != "precomputed":
+    if not model._model.kernel.is_precomputed:
         reading.agree("the support", "points", len(model.support_))
     elif not np.isin(model.support_, np.arange(model.n_features_in_)).all():
         raise ValueError("its support lies outside its training rows")

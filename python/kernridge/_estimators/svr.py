@@ -319,7 +319,7 @@ class SVR(KernelRegressor):
         return dual, intercept - origin @ primal, primal[:, None]
 
     def _supported(self, values: Any) -> Any:
-        return values[self.support_] if self._model.kernel.name == "precomputed" else values
+        return values[self.support_] if self._model.kernel.is_precomputed else values
 
     @property
     def shape_fit_(self) -> tuple[int, ...]:

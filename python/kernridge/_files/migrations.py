@@ -118,7 +118,7 @@ def _from_version_2(stored: Any, archive: Archive) -> Any:
 def _targets(stored: dict[str, Any], archive: Archive) -> Any:
     """Version 1 did not hold y, but the system gives it back, unless its matrix was precomputed."""
     model = fitted_model(EXACT_POSTERIOR).read(stored, Reading(archive), "model.fitted")
-    if model.kernel.name == "precomputed":
+    if model.kernel.is_precomputed:
         return None
     points, dual, weights = model.expansion.points, model.expansion.dual, model.posterior.weights
     counted, y = weights > 0, np.zeros_like(dual)

@@ -40,7 +40,7 @@ def _check_kernel(kernel: SettledKernel, reading: Reading) -> None:
         if kernel.expression.counts is not None:
             Each(COUNT).read(kernel.expression.counts, reading, "the kernel's terms")
             reading.agree("the kernel's terms", "points", sum(kernel.expression.counts))
-    if kernel.name == "precomputed":
+    if kernel.is_precomputed:
         reading.agree("the kernel", "points", kernel.width)
         coordinates = 0
     reading.agree("the kernel", "coordinates", coordinates)

@@ -112,7 +112,7 @@ def _from_kernel(
     zero = max(_ZERO_SHARE * values[0], noise, inherited)
     values, vectors = _tidy(values, vectors, zero, drop_zeros)
     dual = _over_roots(vectors - vectors.mean(axis=0), values)
-    points = np.empty((rows, 0)) if kernel.name == "precomputed" else X
+    points = np.empty((rows, 0)) if kernel.is_precomputed else X
     return Components(values, vectors, Expansion(points, dual, -means @ dual))
 
 
@@ -120,7 +120,7 @@ def _inherited_rounding(kernel: SettledKernel, X: Points) -> float:
     """How far the eigenvalues of a user's matrix moved when it was rounded to float32. By Weyl's
     inequality that is at most the norm of the error, and each entry is off by about eps of itself.
     """
-    if kernel.name != "precomputed" or not was_float32(X):
+    if not kernel.is_precomputed or not was_float32(X):
         return 0.0
     return EPS32 * float(np.linalg.norm(X))
 

@@ -120,7 +120,7 @@ def own_copy(kernel: Kernel, labels: Any) -> Kernel:
 
 def training_points(kernel: SettledKernel, X: Points) -> Points:
     """The kernel's points for encoded rows, in the storage that it is best evaluated on."""
-    if kernel.name == "precomputed":
+    if kernel.is_precomputed:
         return symmetric(dense(X), "With kernel='precomputed', X")
     points = kernel.points("X", X)
     return points if kernel.function else best_storage(points)
