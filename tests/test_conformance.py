@@ -26,7 +26,8 @@ def test_every_public_kernel_is_covered():
     classes = [getattr(kernels, name) for name in kernels.__all__]
     covered = {type(own) for kernel in LEAVES + INDEFINITE + RANDOM for own in kernel._walk()}
     missing = {kind for kind in classes if issubclass(kind, kernels.Kernel)} - covered
-    assert missing == {kernels.Kernel, kernels.WhiteNoise}  # the latter is in test_expressions
+    # WhiteNoise is in test_expressions, and the other two in test_python_kernels.
+    assert missing == {kernels.Kernel, kernels.Function, kernels.WhiteNoise}
 
 
 @every_kernel
