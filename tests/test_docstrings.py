@@ -6,11 +6,13 @@ import inspect
 import pytest
 
 import kernridge
-from kernridge import exceptions, kernels, plot
+from kernridge import exceptions, families, kernels, plot
 from support import ROOT
 
 PUBLIC = {
-    name: getattr(module, name) for module in (kernridge, kernels, plot) for name in module.__all__
+    name: getattr(module, name)
+    for module in (kernridge, families, kernels, plot)
+    for name in module.__all__
 }
 
 

@@ -61,7 +61,9 @@ def test_one_term_is_drawn_along_its_own_column(ax):
     plot_fit(model, X, y, term=1, ax=ax)
     slope, (along, curve) = X[:, 1] @ model.dual_coef_, ax.lines[0].get_data()
     assert_allclose(curve, slope * along)
-    (points,) = ax.collections
+    points, band = ax.collections
+    std = model.predict_terms(np.c_[0 * along, along], return_std=True)[1][:, 1]
+    assert_allclose(band.get_paths()[0].vertices[:, 1].max(), (curve + 1.959964 * std).max())
     assert_allclose(points.get_offsets()[:, 1], slope * X[:, 1] + y - model.predict(X))
     with pytest.raises(ValueError, match="term=2 is not a position"):
         plot_fit(model, X, term=2, ax=ax)

@@ -1,6 +1,6 @@
 """Fast, exact kernel ridge regression on a CPU."""
 
-from . import exceptions, kernels
+from . import exceptions, families, kernels
 from ._estimators.classifier import KernelRidgeClassifier
 from ._estimators.classifier_cv import KernelRidgeClassifierCV
 from ._estimators.kernel_pca import KernelPCA
@@ -25,6 +25,7 @@ __all__ = [
     "NystroemRidge",
     "RandomFeatureRidge",
     "exceptions",
+    "families",
     "kernel_matrix",
     "kernels",
     "load",

@@ -1,5 +1,6 @@
 """Training rows that are read a block at a time, as often as needed."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -60,6 +61,7 @@ class LocalSource:
     """Arrays, which may be memory-mapped, or frames. Neither is ever copied or converted whole."""
 
     cheap_to_reread = True
+    _change: Callable[[Rows], Rows] | None = None
 
     def __init__(
         self, X: Data, y: Data, sample_weight: Data, first: int = 0, *, whole: bool = False
@@ -91,7 +93,14 @@ class LocalSource:
             if self._whole:
                 as_targets(self._y, whole=True)  # fails as its part did, and names every bad row
             raise
-        return Rows(take_rows(self._X, rows), y, weights)
+        read = Rows(take_rows(self._X, rows), y, weights)
+        return read if self._change is None else self._change(read)
+
+    def through(self, change: Callable[[Rows], Rows]) -> "LocalSource":
+        """With other targets and weights, which are worked out from each block as it is read."""
+        changed = copy.copy(self)
+        changed._change = change
+        return changed
 
     def blocks(self, encode: Callable[[Data], Points]) -> Iterator[Rows]:
         for span in track(self._spans, "reading rows"):

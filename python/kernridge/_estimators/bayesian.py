@@ -11,10 +11,21 @@ from .._data.validation import as_points, as_weights, weight_table
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
 from .._intervals.missing import offsets_with_gaps
+from .._intervals.parametric import family_quantiles
+from .._model.inference import (
+    effects_with_errors,
+    term_variances,
+    variance_components,
+    variance_given_diagonal,
+)
 from .._model.posterior import Posterior
 from .._model.uncertainty import draws, gradient_std, std_gradient
 from .._runtime.memory import row_slices
 from .._runtime.types import Data, Floats, Mask
+from ..families import Family, Gaussian
+from ..kernels._settled import require_finite
+from ..kernels._spectrum import estimated_kernel
+from .lazy import require_one_number
 from .regressor import KernelRegressor
 
 
@@ -25,8 +36,16 @@ class BayesianRegressor(KernelRegressor):
         assert posterior is not None
         return posterior
 
-    def predict(self, X: Data, return_std: bool = False, return_cov: bool = False) -> Any:
-        """Predict, without storing the kernel between X and the model's points.
+    def predict(
+        self,
+        X: Data,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        exposure: Data = None,
+        diagonal: Data = None,
+    ) -> Any:
+        """Predict the mean of y in its own units. The kernel with X is never stored whole.
 
         Parameters
         ----------
@@ -35,9 +54,13 @@ class BayesianRegressor(KernelRegressor):
             array gives lazy Dask arrays, and a Dask frame gives series or frames with its index.
         return_std : bool, default=False
             Also return the standard deviation of the fitted function. It leaves out the noise,
-            which `predict_interval` includes.
+            which `predict_interval` includes. Under a link it is in the units of y, to first order.
         return_cov : bool, default=False
             Also return the covariance of the fitted function between the rows.
+        exposure : float or array-like of shape (n_rows,), default=None
+            For counts: the time, area or size over which each is taken. None is 1.
+        diagonal : float or array-like of shape (n_rows,), default=None
+            For a precomputed kernel: k(x, x) at each row. The fit needs `error_bars="exact"`.
 
         Returns
         -------
@@ -49,24 +72,39 @@ class BayesianRegressor(KernelRegressor):
             Only with `return_cov`.
         """
         if not (return_std or return_cov):
-            return self._predict(X)
+            return self._predict(X, exposure)
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
         if return_std and is_lazy(X):
-            return self._lazily(X, "predict", 2, return_std=True)
+            return self._lazily(
+                X, "predict", 2, return_std=True, exposure=exposure, diagonal=diagonal
+            )
         table = self._query_table(X)
-        spread = self._unit_covariance(table, return_cov) * self._posterior.amplitude
-        mean = self._predict(table)
+        if diagonal is None or return_cov:
+            spread = self._unit_covariance(table, return_cov) * self._posterior.amplitude
+        else:
+            spread = self._variance_given(table, diagonal)
+        mean = self._predict(table, exposure)
         spread = spread if return_cov else np.sqrt(spread)
+        if self._model.family._has_link:
+            slopes = self._model.family._slope(self._eta(table, exposure))
+            spread = spread * (slopes[:, None] * slopes if return_cov else slopes)
         return mean, self._model.like_y(spread).astype(mean.dtype, copy=False)
 
     def predict_interval(
-        self, X: Data, level: float = 0.95, sample_weight: Data = None
+        self,
+        X: Data,
+        level: float = 0.95,
+        sample_weight: Data = None,
+        *,
+        exposure: Data = None,
+        diagonal: Data = None,
     ) -> tuple[Floats, Floats]:
         """An interval for a new observation at each row, noise included.
 
         As many observations should fall below it as above. It is calibrated on held-out rows if
-        the estimator tunes itself, and is the Gaussian process's for `KernelRidge`.
+        the estimator tunes itself, and is the model's own for `KernelRidge` and for counts. It
+        keeps to the family's range.
 
         Parameters
         ----------
@@ -77,6 +115,8 @@ class BayesianRegressor(KernelRegressor):
         sample_weight : float or array-like of shape (n_rows,), default=None
             The precision of each new observation, in the units of the weights given to `fit`.
             None is a row like those given, or for a Gaussian interval a weight of 1.
+        exposure, diagonal
+            As in `predict`.
 
         Returns
         -------
@@ -87,11 +127,29 @@ class BayesianRegressor(KernelRegressor):
             raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
         if is_lazy(X):
             self._prepare_partitions(sample_weight)
-            return self._lazily(X, "predict_interval", 2, level=level, sample_weight=sample_weight)
-        ends = self._quantiles(X, np.array([1 - level, 1 + level]) / 2, sample_weight)
+            return self._lazily(
+                X,
+                "predict_interval",
+                2,
+                level=level,
+                sample_weight=sample_weight,
+                exposure=exposure,
+                diagonal=diagonal,
+            )
+        ends = self._quantiles(
+            X, np.array([1 - level, 1 + level]) / 2, sample_weight, exposure, diagonal
+        )
         return ends[:, 0].copy(), ends[:, 1].copy()
 
-    def predict_quantiles(self, X: Data, quantiles: Any, sample_weight: Data = None) -> Any:
+    def predict_quantiles(
+        self,
+        X: Data,
+        quantiles: Any,
+        sample_weight: Data = None,
+        *,
+        exposure: Data = None,
+        diagonal: Data = None,
+    ) -> Any:
         """Quantiles of a new observation at each row, noise included. They never cross.
 
         Parameters
@@ -102,6 +160,8 @@ class BayesianRegressor(KernelRegressor):
             Each is the share of new observations that should fall below, between 0 and 1.
         sample_weight : float or array-like of shape (n_rows,), default=None
             As in `predict_interval`.
+        exposure, diagonal
+            As in `predict`.
 
         Returns
         -------
@@ -115,10 +175,11 @@ class BayesianRegressor(KernelRegressor):
                 f"quantiles must be between 0 and 1, such as [0.1, 0.9], not {quantiles!r}."
             )
         if not is_lazy(X):
-            found = self._quantiles(X, shares, sample_weight)
+            found = self._quantiles(X, shares, sample_weight, exposure, diagonal)
             return found if np.ndim(quantiles) else found[:, 0]
         self._prepare_partitions(sample_weight)
-        arguments = {"quantiles": quantiles, "sample_weight": sample_weight}
+        require_one_number("exposure", exposure)
+        arguments = {"quantiles": quantiles, "sample_weight": sample_weight, "exposure": exposure}
         if not np.ndim(quantiles):
             return self._lazily(X, "predict_quantiles", 1, **arguments)[0]
         from .._dask.prediction import map_lazily
@@ -151,11 +212,48 @@ class BayesianRegressor(KernelRegressor):
             Only with `return_std`. It is infinite for a column that "laplacian" or "matern12"
             reads, since the functions that they describe are too rough to have slopes.
         """
-        gradient = super().predict_gradient(X)
-        if not return_std:
-            return gradient
+        table, model = self._query_table(X), self._model
         with self._progress():
-            return gradient, self._model.like_y(gradient_std(self._model, self._query_table(X)))
+            gradient, slopes = model.gradient(table), np.ones(1)
+            if model.family != Gaussian():
+                eta = model.predict(table)[:, None]
+                slopes = model.family._slope(eta)
+                gradient = (
+                    gradient * require_finite(slopes[:, 0])[:, None] * ~model.family._is_held(eta)
+                )
+            if not return_std:
+                return model.like_y(gradient)
+            std = np.where(slopes > 0, gradient_std(model, table), 0) * slopes
+        return model.like_y(gradient), model.like_y(std)
+
+    def predict_terms(self, X: Data, return_std: bool = False) -> Any:
+        """The function split into the kernel's additive terms. `intercept_` is the rest.
+
+        They are on the scale of the family's link: under a logarithm they add up to the logarithm
+        of the rate or the amount, and not to the prediction.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows.
+        return_std : bool, default=False
+            Also return each term's standard deviation. It includes any doubt about which term, or
+            the intercept, a shared level belongs to.
+
+        Returns
+        -------
+        terms : ndarray of shape (n_rows, n_terms) or (n_rows, n_terms, n_targets)
+            Those of the kernel's `terms`, in order, and then one for all the fixed effects if
+            there are any. Noise is not one of them.
+        std : ndarray of the same shape
+            Only with `return_std`.
+        """
+        terms = super().predict_terms(X)
+        if not return_std:
+            return terms
+        with self._progress():
+            variances = term_variances(self._model, self._query_table(X))
+        return terms, self._model.like_y(np.sqrt(variances))
 
     def predict_std_gradient(self, X: Data) -> Floats:
         """The derivative in each feature of the standard deviation that `predict` returns.
@@ -172,8 +270,17 @@ class BayesianRegressor(KernelRegressor):
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
             In the units of `predict_gradient`. It is zero where the standard deviation is.
         """
+        table, model = self._query_table(X), self._model
         with self._progress():
-            return self._model.like_y(std_gradient(self._model, self._query_table(X)))
+            gradient = std_gradient(model, table)
+            if model.family._has_link:
+                eta, std = (
+                    model.predict(table)[:, None],
+                    np.sqrt(self._function_variance(table, tight=True)),
+                )
+                bent = std[:, None] * model.family._bend(eta) * model.gradient(table)
+                gradient = model.family._slope(eta) * gradient + bent
+        return model.like_y(gradient)
 
     def sample_y(self, X: Data, n_samples: int = 1, random_state: Any = 0) -> Floats:
         """Draw functions from the posterior, and evaluate them at these rows.
@@ -197,13 +304,43 @@ class BayesianRegressor(KernelRegressor):
         """
         count, rng = check.whole("n_samples", n_samples, 1), check.generator(random_state)
         with self._progress():
-            found = draws(self._model, self._query_table(X), count, rng)
+            found = self._model.family._mean(draws(self._model, self._query_table(X), count, rng))
         return np.ascontiguousarray(found[:, 0] if self._model.flat else found)
 
     @property
     def amplitude_(self) -> Any:
         """The prior variance that multiplies the kernel, for each target."""
         return self._model.like_y(self._posterior.amplitude)[()]
+
+    @property
+    def family_(self) -> Family:
+        """The family with all its parameters, as `KernelRidge` takes it."""
+        return self._model.family
+
+    @property
+    def effects_(self) -> dict[str, tuple[Any, Any]]:
+        """The estimate and the standard error of the intercept and of each fixed effect."""
+        model, posterior = self._model, self._posterior
+        with self._progress():
+            found = effects_with_errors(model, posterior.has_intercept)
+        return {name: (self._per_target(a), self._per_target(b)) for name, (a, b) in found.items()}
+
+    @property
+    def variance_components_(self) -> dict[str, Any]:
+        """The variance that multiplies each of the kernel's terms, and that of the noise."""
+        found = variance_components(self._model, estimated_kernel(self._model.kernel))
+        return {name: self._per_target(variance) for name, variance in found.items()}
+
+    def _per_target(self, values: Floats) -> Any:
+        return float(values[0]) if self._model.flat else values
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn's reads every attribute, and a notebook's display calls it."""
+        costly = self._costly_attributes()
+        return [name for name in object.__dir__(self) if name not in costly and hasattr(self, name)]
+
+    def _costly_attributes(self) -> tuple[str, ...]:
+        return "effects_", "log_likelihood_", "variance_components_"
 
     @property
     def error_bars_(self) -> str:
@@ -216,11 +353,15 @@ class BayesianRegressor(KernelRegressor):
             )
         return "nearest" if bounded else "exact"
 
-    def _errors(self) -> ErrorModel:
-        """How new observations scatter about the predictions."""
+    def _errors(self) -> ErrorModel | None:
+        """How new observations scatter about the function, or None to ask the family."""
+        if self._model.family._is_iterated:
+            return None
         return GaussianErrors(self._posterior.amplitude * self._posterior.alphas)
 
-    def _quantiles(self, X: Data, shares: Floats, sample_weight: Data) -> Any:
+    def _quantiles(
+        self, X: Data, shares: Floats, sample_weight: Data, exposure: Data, diagonal: Data = None
+    ) -> Any:
         table, model = self._query_table(X), self._model
         count, features = table.shape
         weights = None if sample_weight is None else as_weights(weight_table(sample_weight, count))
@@ -232,8 +373,17 @@ class BayesianRegressor(KernelRegressor):
         with self._progress():
             # In this order, a factor that calibration needs is freed before the model's is made.
             errors = self._errors()
-            variance = self._function_variance(table, tight=isinstance(errors, GaussianErrors))
-            predictions, of_gaps = model.predict(table), model.variance_of_gaps(table)
+            if diagonal is None or not isinstance(errors, GaussianErrors | None):
+                tight = isinstance(errors, GaussianErrors | None)
+                variance = self._function_variance(table, tight=tight)
+            else:
+                variance = self._variance_given(table, diagonal)
+            predictions, of_gaps = self._eta(table, exposure), model.variance_of_gaps(table)
+            if errors is None:
+                found[:] = family_quantiles(
+                    model.family, predictions, variance + of_gaps, weights, shares
+                )
+                return model.like_y(found)
             used = errors.columns(features)
             # Curves hold some twenty values for each row.
             for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
@@ -241,7 +391,7 @@ class BayesianRegressor(KernelRegressor):
                 known = None if weights is None else weights[block]
                 rows = Predicted(encoded, predictions[block], variance[block], known)
                 offsets = offsets_with_gaps(errors, rows, shares, of_gaps[block])
-                found[block] = predictions[block, None] + offsets
+                found[block] = model.family._unlinked(predictions[block, None] + offsets)
         return model.like_y(found)
 
     def _encoded(self, table: Data, used: Mask) -> Floats:
@@ -250,22 +400,29 @@ class BayesianRegressor(KernelRegressor):
         columns = self._model.reader.columns
         return dense(as_points("X", table) if columns is None else columns.encode(table, used))
 
-    def _quantiles_side_by_side(self, X: Data, quantiles: Floats, sample_weight: Data) -> Any:
-        found = self._quantiles(X, quantiles, sample_weight)
+    def _quantiles_side_by_side(
+        self, X: Data, quantiles: Floats, sample_weight: Data, exposure: Data
+    ) -> Any:
+        found = self._quantiles(X, quantiles, sample_weight, exposure)
         return found.reshape(len(found), -1)
 
     def _prepare_partitions(self, sample_weight: Data) -> None:
-        if is_lazy(sample_weight) or np.ndim(sample_weight):
-            raise ValueError(
-                "With a Dask collection, sample_weight must be one number. For a weight in each "
-                "row, call this method inside map_partitions."
-            )
+        require_one_number("sample_weight", sample_weight)
         with self._progress():
             self._errors()  # calibrates here, once, and not on each worker
 
     def _function_variance(self, table: Data, *, tight: bool) -> Floats:
         variance = self._model.unit_covariance(table, False, with_gaps=False, tight=tight)
         return variance * self._posterior.amplitude
+
+    def _variance_given(self, table: Data, diagonal: Data) -> Floats:
+        if not self._model.kernel.is_precomputed:
+            raise ValueError("diagonal is only for kernel='precomputed'. Leave it out.")
+        values = check.one_or_each(
+            "diagonal", check.numbers("diagonal", diagonal), table.shape[0], "row"
+        )
+        with self._progress():
+            return variance_given_diagonal(self._model, table, values)
 
     def _unit_covariance(self, table: Data, full: bool) -> Floats:
         with self._progress():

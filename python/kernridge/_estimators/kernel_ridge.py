@@ -1,6 +1,7 @@
 """The exact estimator."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +10,19 @@ from sklearn.utils.metaestimators import available_if
 
 from .._data import parameters as check
 from .._data.validation import TrainingData, training_data
+from .._exact.fitting import ExactFit
+from .._exact.likelihood import log_likelihood
 from .._exact.posterior import ExactPosterior
-from .._exact.routing import solve_exact
 from .._exact.sequential import Growth
-from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.types import Data, Floats, Points
-from ..kernels._arguments import kernel_name, kernel_of, training_points, uses_of
+from ..families._arguments import Observed, family_of
+from ..kernels._arguments import kernel_name, kernel_of, uses_of
 from ..kernels._settled import SettledKernel
 from .bayesian import BayesianRegressor
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
-from .more_rows import with_more_rows
+from .more_rows import observed_in, with_more_rows
+from .observing import basis_of, observed_of
 
 
 def _holds_its_rows(estimator: "KernelRidge") -> bool:
@@ -59,6 +62,13 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
     fit_intercept : bool, default=False
         Whether to add a constant that is not penalised.
+    family : str or Family, default="gaussian"
+        What y is: "gaussian", "student_t", "lognormal", "box_cox", "poisson", "negative_binomial",
+        "gamma", or an object from `kernridge.families`. The others take one target, and all but
+        Box-Cox replace the squared error by their deviance.
+    fixed_effects : list, default=None
+        Columns that enter the mean without a penalty: numbers, dates, categories or derived
+        columns, by name or position.
     solver : {"auto", "cholesky", "mixed", "sparse", "cg"}, default="auto"
         How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
     tol : float, default=1e-10
@@ -73,6 +83,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         "exact" needs a factor of 4n² bytes. "nearest" uses each point's nearest rows, works at any
         size, and never understates the exact value. "auto" takes it where it is nearly exact and
         the factor is large. Otherwise it factors or, if memory is short, solves for each row.
+        With a precomputed kernel, "exact" keeps a copy of the matrix, which its error bars need.
     verbose : bool, default=None
         Whether to show a progress bar. None shows one for long work in a terminal or notebook.
 
@@ -86,6 +97,16 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         The weights Xᵀc, for the linear kernel only.
     amplitude_ : float or ndarray of shape (n_targets,)
         The prior variance that multiplies the kernel. The noise variance is alpha times it.
+    family_ : Family
+        The family, with the parameters that were tuned.
+    effects_ : dict
+        For the intercept and each fixed effect, its estimate and standard error, on the scale of
+        the family's link. A category's levels are named as in "soil[sand]".
+    variance_components_ : dict
+        The variance that multiplies each of the kernel's terms, by its words, and the "noise".
+    log_likelihood_ : float or ndarray of shape (n_targets,)
+        The restricted log likelihood, by Laplace's approximation where y is not Gaussian. It is
+        worked out on use, from a factor of 4n² bytes.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
         A float64 copy of the training rows. It has no columns for a precomputed kernel.
     solver_ : str
@@ -127,6 +148,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = False,
+        family: Any = "gaussian",
+        fixed_effects: Any = None,
         solver: str = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -142,6 +165,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.coef0 = coef0
         self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
+        self.family = family
+        self.fixed_effects = fixed_effects
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -149,7 +174,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.error_bars = error_bars
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None) -> Self:
         """Fit the model. If this fails, the estimator stays as it was.
 
         Parameters
@@ -160,6 +185,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             The targets.
         sample_weight : float or array-like of shape (n_samples,), default=None
             A weight of 2 counts a row twice, and zero drops it.
+        exposure : float or array-like of shape (n_samples,), default=None
+            For counts: the time, area or size over which each is taken. None is 1.
 
         Returns
         -------
@@ -167,25 +194,33 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             This estimator.
         """
         if is_on_cluster(X):
-            return fit_on_cluster(self, KernelRidge.fit, X=X, y=y, sample_weight=sample_weight)
+            return fit_on_cluster(
+                self, KernelRidge.fit, X=X, y=y, sample_weight=sample_weight, exposure=exposure
+            )
         with self._fitting():
             options, alphas = self._solver_arguments()
+            X, y, sample_weight, exposure = in_memory(
+                X=X, y=y, sample_weight=sample_weight, exposure=exposure
+            )
             kernel, data = self._first_rows(X, y, sample_weight)
-            self._solve(kernel, data, alphas, options)
+            observed = observed_of(data, family_of(self.family), y, exposure)
+            self._solve(kernel, data, observed, alphas, options)
         return self
 
     @available_if(_holds_its_rows)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None
+    ) -> Self:
         """Add rows, and get the model that `fit` would give on all rows so far.
 
         Each row extends a Cholesky factor, in time that grows as n² and not n³. The model keeps
         that factor, of 4n² bytes; after `fit` or `load`, the first call makes it. The kernel stays
         as first settled, even if its width came from the data. If this fails, the estimator stays
-        as it was.
+        as it was. A family that reweights its rows is solved afresh.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, exposure
             The new rows, as in `fit`.
 
         Returns
@@ -196,20 +231,34 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         first = not self.__sklearn_is_fitted__()
         with self._fitting(afresh=first):
             options, alphas = self._solver_arguments()
+            X, y, sample_weight, exposure = in_memory(
+                X=X, y=y, sample_weight=sample_weight, exposure=exposure
+            )
+            family, offsets = family_of(self.family), np.zeros((0, 1))
             if first:
                 kernel, data = self._first_rows(X, y, sample_weight)
                 growth = Growth(len(set(alphas)))
             else:
-                kernel, data = with_more_rows(
-                    self, *in_memory(X=X, y=y, sample_weight=sample_weight)
-                )
+                kernel, data = with_more_rows(self, X, y, sample_weight)
+                offsets = observed_in(self._fitted).offsets
                 solver = self.solver_.partition(" on ")[0]
                 growth = Growth.following(self._posterior, solver, alphas, options)
-            self._solve(kernel, data, alphas, options, growth).systems = growth.after
+            batch = observed_of(data.take(slice(len(offsets), None)), family, y, exposure)
+            observed = Observed(data.y, data.weights, np.vstack([offsets, batch.offsets]))
+            grows = None if family._is_iterated else growth
+            posterior = self._solve(kernel, data, observed.checked(family), alphas, options, grows)
+            posterior.systems = growth.after
         return self
 
-    def _fit_rows(self, data: TrainingData, reader: Any) -> Self:
-        """Fits rows that another estimator has read, and that nothing will change."""
+    def _fit_rows(
+        self,
+        data: TrainingData,
+        reader: Any,
+        observed: Observed | None = None,
+        start: Floats | None = None,
+    ) -> Self:
+        """Fits rows that another estimator has read, and that nothing will change. `start` is a
+        function at them that is near the mode."""
         with self._fitting():
             for name in "n_features_in_", "feature_names_in_", "_integer_labels":
                 if name in vars(reader):
@@ -217,7 +266,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             options, alphas = self._solver_arguments()
             columns = None if uses_of(self.kernel) is None else data.columns
             kernel = kernel_of(self, data.X, data.weights, self.gamma, columns)
-            self._solve(kernel, data, alphas, options)
+            observed = observed or observed_of(data, family_of(self.family), None, None)
+            self._solve(kernel, data, observed, alphas, options, start=start)
         return self
 
     def _solver_arguments(self) -> tuple[SolverOptions, Floats]:
@@ -228,7 +278,6 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self, X: Data, y: Data, sample_weight: Data
     ) -> tuple[SettledKernel, TrainingData]:
         copy, uses = kernel_name(self.kernel) != "precomputed", uses_of(self.kernel)
-        X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
         data = training_data(self, X, y, sample_weight, copy=copy, uses=uses)
         return kernel_of(self, data.X, data.weights, self.gamma, data.columns), data
 
@@ -236,27 +285,26 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self,
         kernel: SettledKernel,
         data: TrainingData,
+        observed: Observed,
         alphas: Floats,
         options: SolverOptions,
         growth: Growth | None = None,
+        start: Floats | None = None,
     ) -> ExactPosterior:
         alphas = check.one_or_each("alpha", alphas, data.y.shape[1], "target") + kernel.noise
-        points = training_points(kernel, data.X)
-        found = solve_exact(kernel, points, data.y, data.weights, alphas, options, growth)
-        if kernel.is_precomputed:
-            points = np.empty((len(points), 0))
-        posterior = ExactPosterior.of(kernel, points, data.y, data.weights, alphas, options, found)
-        self._fitted = FittedModel(
-            kernel,
-            found.expansion(points),
-            posterior,
-            data.flat,
-            data.float32,
-            kernel.rows_beside_points(data.X),
-        )
+        basis, family = basis_of(self, data, data.columns), family_of(self.family)
+        fit = ExactFit(kernel, data.X, observed, basis, alphas, options, growth)
+        model, found = fit.model(family, start)
+        self._fitted = replace(model, flat=data.flat, float32=data.float32)
+        assert isinstance(model.posterior, ExactPosterior)
         self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
         self.numerical_error_ = found.error
-        return posterior
+        return model.posterior
+
+    @property
+    def log_likelihood_(self) -> Any:
+        with self._progress():
+            return self._per_target(log_likelihood(self._model))
 
     @property
     def X_fit_(self) -> Points:

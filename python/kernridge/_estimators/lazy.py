@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .._data import parameters as check
 from .._data.frames import is_lazy, refuse_unpaired
 from .._data.source import LocalSource, Source
@@ -35,6 +37,15 @@ def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> 
 
         tables |= Tables(tables).gather(on_X)
     return tuple(tables.values())
+
+
+def require_one_number(name: str, value: Data) -> None:
+    """For an argument that goes with a Dask collection to each of its partitions."""
+    if is_lazy(value) or np.ndim(value):
+        raise ValueError(
+            f"With a Dask collection, {name} must be one number. For one in each row, call this "
+            "method inside map_partitions."
+        )
 
 
 def is_on_cluster(X: Data) -> bool:

@@ -21,6 +21,7 @@ from .._data.validation import (
 from .._exact.posterior import ExactPosterior
 from .._model.fitted import FittedModel
 from .._runtime.types import Data
+from ..families._arguments import Observed
 from ..kernels import Kernel
 from ..kernels._arguments import kernel_name, kernel_of
 from ..kernels._mapped import Mapped
@@ -53,11 +54,18 @@ def with_more_rows(
     return kernel, TrainingData(rows.X, rows.y, rows.weights, model.flat, float32, kernel.columns)
 
 
-def _rows_of(model: FittedModel) -> Rows:
-    posterior, fitted = model.posterior, model.expansion
+def observed_in(model: FittedModel) -> Observed:
+    posterior = model.posterior
     assert isinstance(posterior, ExactPosterior)
     assert posterior.y is not None
-    return Rows(fitted.points if model.rows is None else model.rows, posterior.y, posterior.weights)
+    return model.observed or Observed(
+        posterior.y, posterior.weights, np.zeros((len(posterior.y), 1))
+    )
+
+
+def _rows_of(model: FittedModel) -> Rows:
+    observed = observed_in(model)
+    return Rows(model.encoded_rows, observed.y, observed.weights)
 
 
 def _require_same_kernel(estimator: Any, kernel: SettledKernel, rows: Rows) -> None:

@@ -38,6 +38,8 @@ class NystroemRidge(StreamingRegressor):
         As in `KernelRidge`.
     fit_intercept : bool, default=True
         Whether to add a constant that is not penalised.
+    family, fixed_effects
+        As in `KernelRidge`. They take several passes over the rows, and rule out `partial_fit`.
     solver : {"auto", "direct", "cg"}, default="auto"
         "direct" makes one pass over the rows, and "cg" a dozen or so much cheaper ones.
     tol : float, default=1e-6
@@ -61,6 +63,8 @@ class NystroemRidge(StreamingRegressor):
         The alpha that was used.
     solver_ : str
         "direct" or "cg".
+    family_, effects_, variance_components_
+        As in `KernelRidge`.
     intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
@@ -92,6 +96,8 @@ class NystroemRidge(StreamingRegressor):
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = True,
+        family: Any = "gaussian",
+        fixed_effects: Any = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -109,6 +115,8 @@ class NystroemRidge(StreamingRegressor):
         self.coef0 = coef0
         self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
+        self.family = family
+        self.fixed_effects = fixed_effects
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter

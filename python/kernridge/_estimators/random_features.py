@@ -26,6 +26,8 @@ class RandomFeatureRidge(StreamingRegressor):
         sums and products of them. None is as in `NystroemRidge`.
     gamma, length_scale, kernel_params, fit_intercept, solver, tol, max_iter, memory_limit, verbose
         As in `NystroemRidge`.
+    family, fixed_effects
+        As in `NystroemRidge`.
     random_state : int, RandomState or Generator, default=None
         Makes the sample and the features repeatable.
 
@@ -33,6 +35,8 @@ class RandomFeatureRidge(StreamingRegressor):
     ----------
     dual_coef_ : ndarray of shape (n_components,) or (n_components, n_targets)
         The weight of each feature.
+    family_, effects_, variance_components_
+        As in `NystroemRidge`.
     kernel_, alpha_, solver_, intercept_, amplitude_, n_iter_, n_features_in_, feature_names_in_
         As in `NystroemRidge`.
 
@@ -62,6 +66,8 @@ class RandomFeatureRidge(StreamingRegressor):
         length_scale: Any = None,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = True,
+        family: Any = "gaussian",
+        fixed_effects: Any = None,
         solver: str = "auto",
         tol: float = 1e-6,
         max_iter: int | None = None,
@@ -76,6 +82,8 @@ class RandomFeatureRidge(StreamingRegressor):
         self.length_scale = length_scale
         self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
+        self.family = family
+        self.fixed_effects = fixed_effects
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter

@@ -9,22 +9,39 @@ from sklearn.metrics import r2_score
 from .._data.frames import is_lazy
 from .._data.validation import as_weights, require_some_weight, weight_table
 from .._runtime.types import Data, Floats
+from ..families._arguments import log_exposure
+from ..kernels._settled import require_finite
 from .base import KernelEstimator
-from .lazy import in_memory
+from .lazy import in_memory, require_one_number
 
 
 class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
-    def _predict(self, X: Data) -> Any:
+    def _predict(self, X: Data, exposure: Data = None) -> Any:
         if type(X) is not np.ndarray and is_lazy(X):
-            return self._lazily(X, "predict", 1)[0]
+            return self._lazily(X, "predict", 1, exposure=exposure)[0]
         table = self._query_table(X)
         model = self._fitted
+        dtype = model.output_dtype(table)
         with self._progress():
-            return model.like_y(model.predict(table, model.output_dtype(table)))
+            if exposure is None and not model.family._has_link:
+                return model.like_y(model.family._mean(model.predict(table, dtype)))
+            means = require_finite(model.family._mean(self._eta(table, exposure)))
+        return model.like_y(means).astype(dtype, copy=False)
+
+    def _eta(self, table: Data, exposure: Data) -> Floats:
+        """The function on the scale of the link, with the exposure in it."""
+        model = self._model
+        offsets = log_exposure(exposure, table.shape[0], model.family)
+        return np.asarray(model.predict(table) + offsets)
 
     def _lazily(self, X: Data, method: str, outputs: int, **arguments: Any) -> tuple[Any, ...]:
         from .._dask.prediction import map_lazily
 
+        for name in {"exposure", "diagonal"} & set(arguments):
+            require_one_number(name, arguments[name])
+            arguments = {
+                key: own for key, own in arguments.items() if key != name or own is not None
+            }
         model = self._model
         trailing = () if model.flat else (model.targets,)
         return map_lazily(self, X, method, arguments, outputs, trailing, model.output_dtype(X))

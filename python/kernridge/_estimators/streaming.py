@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
+from sklearn.utils.metaestimators import available_if
 
 from .._data import parameters as check
 from .._data.points import dense
@@ -27,21 +28,47 @@ from .._streaming.following import Stream, add_batch
 from .._streaming.holdout import fold_count
 from .._streaming.kernel_rule import GivenKernel
 from .._streaming.model import fitted_model
-from .._streaming.posterior import FeaturePosterior
+from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
 from .._streaming.reservoir import Reservoir
+from .._streaming.reweighting import ChangedSource, StreamedFit, Working, observed_rows, whitened
 from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
 from .._tuning.for_basis import SearchedKernel
 from .._tuning.nested_basis import unflattered
+from ..families import Gaussian
+from ..families._arguments import family_of
+from ..families._mode import find_mode, first_guess, with_sigma
 from ..kernels import Kernel
 from ..kernels._arguments import RADIAL, kernel_name
 from ..kernels._settled import MissingValuesError
 from ..kernels._spectrum import estimated_kernel
 from .bayesian import BayesianRegressor
 from .lazy import source_of
+from .observing import basis_of, source_for
 
 T = TypeVar("T")
+
+# The first mode only steers the choice of the kernel and alpha, so a hundredth is near enough.
+_ROUGH = 1e-3
+# An exact solver's tol promises a hundred times as much error as an approximate one's.
+_STRICTER = 10
+
+
+def _fits_y_itself(estimator: Any) -> bool:
+    family = estimator.family
+    return (
+        isinstance(family, Gaussian) or _is(family, "gaussian")
+    ) and estimator.fixed_effects is None
+
+
+def _can_add_rows(estimator: Any) -> bool:
+    if not _fits_y_itself(estimator):
+        raise AttributeError(
+            "partial_fit keeps only sums of the earlier rows, which another family or fixed "
+            "effects would have to weigh anew. Call fit, which takes rows larger than memory."
+        )
+    return True
 
 
 def _is(argument: Any, *words: str) -> bool:
@@ -53,7 +80,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     _reservoir: Reservoir | None
     _calibration: Calibration | None
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None) -> Self:
         """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
 
         Parameters
@@ -64,6 +91,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             The targets.
         sample_weight : float, array-like or Dask collection, default=None
             A weight of 2 counts a row twice, and zero drops it.
+        exposure : float, array-like or Dask collection, default=None
+            For counts: the time, area or size over which each is taken. None is 1.
 
         Returns
         -------
@@ -72,19 +101,62 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         """
         with self._fitting(), serial_blas():
             options = self._solver_options()
-            source = source_of(X, y, sample_weight, options.memory_limit)
-            featurizer, reservoir = self._start(source, options)
-            alphas = self._alphas(featurizer)
-            featurizer, found = self._taking_gaps(
-                lambda own: (own, solve(source, own, alphas, options)), featurizer, reservoir
-            )
-            self._finish(featurizer, reservoir, found, options, source)
+            family = family_of(self.family)
+            if _fits_y_itself(self) and exposure is None:
+                self._fit_source(source_of(X, y, sample_weight, options.memory_limit), options)
+            else:
+                self._fit_working(
+                    *source_for(family, X, y, sample_weight, exposure, options), options
+                )
             self._calibration = None
-            del found  # calibration needs its memory
             for name, value in self._without_sample().items():
                 setattr(self, name, value)
         return self
 
+    def _fit_source(self, source: Source, options: SolverOptions) -> None:
+        featurizer, reservoir = self._start(source, options)
+        alphas = self._alphas(featurizer)
+        featurizer, found = self._taking_gaps(
+            lambda own: (own, solve(source, own, alphas, options)), featurizer, reservoir
+        )
+        self._finish(featurizer, reservoir, found, options, source)
+
+    def _fit_working(self, source: Source, flat: bool, options: SolverOptions) -> None:
+        """The kernel, the basis and alpha are settled twice: on the family's first working targets,
+        and on those near the mode that they lead to."""
+        asked, recipe = family_of(self.family), self._recipe(options)
+        rng = np.random.default_rng(0)
+        sample = source.on_sample(recipe.draw(source, recipe.kept_rows(source), rng), replace)
+        observed = observed_rows(sample, asked)
+        family, model, targets = first_guess(asked, observed), None, observed.y.shape[1]
+        for tol in max(options.tol, _ROUGH), options.tol / _STRICTER:
+            working = ChangedSource(source, Working(family, model, True), targets)
+            self._fit_source(working, options)
+            assert self._reservoir is not None
+            kept, columns = self._reservoir.sample, self._fitted.kernel.columns
+            white = whitened(basis_of(self, kept, columns), kept, options.fit_intercept)
+            alphas = np.where(self._posterior.alphas > FLAT_PRIOR, self._posterior.alphas, 0)
+            fit = StreamedFit(source, sample, observed, self._featurizer, white, alphas, options)
+            earlier, state = model, fit.state_of(self._fitted, model)
+            family, step = find_mode(fit, asked, tol, state)
+            asked = asked if asked._is_iterated else family
+            model = replace(fit.model(step.state), effects=step.result)
+        assert model is not None
+        working = ChangedSource(source, Working(family, model, True), targets)
+        found, reservoir = solve(working, self._featurizer, alphas, options), self._reservoir
+        if model.effects and earlier and earlier.effects:
+            y = kept.y + earlier.effects.at(kept.X) - model.effects.at(kept.X)
+            reservoir = replace(reservoir, sample=replace(kept, y=y))
+        self._finish(self._featurizer, reservoir, found, options, source)
+        if white:
+            freedom = max(1, source.rows - options.fit_intercept)
+            self._posterior.amplitude *= freedom / max(1, freedom - len(white.basis))
+        if (dispersion := family._dispersion) is not None:
+            self._posterior.amplitude = dispersion / self._posterior.alphas
+        family = with_sigma(family, self._posterior.noise_at(sample.weights))
+        self._fitted = replace(self._fitted, flat=flat, family=family, effects=model.effects)
+
+    @available_if(_can_add_rows)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add a batch of rows, and solve for all rows so far. It can follow `fit`.
 
@@ -130,8 +202,10 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         tags.input_tags.allow_nan = self._tunes_kernel
         return tags
 
-    def _errors(self) -> ErrorModel:
+    def _errors(self) -> ErrorModel | None:
         """Calibrated on first use, or before the sample is let go."""
+        if self._model.family._is_iterated:
+            return None
         posterior = self._posterior
         assert isinstance(posterior, FeaturePosterior)
         if self._calibration is None:
@@ -143,6 +217,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                     held = unflattered(held, own, posterior, self._reservoir, recipe, alphas)
             if held is None:
                 return GaussianErrors(posterior.amplitude * posterior.alphas)
+            if effects := self._model.effects:
+                means = effects.at(held.X)
+                held = replace(held, y=held.y + means, predictions=held.predictions + means)
             self._calibration = Calibration.fit(held)
         return self._calibration
 
@@ -258,5 +335,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         if self._tunes_kernel and reservoir and reservoir.speaks_for_all(model.posterior.rows):
             stand_ins = StandIns.summarising(dense(reservoir.sample.X), model.kernel.ordered)
         self._fitted = replace(model, flat=like.flat, float32=like.float32, stand_ins=stand_ins)
+        if _fits_y_itself(self):
+            self._fitted = replace(self._fitted, family=family_of(self.family))
         self.alpha_ = found.alphas.copy() if np.ndim(self.alpha) else float(found.alphas[0])
         self.solver_, self.n_iter_ = found.solver, found.steps

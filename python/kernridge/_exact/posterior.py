@@ -1,6 +1,6 @@
 """The posterior of an exact model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from .._data.points import copy_groups, for_core, shifted
 from .._model.monomials import Monomials
 from .._model.posterior import FLAT_PRIOR, Bound, Covariance, Posterior
+from .._model.queries import Values, inner
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import require_memory
@@ -17,17 +18,16 @@ from .growing import DualCovariance, GrowingSystem, dual_origin, smallest_pivot
 from .linear import Coordinates, NormalEquations
 from .nearest import NearestVariance, has_nearest_rows, nearest_if_better
 from .polynomial import MonomialEquations
-from .routing import counted_rows
+from .routing import counted_rows, solve_exact
 from .system import ExtendedFactor, FactoredSystem, Whitens
 
 
-def _amplitude(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
-    """The amplitude of greatest likelihood, restricted if there is an intercept."""
-    energy = found.energy
-    if energy is None:
-        mean = weights @ y / weights.sum() if fit_intercept else 0
-        energy = np.maximum(np.einsum("it,it->t", y - mean, found.dual), 0)
-    return energy / max(1, int(np.count_nonzero(weights)) - fit_intercept)
+def energy_of(y: Floats, weights: Floats, found: Solution, fit_intercept: bool) -> Floats:
+    """yᵀc. Over the degrees of freedom, it is the amplitude of greatest restricted likelihood."""
+    if found.energy is not None:
+        return found.energy
+    mean = weights @ y / weights.sum() if fit_intercept else 0
+    return np.asarray(np.maximum(np.einsum("it,it->t", y - mean, found.dual), 0))
 
 
 @dataclass(eq=False)
@@ -38,6 +38,7 @@ class ExactPosterior(Posterior):
     options: SolverOptions
     monomials: Monomials | None  # if the fit was on them
     y: Floats | None  # which the oldest files do not hold
+    matrix: Floats | None = None  # a precomputed kernel's, if error bars were asked for
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,12 +86,18 @@ class ExactPosterior(Posterior):
         alphas: Floats,
         options: SolverOptions,
         found: Solution,
+        effects: int = 0,
     ) -> "ExactPosterior":
         if found.energy is not None:
             alphas = np.where(alphas > 0, alphas, FLAT_PRIOR)
-        amplitude = _amplitude(y, weights, found, options.fit_intercept)
+        freedom = max(1, int(np.count_nonzero(weights)) - options.fit_intercept - effects)
+        amplitude = energy_of(y, weights, found, options.fit_intercept) / freedom
         monomials = found.polynomial.monomials if found.polynomial else None
         return cls(alphas, amplitude, kernel, points, weights, options, monomials, y)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.options.fit_intercept
 
     @property
     def size(self) -> int:
@@ -98,17 +105,69 @@ class ExactPosterior(Posterior):
             return len(self.monomials)
         return int(min(self.points.shape) if self.kernel.name == "linear" else len(self.weights))
 
-    def _factor(self, alpha: float) -> Covariance:
-        if self.kernel.name == "precomputed":
+    @property
+    def _system_points(self) -> Points:
+        if not self.kernel.is_precomputed:
+            self._require_definite()
+            return self.points
+        if self.matrix is None:
             raise ValueError(
-                "Error bars need k(x, x) at the new rows, which a precomputed kernel does not "
-                "give. Pass the kernel by name or as a callable."
+                "This needs the precomputed kernel's training matrix, which is kept only on "
+                "request. Fit with error_bars='exact'."
             )
+        return self.matrix
+
+    def solved(self, alpha: float, y: Floats, *, intercept: bool = True) -> Solution:
+        """The model's own system, for other targets."""
+        options = replace(self.options, fit_intercept=intercept and self.options.fit_intercept)
+        alphas = np.full(y.shape[1], alpha if alpha > FLAT_PRIOR else 0.0)
+        return solve_exact(self.kernel, self._system_points, y, self.weights, alphas, options)
+
+    def variance_of(self, alpha: float, cross: Floats, prior: Floats, of_constant: float) -> Floats:
+        """By a solve for each, which any solver can give."""
+        found = self.solved(alpha, cross)
+        variance = prior - inner(cross, found.dual, False) - 2 * of_constant * found.intercept
+        if of_constant and self.options.fit_intercept:
+            variance += of_constant**2 * self.intercept_variance(alpha)
+        return variance
+
+    def intercept_variance(self, alpha: float) -> float:
+        if self.kernel.name == "linear":  # it is the function at zero
+            return float(
+                self.covariance(alpha)(Values(np.zeros((1, self.points.shape[1])), False))[0]
+            )
+        ones = np.ones((len(self.weights), 1))
+        found = self.solved(alpha, ones, intercept=False)
+        return float(1 / energy_of(ones, self.weights, found, False)[0])
+
+    def log_determinant(self, alpha: float) -> float:
+        """The determinants' part in the restricted likelihood, for the intercept alone."""
+        rows, points = np.flatnonzero(self.weights), self._system_points
+        what, cure = f"The likelihood of {len(rows)} rows", "Fit fewer rows."
+        require_memory(core.factor_bytes(len(rows)), what, cure, self.options.memory_limit)
+        points = self.kernel.subset(points, rows)
+        points = shifted(points, dual_origin(self.kernel, points, self.options.fit_intercept))
+        kernel, points = self.kernel.for_solver(points, self.options.memory_limit)
+        factor = core.factor_kernel(kernel.native, for_core(points), alpha / self.weights[rows])
+        if factor is None:
+            raise core.ConditioningError("The likelihood is too ill-conditioned. Raise alpha.")
+        return FactoredSystem(factor, len(rows), self.options.fit_intercept).log_determinant()
+
+    def _require_definite(self) -> None:
         if not self.kernel.is_definite:
             raise ValueError(
                 f"Error bars need a positive definite kernel, and this {self.kernel.name} kernel "
                 "is not one. Use another, such as rbf."
             )
+
+    def _factor(self, alpha: float) -> Covariance:
+        if self.kernel.is_precomputed:
+            raise ValueError(
+                "Error bars need k(x, x) at the new rows, which a precomputed kernel does not "
+                "give. Pass it as diagonal to predict or predict_interval, after a fit with "
+                "error_bars='exact'. Or pass the kernel by name or as a callable."
+            )
+        self._require_definite()
         rows = counted_rows(self.weights, self.alphas)
         points = self.points if rows is None else self.points[rows]
         weights = self.weights if rows is None else self.weights[rows]

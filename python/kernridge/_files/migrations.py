@@ -38,7 +38,9 @@ _OTHERS: dict[str, tuple[str, dict[str, str]]] = {
 # Under a key that only one kind of record has: what that record gained.
 _ADDED_IN_VERSION_3: dict[str, dict[str, Any]] = {
     "estimator": {"integer_labels": None},
-    "expansion": {"stand_ins": None},
+    "expansion": {"stand_ins": None, "effects": None, "observed": None}
+    | {"family": {"family": ["Gaussian", {"dict": {}}]}},
+    "options": {"matrix": None},
     "levels": {"zoned": None},
 }
 

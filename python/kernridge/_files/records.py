@@ -10,11 +10,14 @@ from typing import Any
 from .._data.columns import Column, Columns
 from .._data.stand_ins import StandIns
 from .._exact.posterior import ExactPosterior
+from .._model.effects import Effects, Kriged, MeanBasis
 from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import ERROR_BARS, SolverOptions
 from .._tuning.rows import TuningRows
+from ..families import Family
+from ..families._arguments import Observed
 from ..kernels import Kernel
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
@@ -89,22 +92,23 @@ MONOMIALS = Record(
     },
     _check_monomials,
 )
-LOW_PARTS = Record(LowParts, {"dual": Array("points", "targets"), "intercept": PER_TARGET})
-POLYNOMIAL = Record(
-    PolynomialFunction,
-    {"monomials": MONOMIALS, "weights": Array("monomials", "targets"), "offset": PER_TARGET},
-)
-EXPANSION = Record(
-    Expansion,
-    {
-        "points": Points(),
-        "dual": Array("points", "targets"),
-        "intercept": PER_TARGET,
-        "primal": Either(Array("coordinates", "targets")),
-        "low": Either(LOW_PARTS),
-        "polynomial": Either(POLYNOMIAL),
-    },
-)
+
+
+def _expansion(targets: str) -> Record:
+    """`targets` names its last axis."""
+    sums: dict[str, Field] = {"dual": Array("points", targets), "intercept": Array(targets)}
+    polynomial = Record(
+        PolynomialFunction,
+        {"monomials": MONOMIALS, "weights": Array("monomials", targets), "offset": Array(targets)},
+    )
+    others: dict[str, Field] = {
+        "primal": Either(Array("coordinates", targets)),
+        "low": Either(Record(LowParts, sums)),
+        "polynomial": Either(polynomial),
+    }
+    return Record(Expansion, {"points": Points(), **sums, **others})
+
+
 OPTIONS = Record(
     SolverOptions,
     {
@@ -121,7 +125,8 @@ EXACT_POSTERIOR = Record(
     ExactPosterior,
     POSTERIOR
     | {"kernel": KERNEL, "points": Points(), "weights": Array("points"), "options": OPTIONS}
-    | {"monomials": Either(MONOMIALS), "y": Either(Array("points", "targets"))},
+    | {"monomials": Either(MONOMIALS), "y": Either(Array("points", "targets"))}
+    | {"matrix": Either(Array("points", "points"))},
 )
 TUNING_ROWS = Record(
     TuningRows,
@@ -153,9 +158,52 @@ _STAND_INS = Record(
 )
 
 
+def _check_basis(basis: MeanBasis, reading: Reading) -> None:
+    reading.agree("the effects' names", "effects", len(basis))
+    reading.agree("the effects' columns", "effects", len(basis.reader.features))
+    reading.agree("the effects", "features", basis.reader.width)
+    basis.reader.check_columns()
+    if not all(place in range(basis.reader.width) for place, _ in basis.seen):
+        raise ValueError("its effects read a column that it lacks")
+
+
+_BASIS = Record(
+    MeanBasis,
+    {
+        "reader": Record(
+            SettledKernel, {"expression": Plain(Kernel), "width": COUNT, "columns": COLUMNS}
+        ),
+        "names": Each(TEXT),
+        "seen": Plain(list),
+    },
+    _check_basis,
+)
+_SQUARE = Array("effects", "effects")
+_KRIGED = Record(
+    Kriged,
+    {"fit": _expansion("effects"), "whitening": _SQUARE, "root": _SQUARE},
+    attributes={"fit": "expansion"},
+)
+_EFFECTS = Record(
+    Effects, {"basis": _BASIS, "coefficients": Array("effects", "targets"), "kriged": Each(_KRIGED)}
+)
+_OBSERVED = Record(
+    Observed,
+    {
+        "y": Array("points", "targets"),
+        "weights": Array("points"),
+        "offsets": Array("points", "targets of an offset"),
+    },
+    lambda _, reading: reading.agree("the exposure", "targets of an offset", 1),
+)
+
+
 def _check_fitted(model: FittedModel, reading: Reading) -> None:
     if model.flat:
         reading.agree("a flat y", "targets", 1)
+    if model.effects and model.posterior:
+        reading.agree("the effects", "alphas", len(model.effects.kriged))
+        reading.agree("the posterior", "alphas", len(set(model.posterior.alphas.tolist())))
 
 
 def fitted_model(posterior: Field | None = None) -> Record:
@@ -163,12 +211,15 @@ def fitted_model(posterior: Field | None = None) -> Record:
         FittedModel,
         {
             "kernel": KERNEL,
-            "expansion": EXPANSION,
+            "expansion": _expansion("targets"),
             "posterior": posterior or Plain(NoneType),
             "flat": FLAG,
             "float32": FLAG,
             "rows": Either(Points("points", "features", finite=False)),
             "stand_ins": Either(_STAND_INS),
+            "family": Plain(Family, lambda family: not family._open),
+            "effects": Either(_EFFECTS),
+            "observed": Either(_OBSERVED),
         },
         _check_fitted,
     )

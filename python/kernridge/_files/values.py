@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import model_selection
 
+from ..families import Family
+from ..families._arguments import family_from_record, family_to_record
 from ..kernels._record import from_record, to_record
 from .archive import Archive
 
@@ -44,6 +46,8 @@ class Encoder:
             return {"tuple": self.encode(list(value))}
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": {key: self.encode(item) for key, item in value.items()}}
+        if isinstance(value, Family):
+            return {"family": self.encode(family_to_record(value))}
         if record := to_record(value):
             return {"kernel": [record[0], self.encode(record[1])]}
         if hasattr(value, "to_dict") and np.ndim(value) == 1:  # a Series, whose labels matter
@@ -107,6 +111,8 @@ def decode(stored: Any, archive: Archive) -> Any:
             return dict(content)
         case "kernel":
             return from_record(*content)
+        case "family":
+            return family_from_record(*content)
         case "splitter":
             return _SPLITTERS[content[0]](**content[1])
     raise ValueError(f"it has a value of the unknown kind {tag!r}")

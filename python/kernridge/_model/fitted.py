@@ -1,7 +1,7 @@
 """The one record that a fit produces, and all that can be read from it at new rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,11 +16,14 @@ from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats, Points
+from ..families import Family, Gaussian
+from ..families._arguments import Observed
 from ..kernels._settled import SettledKernel, require_finite
 from ..kernels._waves import Waves
+from .effects import Effects
 from .expansion import Expansion
 from .posterior import Covariance, Posterior
-from .queries import Values
+from .queries import Values, inner
 
 T = TypeVar("T", bound="np.ndarray[Any, Any]")
 
@@ -36,7 +39,7 @@ _BLOCK_VALUES_PER_COEFFICIENT = 4
 @dataclass(frozen=True, eq=False)
 class FittedModel:
     """Its methods take tables whose columns have been matched to the training ones, and their
-    results have the targets on the last axis."""
+    results have the targets on the last axis. They are on the scale of the family's link."""
 
     kernel: SettledKernel
     expansion: Expansion
@@ -45,6 +48,9 @@ class FittedModel:
     float32: bool = False  # X and y were both float32
     rows: Points | None = None  # the encoded rows of the expansion's points, if they differ
     stand_ins: StandIns | None = None  # for gaps that the kernel gives no meaning to
+    family: Family = field(default_factory=Gaussian)
+    effects: Effects | None = None
+    observed: Observed | None = None  # an exact model's y, where the kernel fitted something else
 
     @property
     def targets(self) -> int:
@@ -77,9 +83,13 @@ class FittedModel:
         return self._over_gaps(lambda X: X, table)
 
     @property
+    def encoded_rows(self) -> Points:
+        return self.expansion.points if self.rows is None else self.rows
+
+    @property
     def training_rows(self) -> Data:
         """The rows of the table at which the expansion has its points."""
-        rows = self.expansion.points if self.rows is None else self.rows
+        rows = self.encoded_rows
         return rows if self.kernel.columns is None else self.kernel.columns.decode(rows)
 
     def map_rows(
@@ -113,6 +123,7 @@ class FittedModel:
         return result
 
     def values(self, X: Points) -> Floats:
+        """Without the fixed effects, which points do not show."""
         return self.expansion.values(self.kernel, X)
 
     def _rows_for_a_product(self, table: Data) -> int:
@@ -121,7 +132,24 @@ class FittedModel:
 
     def predict(self, table: Data, dtype: type = np.float64) -> Any:
         least = self._rows_for_a_product(table)
-        return self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
+        values = self.map_rows(table, self.values, self.targets, least_rows=least, dtype=dtype)
+        if self.effects:
+            values += self._of_effects(table, self.effects.values)
+        return values
+
+    def _of_effects(self, table: Data, read: Callable[[Data], Floats]) -> Floats:
+        assert self.effects
+        blocks = row_slices(table.shape[0], table.shape[1] + len(self.effects.basis))
+        return require_finite(np.concatenate([read(take_rows(table, block)) for block in blocks]))
+
+    def shortfall(self, alpha: float) -> tuple["FittedModel", Floats]:
+        """What the kernel predicts of the effects' columns, less those columns. Its values times
+        the matrix are a root of the covariance that the effects' uncertainty adds."""
+        assert self.effects
+        assert self.posterior
+        kriged = self.effects.kriged[np.unique(self.posterior.alphas).tolist().index(alpha)]
+        effects = replace(self.effects, coefficients=-kriged.whitening)
+        return replace(self, expansion=kriged.expansion, effects=effects), kriged.root
 
     def require_gradient(self) -> None:
         if self.kernel.is_precomputed or self.kernel.function:
@@ -142,10 +170,14 @@ class FittedModel:
             return np.ascontiguousarray(np.stack(by_column, axis=-1)).reshape(X.shape[0], -1)
 
         flat: Floats = self.map_rows(table, gradient, features * self.targets, encoded=True)
-        return flat.reshape(rows, features, self.targets)
+        slopes = flat.reshape(rows, features, self.targets)
+        return slopes + self.effects.gradient(table) if self.effects else slopes
 
     def terms(self, table: Data) -> Floats:
-        """rows × the kernel's additive terms × targets."""
+        """rows × the kernel's additive terms × targets. Any fixed effects are one more term."""
+        if self.effects:
+            last = self._of_effects(table, self.effects.values)[:, None]
+            return np.hstack([replace(self, effects=None).terms(table), last])
         fitted, kernels = self.expansion, self.kernel.of_terms()
         if isinstance(waves := self.kernel.expression, Waves) and waves.counts:
             return self._terms_by_points(table, waves.counts)
@@ -219,8 +251,13 @@ class FittedModel:
             )
 
         result = np.empty((rows, rows, self.targets) if full else (rows, self.targets))
-        for alpha in np.unique(posterior.alphas):
-            result[..., posterior.alphas == alpha] = for_alpha(float(alpha))
+        for alpha in np.unique(posterior.alphas).tolist():
+            own = for_alpha(alpha)
+            if self.effects:
+                shortfall, root = self.shortfall(alpha)
+                roots = core.matmul(root.T, shortfall.predict(table).T)
+                own = own + inner(roots, roots, full)[..., None]
+            result[..., posterior.alphas == alpha] = own
         # Rounding can leave a variance just below zero.
         diagonal = np.diag_indices(rows) if full else ...
         result[diagonal] = np.maximum(result[diagonal], 0)
@@ -242,7 +279,7 @@ class FittedModel:
         result = np.zeros((table.shape[0], self.targets))
         if (stand_ins := self.stand_ins) is None:
             return result
-        plain = replace(self, stand_ins=None)
+        plain = replace(self, stand_ins=None, effects=None)
         for block in row_slices(len(result), 3 * (table.shape[1] + self.targets)):
             X = self.reader.encode("X", take_rows(table, block))
             if len(rows := stand_ins.with_gaps(X)):

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .._runtime.types import Floats
-from .queries import Query
+from .queries import Given, Query
 
 # Gives the covariances that a query asks for, for an amplitude of one.
 Covariance = Callable[[Query], Floats]
@@ -52,6 +54,21 @@ class Posterior:
                 self._made = {}
             found = self._made[alpha] = self._factor(alpha)
         return found
+
+    def variance_of(self, alpha: float, cross: Floats, prior: Floats, of_constant: float) -> Floats:
+        """Of any quantities that are linear in the function, as `Given` describes them."""
+        return self.covariance(alpha)(Given(np.empty((0, 0)), False, cross, prior, of_constant))
+
+    @property
+    def has_intercept(self) -> bool:
+        raise NotImplementedError
+
+    def noise_at(self, weights: Floats) -> float:
+        """The variance of the first target's noise, in a row of the mean weight."""
+        return float(self.alphas[0] * self.amplitude[0] / weights[weights > 0].mean())
+
+    def intercept_variance(self, alpha: float) -> float:
+        raise NotImplementedError
 
     def variance_bound(self, alpha: float) -> Bound | None:
         """What gives variances in place of `covariance`, if its factor is too large."""

@@ -107,6 +107,37 @@ class Values(Query):
 
 
 @dataclass(frozen=True, eq=False)
+class Given(Query):
+    """The variances of quantities whose prior covariances the caller has worked out."""
+
+    with_points: Floats  # points × quantities
+    variances: Floats
+    constant: float
+
+    def about(self, origin: Floats) -> Self:
+        return self
+
+    @property
+    def of_constant(self) -> float:
+        return self.constant
+
+    def cross(self, kernel: SettledKernel, points: Points) -> Floats:
+        return self.with_points
+
+    def prior(self, kernel: SettledKernel) -> Floats:
+        return self.variances
+
+    def of_features(self, features: FeatureMap) -> Floats:
+        raise NotImplementedError
+
+    def extended_cross(self, kernel: SettledKernel, points: Points) -> Extended:
+        return Extended.of(self.with_points)
+
+    def extended_prior(self, kernel: SettledKernel) -> Extended:
+        return Extended.of(self.variances)
+
+
+@dataclass(frozen=True, eq=False)
 class Slopes(Query):
     """The variance of the slope along each of several directions at each row, or with
     `with_values` its covariance with the function's value there."""

@@ -1,6 +1,7 @@
 """What a posterior says beyond an error bar: draws of the function, and slopes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from .._data.points import dense
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Points
+from .._runtime.types import Data, Floats, Mask, Points
 from ..kernels._settled import require_finite
 from .fitted import FittedModel
 from .posterior import Covariance, DifferentiableCovariance
@@ -54,7 +55,19 @@ def gradient_std(model: FittedModel, table: Data) -> Floats:
         unbounded = slopes.are_unbounded(model.kernel).reshape(X.shape)
         return np.where(unbounded, np.inf, np.sqrt(variance))
 
-    return _for_each_slope(model, table, spreads)
+    std = _for_each_slope(model, table, spreads)
+    for targets, shortfall, root in _shortfalls(model):
+        added = np.linalg.norm(shortfall.gradient(table) @ root, axis=-1)[..., None]
+        added = added * np.sqrt(model.finite_posterior.amplitude[targets])
+        std[..., targets] = np.hypot(std[..., targets], added)
+    return std
+
+
+def _shortfalls(model: FittedModel) -> list[tuple[Mask, FittedModel, Floats]]:
+    """With fixed effects: for each alpha, its targets and `FittedModel.shortfall`."""
+    alphas = model.finite_posterior.alphas
+    distinct = np.unique(alphas).tolist() if model.effects else []
+    return [(alphas == alpha, *model.shortfall(alpha)) for alpha in distinct]
 
 
 def std_gradient(model: FittedModel, table: Data) -> Floats:
@@ -72,7 +85,18 @@ def std_gradient(model: FittedModel, table: Data) -> Floats:
         std = np.sqrt(np.maximum(require_finite(variance[:, None]), 0))
         return require_finite(gradient) / np.where(std > 0, 2 * std, np.inf)
 
-    return _for_each_slope(model, table, slopes)
+    gradient = _for_each_slope(model, table, slopes)
+    for targets, shortfall, root in _shortfalls(model):
+        own = replace(model, effects=None).unit_covariance(
+            table, False, with_gaps=False, tight=True
+        )
+        own, roots = own[:, None, targets], shortfall.predict(table) @ root
+        added = np.einsum("ijk,ik->ij", shortfall.gradient(table) @ root, roots)[..., None]
+        added = added * np.sqrt(model.finite_posterior.amplitude[targets])
+        whole = np.sqrt(own + (roots**2).sum(axis=1)[:, None, None])
+        both = gradient[..., targets] * np.sqrt(own) + added
+        gradient[..., targets] = both / np.where(whole > 0, whole, np.inf)
+    return gradient
 
 
 def _for_each_slope(

@@ -6,12 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data.level_keys import encode_with_keys, with_keys
+from .._data.points import column_spreads
 from .._data.rows import Rows
 from .._data.source import LocalSource
 from .._runtime.types import Data, Floats, Indices, Points
 from ..kernels._gaps import with_gaps_filled
 from .basis import Basis
 from .holdout import HoldOut
+
+
+def centring(sample: Rows, centred: bool) -> tuple[Floats, Floats]:
+    """An origin and a scale for y. The scale is a power of two, so that dividing by it is exact."""
+    mean, spread = column_spreads(sample.y, sample.weights)
+    return mean * centred, np.ldexp(1.0, np.frexp(np.where(spread > 0, spread, np.abs(mean)))[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._model.posterior import FLAT_PRIOR as FLAT_PRIOR
 from .._model.posterior import Covariance, Posterior
-from .._model.queries import Query
+from .._model.queries import Query, Values
 from .._runtime.types import Floats
 from .basis import Basis, unpack
 from .gram import Gram
@@ -23,12 +23,22 @@ class FeaturePosterior(Posterior):
     fit_intercept: bool
 
     @property
+    def has_intercept(self) -> bool:
+        return self.fit_intercept
+
+    @property
     def size(self) -> int:
         return len(self.basis)
 
     def sums(self) -> Sums:
         grams = [unpack(triangle) for triangle in self.triangles]
         return Sums(grams, self.rows, self.missed_variance)
+
+    def intercept_variance(self, alpha: float) -> float:
+        if self.basis.kernel.name == "linear":  # it is the function at zero
+            zero = np.zeros((1, self.basis.points.shape[1]))
+            return float(self.covariance(alpha)(Values(zero, False))[0])
+        return float(self.variance_of(alpha, np.zeros((self.size, 1)), np.zeros(1), 1.0)[0])
 
     def _factor(self, alpha: float) -> Covariance:
         basis, total = self.basis, unpack(np.sum(self.triangles, axis=0))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._data.columns import Columns
-from .._data.points import column_spreads, values_per_row
+from .._data.points import values_per_row
 from .._data.rows import Rows
 from .._data.source import Source
 from .._data.validation import as_points, require_some_weight
@@ -14,7 +14,7 @@ from .._runtime.memory import require_memory
 from .._runtime.types import Indices
 from ..kernels._settled import SettledKernel
 from .basis import Basis, BasisRule
-from .featurizer import Featurizer
+from .featurizer import Featurizer, centring
 from .footprint import sample_bytes
 from .holdout import HoldOut
 from .kernel_rule import KernelRule
@@ -91,7 +91,4 @@ def settle_encoded(
 
 
 def featurizer_for(basis: Basis, sample: Rows, hold_out: HoldOut, centred: bool) -> Featurizer:
-    mean, spread = column_spreads(sample.y, sample.weights)
-    # A power of two, so that dividing by it is exact.
-    scale = np.ldexp(1.0, np.frexp(np.where(spread > 0, spread, np.abs(mean)))[1])
-    return Featurizer(basis, mean * centred, scale, hold_out)
+    return Featurizer(basis, *centring(sample, centred), hold_out)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from scipy.special import ndtri
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -58,7 +59,7 @@ def plot_fit(
         The position or name of the column of y.
     term : int, default=None
         Draw only this one of the kernel's additive terms, by its position in `predict_terms`. It
-        has no intercept and no band.
+        is on the scale of the family's link, has no intercept, and its band is for the term itself.
     level : float or None, default=0.95
         The share of observations that the band should hold. None draws no band, and neither
         does a model that has no error bars.
@@ -97,22 +98,33 @@ def plot_fit(
     points = None if y is None else _observed(y, predictions.shape)[:, output]
     if points is not None and is_partial:
         distinct, each = np.unique(line.values, return_inverse=True)
-        points = points - predictions[:, output] + heights(distinct)[each]
+        residuals = points - predictions[:, output]
+        if term is not None and model._model.family._has_link:
+            slopes = model._model.family._slope(model._model.predict(X))[:, output]
+            residuals = residuals / np.where(slopes > 0, slopes, np.nan)
+        points = residuals + heights(distinct)[each]
     values, cut = np.append(line.curve, line.marks), len(line.curve)
     places, fit, band = line.places(values), heights(values), None
     if term is None and level is not None and _has_intervals(model):
         band = np.hstack([of_target(e) for e in model.predict_interval(line.rows(values), level)])
+    elif term is not None and level is not None and _has_intervals(model):
+        if check.positive("level", level) >= 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+        std = of_target(model.predict_terms(line.rows(values), return_std=True)[1])[:, [term]]
+        band = fit[:, None] + std * ndtri([(1 - level) / 2, (1 + level) / 2])
 
     ax = ax or pyplot.subplots(layout="constrained")[1]
     if points is not None:
         _draw_points(ax, line, points, "partial residuals" if is_partial else "data")
     name, share = "fit" if term is None else f"term {term}", f"{100 * (level or 0):g}%"
-    _draw_fit(ax, places, fit, band, cut, name, f"{share} of new observations")
+    held = f"{share} of new observations" if term is None else f"{share} band of the term"
+    _draw_fit(ax, places, fit, band, cut, name, held)
     if bumps and cut:
         base = np.atleast_1d(model.intercept_)[output]
         _draw_bumps(ax, places[:cut], of_target(model.contributions(line.rows(line.curve))).T, base)
     line.label_axis(ax)
-    ax.set_ylabel(str(target_names[output]), **AS_TEXT)
+    is_linked = term is not None and model._model.family._has_link
+    ax.set_ylabel(f"{target_names[output]}{', on the scale of the link' * is_linked}", **AS_TEXT)
     ax.legend()
     return ax
 
@@ -143,7 +155,8 @@ def _first_column(model: Any, term: int, bumps: bool) -> int:
         raise TypeError(f"A {type(model).__name__} has no terms. Pass the regressor itself.")
     if bumps:
         raise ValueError("The bumps belong to the whole kernel. Ask for term or bumps, not both.")
-    kernels = model._model.kernel.of_terms()
+    kernels, effects = model._model.kernel.of_terms(), model._model.effects
+    kernels += [effects.basis.reader] if effects else []
     if check.whole("term", term, 0) >= len(kernels):
         terms = [kernel.expression for kernel in kernels]
         raise ValueError(f"term={term!r} is not a position among the kernel's terms, {terms}.")

@@ -1,0 +1,106 @@
+"""What a model says of its own parts: effects, terms and variances, each with its uncertainty."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .._data.points import dense
+from .._runtime.memory import row_slices
+from .._runtime.progress import track
+from .._runtime.types import Data, Floats
+from ..kernels import Constant, Kernel, Product
+from ..kernels._derived import column_list, source_of
+from ..kernels._settled import SettledKernel
+from ..kernels._waves import Waves
+from .fitted import FittedModel
+
+# An exact model solves anew for each block of rows, so a block should be worth a factor.
+_LEAST_ROWS = 1000
+
+
+def effects_with_errors(model: FittedModel, intercept: bool) -> dict[str, tuple[Floats, Floats]]:
+    """The estimate and the standard error of each, for every target."""
+    posterior, effects = model.finite_posterior, model.effects
+    names = ["intercept", *(effects.basis.names if effects else [])]
+    estimates = np.vstack([model.expansion.intercept, *([effects.coefficients] if effects else [])])
+    variances = np.zeros(estimates.shape)
+    for place, alpha in enumerate(np.unique(posterior.alphas).tolist()):
+        own = np.zeros(len(names))
+        own[0] = posterior.intercept_variance(alpha) if intercept else 0
+        if effects:
+            kriged = effects.kriged[place]
+            own += (
+                (np.vstack([kriged.expansion.intercept, kriged.whitening]) @ kriged.root) ** 2
+            ).sum(1)
+        variances[:, posterior.alphas == alpha] = own[:, None]
+    errors = np.sqrt(variances * posterior.amplitude)
+    return dict(list(zip(names, zip(estimates, errors, strict=True), strict=True))[not intercept :])
+
+
+def term_variances(model: FittedModel, table: Data) -> Floats:
+    """In the shape of `FittedModel.terms`."""
+    posterior, count = model.finite_posterior, model.expansion.dual.shape[0]
+    X, kernels = model.filled(table), model.kernel.of_terms()
+    own = model.encoded_rows
+    waves = model.kernel.expression if isinstance(model.kernel.expression, Waves) else None
+    terms = len(waves.counts) if waves and waves.counts else max(len(kernels), 1)
+
+    def covariances(term: int, rows: slice) -> tuple[Floats, Floats]:
+        kernel = model.kernel if len(kernels) < 2 else kernels[term]
+        new = kernel.points("X", X[rows])
+        old = model.expansion.points if len(kernels) < 2 else kernel.points("X", own)
+        cross = np.ascontiguousarray(kernel.matrix(new, old).T)
+        if waves and waves.counts:
+            cross *= (np.arange(terms).repeat(waves.counts) == term)[:, None]
+        return cross, np.zeros(cross.shape[1]) if waves else kernel.diagonal(new)
+
+    result = np.zeros((X.shape[0], terms + bool(model.effects), model.targets))
+    for alpha in np.unique(posterior.alphas).tolist():
+        each = np.zeros(result.shape[:2])
+        for rows in track(row_slices(X.shape[0], 4 * count, _LEAST_ROWS), "solving"):
+            for term in range(terms):
+                each[rows, term] = posterior.variance_of(alpha, *covariances(term, rows), 0.0)
+        if model.effects:
+            shortfall, root = model.shortfall(alpha)
+            each += ((shortfall.terms(table) @ root) ** 2).sum(axis=-1)
+        result[..., posterior.alphas == alpha] = np.maximum(each, 0)[..., None]
+    return result * posterior.amplitude
+
+
+def variance_given_diagonal(model: FittedModel, table: Data, diagonal: Floats) -> Floats:
+    """For a precomputed kernel: rows × targets."""
+    posterior, cross = model.finite_posterior, dense(model.points(table))
+    result = np.empty((len(cross), model.targets))
+    for alpha in np.unique(posterior.alphas).tolist():
+        for rows in row_slices(len(cross), 4 * cross.shape[1], _LEAST_ROWS):
+            own = posterior.variance_of(alpha, cross[rows].T.copy(), diagonal[rows], 1.0)
+            result[rows, posterior.alphas == alpha] = np.maximum(own, 0)[:, None]
+    return result * posterior.amplitude
+
+
+def variance_components(model: FittedModel, kernel: SettledKernel) -> dict[str, Floats]:
+    """`kernel` is the one that the model has, or stands for."""
+    posterior, found, repeats = model.finite_posterior, {}, Counter[str]()
+    for term in kernel.expression.terms:
+        words = _in_words(term)
+        repeats[words] += 1
+        name = words if repeats[words] == 1 else f"{words} ({repeats[words]})"
+        found[name] = _factor(term) * posterior.amplitude
+    return found | {"noise": posterior.alphas * posterior.amplitude}
+
+
+def _factor(term: Kernel) -> float:
+    """Its variance, in which a kernel whose size differs from row to row counts as one."""
+    if isinstance(term, Product):
+        return math.prod(map(_factor, term.kernels))
+    return 1.0 if term._variance is None else term._variance
+
+
+def _in_words(term: Kernel) -> str:
+    if isinstance(term, Product) and not all(isinstance(own, Constant) for own in term.kernels):
+        return " × ".join(_in_words(own) for own in term.kernels if not isinstance(own, Constant))
+    listed: list[Any] = [c for own in term._walk() for c in column_list(own.columns) or []]
+    names = [f"x{own}" if isinstance(own, int) else own for own in map(source_of, listed)]
+    return f"{term._words} of {', '.join(dict.fromkeys(names))}" if names else term._words

@@ -1,0 +1,101 @@
+"""Families for counts. The function is the logarithm of the rate for each unit of exposure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.special import betaln, gammaln
+
+from .._runtime.types import Floats, Mask
+from ._base import LogLinked, Ranges
+
+# At the least, counts of up to a million are as good as Poisson's.
+_DISPERSIONS = 0.5, 1e-8, 1e3
+
+
+@dataclass(frozen=True, repr=False)
+class _Counts(LogLinked):
+    _takes = "counts, which cannot be negative"
+    _cure = "Drop those rows, or use family='gaussian' or 'student_t'."
+    _counts = True
+
+    @property
+    def _dispersion(self) -> float:
+        return 1.0
+
+    def _refuses(self, y: Floats) -> Mask:
+        return y < 0
+
+    def _first_eta(self, y: Floats, weights: Floats) -> Floats:
+        """Zeros are raised to half a count, or less if the counts are mostly zeros."""
+        return np.asarray(np.log(y + min(np.average(y[:, 0], weights=weights) or 1, 0.5)))
+
+
+@dataclass(frozen=True, repr=False)
+class Poisson(_Counts):
+    """y is a count whose variance equals its mean. The link is the logarithm.
+
+    Examples
+    --------
+    >>> from kernridge import KernelRidge
+    >>> model = KernelRidge(1e-9, family="poisson", fit_intercept=True)
+    >>> model.fit([[0.0], [1.0]], [2, 40], exposure=[1, 10]).predict([[2.0]]).round(3)
+    array([8.])
+    """
+
+    _words = "Poisson"
+    _is_newton = True
+
+    def _information(self, eta: Floats) -> Floats:
+        return self._finite_mean(eta)
+
+    def _log_density(self, y: Floats, eta: Floats) -> Floats:
+        return np.asarray(y * eta - self._finite_mean(eta) - gammaln(y + 1))
+
+    def _quantile(self, shares: Floats, eta: Floats, weights: Floats) -> Floats:
+        return np.asarray(stats.poisson.ppf(shares, weights * self._mean(eta)) / weights)
+
+
+@dataclass(frozen=True, repr=False)
+class NegativeBinomial(_Counts):
+    """y is a count with the variance mean + `dispersion` × mean². The link is the logarithm.
+
+    Parameters
+    ----------
+    dispersion : float, default=None
+        One over the θ of R's `glm.nb`, and the alpha of statsmodels.
+
+    Examples
+    --------
+    >>> from kernridge import KernelRidge
+    >>> from kernridge.families import NegativeBinomial
+    >>> model = KernelRidge(family=NegativeBinomial(2.0), fit_intercept=True)
+    >>> model.fit([[0.0]] * 4, [0, 0, 1, 11]).predict([[0.0]]).round(3)
+    array([3.])
+    """
+
+    dispersion: float | None = None
+    _words = "negative binomial"
+
+    def __post_init__(self) -> None:
+        self._keep_positive("dispersion")
+
+    @property
+    def _size(self) -> float:
+        assert self.dispersion is not None
+        return 1 / self.dispersion
+
+    def _information(self, eta: Floats) -> Floats:
+        return 1 / (1 / self._finite_mean(eta) + 1 / self._size)
+
+    def _log_density(self, y: Floats, eta: Floats) -> Floats:
+        size, odds = self._size, eta - np.log(self._size)
+        ways = -betaln(size, y + 1) - np.log(size + y)
+        return np.asarray(ways + y * odds - (size + y) * np.logaddexp(0, odds))
+
+    def _quantile(self, shares: Floats, eta: Floats, weights: Floats) -> Floats:
+        chance = 1 / (1 + self._mean(eta) / self._size)
+        return np.asarray(stats.nbinom.ppf(shares, weights * self._size, chance) / weights)
+
+    def _ranges(self, y: Floats) -> Ranges:
+        return {"dispersion": _DISPERSIONS}
