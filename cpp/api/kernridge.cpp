@@ -20,7 +20,7 @@ using RowMatrix = KernelRidge::RowMatrix;
 
 auto mapped(Table table) { return RowMatrix::Map(table.data, table.rows, table.cols); }
 
-Points points_of(const RowMatrix& x) { return {x.rows(), x.cols(), x.data()}; }
+Points points_of(const RowMatrix& x) { return with_packing({x.rows(), x.cols(), x.data()}); }
 
 // These rows of x, in the columns that the kernel reads.
 RowMatrix gathered(Table x, const std::vector<Index>& rows, const SettledKernel& settled) {

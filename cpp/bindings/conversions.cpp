@@ -1,5 +1,7 @@
 #include "conversions.hpp"
 
+#include "kernridge/kernels/packing.hpp"
+
 namespace kernridge::bindings {
 namespace {
 
@@ -21,6 +23,14 @@ std::pair<const T*, py::array> contiguous(py::handle object, int dimensions) {
   const py::array array = checked<T>(object, dimensions);
   require(array.flags() & py::array::c_style, "the core was given an array that is not C-ordered");
   return {static_cast<const T*>(array.data()), array};
+}
+
+template <class Byte>
+Points points_in(py::handle object) {
+  const auto [values, array] = contiguous<Byte>(object, 2);
+  const auto* data = reinterpret_cast<const std::uint8_t*>(values);
+  return byte_points(array.shape(0),
+                     {data, array.shape(1), array.shape(1), std::is_signed_v<Byte>});
 }
 
 AnyStride stride_of(const py::array& matrix) {
@@ -48,9 +58,11 @@ Vector as_vector(const py::array& vector) {
 }
 
 Points as_points(py::handle points) {
+  if (py::isinstance<py::array_t<std::uint8_t>>(points)) return points_in<std::uint8_t>(points);
+  if (py::isinstance<py::array_t<std::int8_t>>(points)) return points_in<std::int8_t>(points);
   if (!py::isinstance<py::tuple>(points)) {
     const auto [values, array] = contiguous<double>(points, 2);
-    return {array.shape(0), array.shape(1), values};
+    return with_packing({array.shape(0), array.shape(1), values});
   }
   const auto parts = py::reinterpret_borrow<py::tuple>(points);
   const auto [values, value_array] = contiguous<double>(parts[0], 1);
@@ -59,7 +71,7 @@ Points as_points(py::handle points) {
   const Index count = start_array.size() - 1;
   require(count >= 0 && starts[count] <= std::min(value_array.size(), feature_array.size()),
           "the sparse matrix is malformed");
-  return {count, parts[3].cast<Index>(), values, features, starts};
+  return with_packing({count, parts[3].cast<Index>(), values, features, starts});
 }
 
 py::array new_matrix(Index rows, Index cols) { return py::array_t<double>({rows, cols}); }

@@ -18,7 +18,8 @@ ConstView as_view(const py::array& matrix);
 View as_writable(py::array& matrix);
 Vector as_vector(const py::array& vector);
 
-// From a C-ordered array, or from (values, features, row starts, dimension) for sparse rows.
+// From a C-ordered array of float64 or of bytes, or from (values, features, row starts, dimension)
+// for sparse rows.
 Points as_points(py::handle points);
 
 py::array new_matrix(Index rows, Index cols);

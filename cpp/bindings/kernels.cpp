@@ -4,6 +4,7 @@
 #include "kernridge/kernels/block_builder.hpp"
 #include "kernridge/kernels/derivatives.hpp"
 #include "kernridge/kernels/fused_products.hpp"
+#include "kernridge/kernels/packing.hpp"
 #include "kernridge/linalg/symmetric_matrix.hpp"
 #include "kernridge/multipole/fast_product.hpp"
 
@@ -45,6 +46,22 @@ SymmetricPart symmetric_part_of(py::handle matrix, Index size) {
   return symmetric_part(dense);
 }
 
+template <class T, class... Others>
+py::object as_bytes(const py::array& matrix) {
+  if constexpr (sizeof...(Others) > 0) {
+    if (!py::isinstance<py::array_t<T>>(matrix)) return as_bytes<Others...>(matrix);
+  }
+  const py::array_t<T, py::array::c_style | py::array::forcecast |
+                           py::detail::npy_api::NPY_ARRAY_ALIGNED_>
+      values(matrix);
+  const Index rows = values.shape(0), width = values.shape(1);
+  py::array_t<std::uint8_t> result({rows, width});
+  std::uint8_t* out = result.mutable_data();
+  const auto bytes = interruptible([&] { return narrow(values.data(), rows, width, width, out); });
+  if (!bytes) return py::none();
+  return result.attr("view")(bytes->is_signed ? "int8" : "uint8");
+}
+
 template <class Array>
 py::list list_of(const std::vector<Array>& each) {
   py::list arrays;
@@ -67,6 +84,8 @@ void bind_kernels(py::module_& module) {
       .def("flops_per_entry", [](const Kernel& kernel, py::handle points) {
         return kernel.flops_per_entry(as_points(points));
       });
+
+  module.def("as_bytes", as_bytes<float, std::int64_t, std::int32_t, double>);
 
   module.def("kernel_matrix", [](const Kernel& kernel, py::handle rows, py::handle cols) {
     const Points x = as_points(rows), z = as_points(cols);

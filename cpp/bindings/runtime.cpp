@@ -88,7 +88,7 @@ void bind_runtime(py::module_& module) {
   module.attr("SAFE_MEMORY_SHARE") = kSafeMemoryShare;
   module.def("all_finite", [](const py::array& matrix) {
     const Points points = as_points(matrix);
-    return all_finite(points.values, points.count * points.dimension);
+    return points.values.are_bytes() || all_finite(points.row(0), points.count * points.dimension);
   });
   module.def("build_info", [] {
     py::dict info;

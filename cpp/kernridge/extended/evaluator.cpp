@@ -5,6 +5,8 @@
 #include <numeric>
 #include <span>
 
+#include "kernridge/kernels/integer_block.hpp"
+
 namespace kernridge::extended {
 namespace {
 
@@ -62,6 +64,12 @@ auto read_by(const Metric& metric, const Coordinates& all, const Points& points)
   return points.is_sparse() ? span : span.subspan(metric.first, metric.width(points.dimension));
 }
 
+Wide normalised_product(MetricKind kind, const Wide& dot, const Wide& of_rows, const Wide& of_col) {
+  const bool cosine = kind == MetricKind::cosine;
+  const Wide size = cosine ? sqrt(of_rows) * sqrt(of_col) : of_rows + of_col - dot;
+  return if_less(0, size.high, dot / size, Wide(cosine ? 0.0 : 1.0));
+}
+
 }  // namespace
 
 double flops_per_entry(const Kernel& kernel, const Points& points) {
@@ -74,11 +82,45 @@ Evaluator::Evaluator(const Kernel& kernel, const WidePoints& rows, const WidePoi
       rows_(rows),
       cols_(cols),
       metrics_(kernel.metrics().size()),
-      stack_(kernel.nodes().size()) {}
+      stack_(kernel.nodes().size()) {
+  if (rows.low || cols.low || !rows.values.packing()) return;
+  for (const Metric& metric : kernel.metrics()) {
+    const MetricKind kind = metric.is_inner_product() ? MetricKind::dot : metric.kind;
+    ExactSum sum{std::make_unique<Metric>(Metric{kind, metric.first, metric.count}), nullptr,
+                 packed_columns(metric, rows), packed_columns(metric, cols)};
+    if (!sum.rows || !sum.cols) {
+      exact_.clear();
+      return;
+    }
+    sum.block = integer_block(*sum.plain, rows, cols);
+    exact_.push_back(std::move(sum));
+  }
+}
+
+Wide Evaluator::from_exact_sum(Index index, Index col) const {
+  const Metric& metric = kernel_.metrics()[index];
+  const ExactSum& exact = exact_[index];
+  const Index count = std::min(Run::kLength, rows_.count - first_row_);
+  Run::Values sums, sizes;
+  exact.block->fill(col, {sums.data(), count, 1, kPanelRows});
+  std::fill(sums.begin() + count, sums.end(), sums[count - 1]);
+  const Wide sum{Run(sums), 0};
+  if (metric.kind == MetricKind::cosine || metric.kind == MetricKind::tanimoto) {
+    for (Index lane = 0; lane < Run::kLength; ++lane)
+      sizes[lane] = exact.rows->squares[row_in(lane)];
+    return normalised_product(metric.kind, sum, {Run(sizes), 0}, exact.cols->squares[col]);
+  }
+  if (metric.scales.empty()) return sum;
+  const double scale = metric.scales[0];
+  return capped(sum * scale * (metric.kind == MetricKind::squared_distance ? scale : 1), kFarthest);
+}
 
 void Evaluator::load_rows(Index first) {
   first_row_ = first;
-  if (kernel_.is_precomputed()) return;
+  for (const ExactSum& sum : exact_) {
+    sum.block->load_rows(first, std::min(Run::kLength, rows_.count - first));
+  }
+  if (kernel_.is_precomputed() || !exact_.empty()) return;
   if (rows_.is_sparse()) {
     features_.assign(rows_.features + rows_.start(first),
                      rows_.features + rows_.start(row_in(Run::kLength - 1) + 1));
@@ -129,9 +171,7 @@ Wide Evaluator::inner_product(const Metric& metric) const {
     of_rows = of_rows + *x * *x;
     of_col = of_col + Wide(z) * z;
   }
-  const bool cosine = metric.kind == MetricKind::cosine;
-  const Wide size = cosine ? sqrt(of_rows) * sqrt(of_col) : of_rows + of_col - dot;
-  return if_less(0, size.high, dot / size, Wide(cosine ? 0.0 : 1.0));
+  return normalised_product(metric.kind, dot, of_rows, of_col);
 }
 
 Wide Evaluator::distance(const Metric& metric) const {
@@ -165,10 +205,11 @@ Wide Evaluator::stored_values(Index col) const {
 }
 
 Wide Evaluator::values(Index col) {
-  if (!kernel_.is_precomputed()) pair_coordinates(col);
+  if (!kernel_.is_precomputed() && exact_.empty()) pair_coordinates(col);
   for (Index m = 0; m < std::ssize(metrics_); ++m) {
     const Metric& metric = kernel_.metrics()[m];
-    metrics_[m] = metric.is_distance()        ? distance(metric)
+    metrics_[m] = !exact_.empty()             ? from_exact_sum(m, col)
+                  : metric.is_distance()      ? distance(metric)
                   : metric.is_inner_product() ? inner_product(metric)
                                               : stored_values(col);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernridge/extended/double_double.hpp"
-#include "kernridge/kernels/kernel.hpp"
+#include "kernridge/kernels/metric_block.hpp"
 
 namespace kernridge::extended {
 
@@ -35,6 +35,14 @@ class Evaluator {
     Number z;
   };
 
+  // A metric of whole numbers, whose sum needs no more than float64.
+  struct ExactSum {
+    std::unique_ptr<Metric> plain;  // without its scale or its normalisation
+    std::unique_ptr<MetricBlock> block;
+    const PackedColumns *rows, *cols;
+  };
+
+  Wide from_exact_sum(Index metric, Index col) const;
   void pair_coordinates(Index col);
   Wide inner_product(const Metric& metric) const;
   Wide distance(const Metric& metric) const;
@@ -47,6 +55,7 @@ class Evaluator {
   std::vector<Index> features_;  // those that any loaded row stores, in order
   std::vector<Wide> loaded_;     // one for each of them
   std::vector<Coordinate> coordinates_;
+  std::vector<ExactSum> exact_;  // for every metric, or for none
   std::vector<Wide> metrics_, stack_;
   Wide zero_ = 0;
 };

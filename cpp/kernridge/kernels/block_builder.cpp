@@ -15,6 +15,9 @@ constexpr Index kMostLoadedValues = Index{1} << 19;
 // is cheap only while they are narrow enough to stay in the second.
 constexpr Index kStripEntries = 1536, kMostStripFeatures = 256;
 
+// So many points stay in the cache, and share the work that is done on the point they meet.
+constexpr Index kWidenedAtOnce = 8;
+
 // The metric between one dense point and `count` others.
 void metric_row(const Metric& metric, Eigen::Map<const Vector> point, const MetricColumns& cols,
                 Index first_col, Index count, double* out) {
@@ -44,9 +47,16 @@ double metric_with_itself(const Metric& metric, const Points& points, Index i) {
     case MetricKind::precomputed:
       return points.row(i)[i];
     case MetricKind::dot:
-      return MetricColumns(metric, points)[i].squaredNorm();
-    case MetricKind::cosine:
-      return inverse_norm(MetricColumns(metric, points)[i]) > 0;
+    case MetricKind::cosine: {
+      const bool is_dot = metric.kind == MetricKind::dot;
+      if (const auto* packed =
+              points.values.are_bytes() ? packed_columns(metric, points) : nullptr) {
+        return is_dot ? packed->squares[i] : packed->squares[i] > 0;
+      }
+      MetricColumns columns(metric, points);
+      columns.focus(i, 1);
+      return is_dot ? columns[i].squaredNorm() : inverse_norm(columns[i]) > 0;
+    }
     case MetricKind::tanimoto:
       return 1;
     default:
@@ -99,7 +109,8 @@ BlockShape block_shape(const Points& rows, Index product_columns) {
   if (rows.is_sparse()) return {10 * kBlockUnit, 2 * kBlockUnit};
   if (rows.dimension <= kMostDirectFeatures && product_columns < 8)
     return {2 * kBlockUnit, kBlockUnit / 2};
-  const Index units = std::clamp<Index>(kMostLoadedValues / rows.dimension / kBlockUnit, 1, 5);
+  const Index values = rows.values.are_bytes() ? ceil_div(rows.dimension, 8) : rows.dimension;
+  const Index units = std::clamp<Index>(kMostLoadedValues / values / kBlockUnit, 1, 5);
   return {units * kBlockUnit, 4 * kBlockUnit};
 }
 
@@ -110,9 +121,14 @@ void kernel_row(const Kernel& kernel, const Points& rows, Index row, const Point
     const Metric& metric = kernel.metrics()[index];
     if (kernel.is_precomputed()) {
       std::copy_n(rows.row(row) + first_col, count, values);
-    } else {
-      metric_row(metric, MetricColumns(metric, rows)[row], {metric, cols}, first_col, count,
-                 values);
+      return;
+    }
+    MetricColumns x(metric, rows), z(metric, cols);
+    x.focus(row, 1);
+    const Index run = cols.values.are_bytes() ? kWidenedAtOnce : count;
+    for (Index j = 0; j < count; j += run) {
+      z.focus(first_col + j, std::min(run, count - j));
+      metric_row(metric, x[row], z, first_col + j, std::min(run, count - j), values + j);
     }
   });
 }

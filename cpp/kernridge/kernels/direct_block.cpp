@@ -26,6 +26,7 @@ class DirectBlock final : public MetricBlock {
   using MetricBlock::MetricBlock;
 
   void load_rows(Index first, Index count) override {
+    rows_.focus(first, count);
     loaded_ = Panels<double>::in(storage_, count, rows_.width());
     const Index step = rows_.points().dimension;
     const double* values = rows_.row(first);
@@ -37,6 +38,7 @@ class DirectBlock final : public MetricBlock {
   }
 
   void fill(Index first_col, Panels<double> out) override {
+    cols_.focus(first_col, out.cols);
     terms::with_term(metric_, [&](auto term) { sum_terms(term, cols_.row(first_col), out); });
     if (metric_.kind != MetricKind::cosine) return;
     for (Index j = 0; j < out.cols; ++j) {

@@ -24,6 +24,7 @@ class ExpandedBlock final : public MetricBlock {
 
   void load_rows(Index first, Index count) override {
     first_row_ = first;
+    rows_.focus(first, count);
     loaded_ = Panels<double>::in(row_storage_, count, rows_.width());
     const Index step = rows_.points().dimension;
     const double* values = rows_.row(first);
@@ -36,6 +37,7 @@ class ExpandedBlock final : public MetricBlock {
   }
 
   void fill(Index first_col, Panels<double> out) override {
+    cols_.focus(first_col, out.cols);
     double* centred = col_storage_.reserve(out.cols * kFeatureBlock);
     col_sizes_.setZero(out.cols);
     for (Index k = 0; k < loaded_.cols; k += kFeatureBlock) {

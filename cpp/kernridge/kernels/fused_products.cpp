@@ -94,11 +94,14 @@ void kernel_product(const Kernel& kernel, const Points& rows, const Points& cols
     out.setZero();
     return;
   }
-  const double flops =
-      double(rows.count) * double(cols.count) * whole_product_flops(kernel, cols, v.cols());
+  const auto flops_as_on = [&](const Points& points) {
+    return double(rows.count) * double(cols.count) * whole_product_flops(kernel, points, v.cols());
+  };
   if (rows.count <= kFewRows && !rows.is_sparse()) {
-    return few_rows_product(kernel, rows, cols, v, flops, out);
+    return few_rows_product(kernel, rows, cols, v, flops_as_on({cols.count, cols.dimension}), out);
   }
+  // Asking also packs whole numbers, on all threads.
+  const double flops = std::max(flops_as_on(rows), flops_as_on(cols));
   const BlockShape shape = block_shape(rows, v.cols());
   PerWorker<Worker> workers;
   sum_in_parts(shape.rows, cols.count, flops, out, [&](Index row, Index first, Index end, View to) {

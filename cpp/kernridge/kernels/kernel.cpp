@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernridge/base/errors.hpp"
+#include "kernridge/kernels/packing.hpp"
 
 namespace kernridge {
 namespace {
@@ -74,21 +75,6 @@ bool is_definite_leaf(const Node& node, const Metric& metric) {
   }
 }
 
-double flops_per_column(MetricKind kind) {
-  switch (kind) {
-    case chi2:
-    case periodic:
-      return 24;
-    case manhattan:
-    case mismatch:
-      return 6;
-    case precomputed:
-      return 0;
-    default:
-      return 2.5;
-  }
-}
-
 void check_columns(const Metric& metric, const Points& points) {
   const Index width = metric.width(points.dimension);
   require(metric.first >= 0 && width >= 0 && width <= points.dimension - metric.first,
@@ -140,15 +126,7 @@ double Kernel::flops_per_entry(const Points& points) const {
   constexpr double kProfile = 30;
   const Index profiles = std::ranges::count_if(nodes_, &Node::is_profile);
   double flops = kProfile * double(std::max<Index>(profiles, 1));
-  for (const Metric& metric : metrics_) {
-    if (points.is_sparse()) {
-      const double stored =
-          double(points.start(points.count)) / double(std::max<Index>(points.count, 1));
-      flops += 3 * kProfile + 100 * stored * stored / double(points.dimension);
-    } else {
-      flops += flops_per_column(metric.kind) * double(metric.width(points.dimension));
-    }
-  }
+  for (const Metric& metric : metrics_) flops += metric_flops(metric, points);
   return flops;
 }
 

@@ -1,7 +1,8 @@
 #include "kernridge/kernels/metric_block.hpp"
 
-#include <array>
 #include <numbers>
+
+#include "kernridge/kernels/integer_block.hpp"
 
 namespace kernridge {
 namespace {
@@ -31,6 +32,7 @@ class TanimotoBlock final : public MetricBlock {
 
   void load_rows(Index first, Index count) override {
     dots_->load_rows(first, count);
+    rows_.focus(first, count);
     row_sizes_.assign(round_up(count, kPanelRows), 0.0);
     for (Index i = 0; i < count; ++i) row_sizes_[i] = rows_[first + i].squaredNorm();
   }
@@ -38,11 +40,11 @@ class TanimotoBlock final : public MetricBlock {
   void fill(Index first_col, Panels<double> out) override {
     dots_->fill(first_col, out);
     for (Index j = 0; j < out.cols; ++j) {
+      cols_.focus(first_col + j, 1);
       const Packet col_size = splat(cols_[first_col + j].squaredNorm());
       for (Index i = 0; i < out.count() * kPanelRows; i += kLanes) {
-        const Packet dot = load(&out(i, j)), sizes = padd(load(&row_sizes_[i]), col_size);
-        pstoreu(&out(i, j),
-                pselect(pcmp_eq(sizes, splat(0.0)), splat(1.0), pdiv(dot, psub(sizes, dot))));
+        const Packet sizes = padd(load(&row_sizes_[i]), col_size);
+        pstoreu(&out(i, j), tanimoto_of(load(&out(i, j)), sizes));
       }
     }
   }
@@ -67,6 +69,7 @@ std::unique_ptr<MetricBlock> metric_block(const Kernel& kernel, Index index, con
                                           const Points& cols) {
   const Metric& metric = kernel.metrics()[index];
   if (kernel.is_precomputed()) return std::make_unique<PrecomputedBlock>(metric, rows, cols);
+  if (auto exact = integer_block(metric, rows, cols)) return exact;
   if (metric.kind == MetricKind::tanimoto)
     return std::make_unique<TanimotoBlock>(metric, rows, cols);
   if (rows.is_sparse()) return sparse_block(metric, rows, cols);
@@ -85,14 +88,26 @@ double inverse_norm(Eigen::Map<const Vector> x) {
   return norm > 0 ? 1 / norm : 0;
 }
 
-Eigen::ArrayXd robust_centre(const MetricColumns& columns) {
-  std::array<double, 15> sample{};
-  const Index count = columns.points().count, size = std::min(std::ssize(sample), count);
-  Eigen::ArrayXd centre(columns.width());
-  for (Index k = 0; k < columns.width(); ++k) {
-    for (Index i = 0; i < size; ++i) sample[i] = columns.row(i * count / size)[k];
-    std::nth_element(sample.begin(), sample.begin() + size / 2, sample.begin() + size);
-    centre[k] = sample[size / 2];
+void MetricColumns::focus(Index first, Index count) {
+  if (!points_.values.are_bytes()) return;
+  const Bytes bytes = points_.values.packing()->bytes().columns(first_, width_);
+  in_focus_.resize(std::max(std::ssize(in_focus_), points_.start(count)));
+  for (Index i = 0; i < count; ++i) bytes.widen(first + i, &in_focus_[points_.start(i)]);
+  focus_first_ = first, focus_end_ = first + count;
+}
+
+Eigen::ArrayXd robust_centre(MetricColumns columns) {
+  const Index count = columns.points().count, size = std::min<Index>(15, count);
+  Matrix sample(size, columns.width());
+  for (Index i = 0; i < size; ++i) {
+    columns.focus(i * count / size, 1);
+    sample.row(i) = columns[i * count / size];
+  }
+  Eigen::ArrayXd centre = Eigen::ArrayXd::Zero(columns.width());
+  for (Index k = 0; k < columns.width() && size > 0; ++k) {
+    double* values = sample.col(k).data();
+    std::nth_element(values, values + size / 2, values + size);
+    centre[k] = values[size / 2];
   }
   return centre;
 }

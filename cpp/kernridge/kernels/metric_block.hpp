@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernridge/kernels/kernel.hpp"
+#include "kernridge/kernels/packing.hpp"
 #include "kernridge/tiles/panels.hpp"
 
 namespace kernridge {
@@ -16,7 +17,12 @@ class MetricColumns {
 
   const Points& points() const { return points_; }
   Index width() const { return width_; }
-  const double* row(Index i) const { return points_.row(i) + first_; }
+  // Says which points will be read next. If they are bytes, only those are then widened.
+  void focus(Index first, Index count);
+  const double* row(Index i) const {
+    const bool is_in_focus = i >= focus_first_ && i < focus_end_;
+    return is_in_focus ? &in_focus_[points_.start(i - focus_first_)] : points_.row(i) + first_;
+  }
   // Of a sparse point, the values that it stores.
   Eigen::Map<const Vector> operator[](Index i) const {
     return {row(i), points_.is_sparse() ? points_.stored(i) : width_};
@@ -24,17 +30,22 @@ class MetricColumns {
 
  private:
   Points points_;
-  Index first_, width_;
+  Index first_, width_, focus_first_ = 0, focus_end_ = 0;
+  std::vector<double> in_focus_;
 };
 
 // 1/‖x‖ without overflow, and zero at the origin.
 double inverse_norm(Eigen::Map<const Vector> x);
 
 // Each column's median over a few points. One far outlier would drag a mean along with it.
-Eigen::ArrayXd robust_centre(const MetricColumns& columns);
+Eigen::ArrayXd robust_centre(MetricColumns columns);
 
 // From x·z and x·x + z·z.
-inline double tanimoto_of(double dot, double sizes) { return sizes == 0 ? 1 : dot / (sizes - dot); }
+template <class P>
+KERNRIDGE_INLINE P tanimoto_of(P dot, P sizes) {
+  using namespace simd;
+  return pselect(pcmp_eq(sizes, pset1<P>(0.0)), pset1<P>(1.0), pdiv(dot, psub(sizes, dot)));
+}
 
 class MetricBlock {
  public:
@@ -50,7 +61,7 @@ class MetricBlock {
   MetricColumns rows_, cols_;
 };
 
-// The best of the ways below for each of the kernel's metrics.
+// The best of the ways below, and of integer_block, for each of the kernel's metrics.
 std::vector<std::unique_ptr<MetricBlock>> metric_blocks(const Kernel& kernel, const Points& rows,
                                                         const Points& cols);
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "kernridge/kernels/points.hpp"
+#include "kernridge/kernels/packing.hpp"
 
 namespace kernridge {
 
@@ -27,32 +27,43 @@ inline std::vector<Index> spread_rows(Index size, Index count) {
   return rows;
 }
 
-// A copy of some of the points.
+// A copy of some of the points, stored as they are.
 class PointSubset {
  public:
-  PointSubset(const Points& from, std::span<const Index> chosen)
-      : count_(std::ssize(chosen)), dimension_(from.dimension) {
-    if (from.is_sparse()) row_starts_.push_back(0);
-    for (const Index i : chosen) {
-      values_.insert(values_.end(), from.row(i), from.row(i + 1));
-      if (!from.is_sparse()) continue;
-      features_.insert(features_.end(), from.features + from.start(i),
-                       from.features + from.start(i + 1));
-      row_starts_.push_back(std::ssize(values_));
+  PointSubset(const Points& from, std::span<const Index> chosen) {
+    auto& [bytes, values, features, row_starts] = *stored_;
+    if (from.values.are_bytes()) {
+      const Bytes all = from.values.packing()->bytes();
+      for (const Index i : chosen) bytes.insert(bytes.end(), all.row(i), all.row(i) + all.width);
+      points_ =
+          byte_points(std::ssize(chosen), {bytes.data(), all.width, all.width, all.is_signed});
+      return;
     }
+    if (from.is_sparse()) row_starts.push_back(0);
+    for (const Index i : chosen) {
+      values.insert(values.end(), from.row(i), from.row(i + 1));
+      if (!from.is_sparse()) continue;
+      features.insert(features.end(), from.features + from.start(i),
+                      from.features + from.start(i + 1));
+      row_starts.push_back(std::ssize(values));
+    }
+    points_ = with_packing({std::ssize(chosen), from.dimension, values.data(), features.data(),
+                            row_starts.empty() ? nullptr : row_starts.data()});
   }
 
   explicit PointSubset(const Points& from) : PointSubset(from, every(from.count)) {}
 
-  Points points() const {
-    return {count_, dimension_, values_.data(), features_.data(),
-            row_starts_.empty() ? nullptr : row_starts_.data()};
-  }
+  Points points() const { return points_; }
 
  private:
-  Index count_, dimension_;
-  std::vector<double> values_;
-  std::vector<std::int64_t> features_, row_starts_;
+  struct Stored {
+    std::vector<std::uint8_t> bytes;
+    std::vector<double> values;
+    std::vector<std::int64_t> features, row_starts;
+  };
+
+  std::shared_ptr<Stored> stored_ = std::make_shared<Stored>();
+  Points points_;
 };
 
 }  // namespace kernridge

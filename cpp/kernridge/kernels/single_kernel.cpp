@@ -142,7 +142,8 @@ FillSingleBlock single_filler(const Kernel& kernel) {
 }  // namespace
 
 bool SingleKernel::serves(const Kernel& kernel, const Points& points) {
-  return !points.is_sparse() && single_filler(kernel) != nullptr;
+  return !points.is_sparse() && !points.values.are_bytes() && single_filler(kernel) != nullptr &&
+         !packed_columns(UnitCoordinates::metric(kernel), points);
 }
 
 double SingleKernel::radius(const Kernel& kernel, const Points& points) {

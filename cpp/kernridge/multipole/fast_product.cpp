@@ -34,7 +34,8 @@ constexpr double kLowRankFlops = 200;
 
 double plain_flops(const Kernel& kernel, const Points& rows, const Points& cols, Index columns) {
   if (same_points(rows, cols)) return symmetric_product_flops(kernel, rows, columns);
-  return double(rows.count) * double(cols.count) * entry_product_flops(kernel, cols, columns);
+  const Points& fewer = rows.count < cols.count ? rows : cols;  // asking may pack them
+  return double(rows.count) * double(cols.count) * entry_product_flops(kernel, fewer, columns);
 }
 
 // The share of a sample of entries that cannot be skipped.

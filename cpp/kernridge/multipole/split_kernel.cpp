@@ -3,7 +3,7 @@
 namespace kernridge::multipole {
 
 std::optional<SplitKernel> split(const Kernel& kernel, const Points& points) {
-  if (points.is_sparse()) return {};
+  if (points.is_sparse() || points.values.are_bytes()) return {};
   SplitKernel found;
   for (const Summand& summand : summands(kernel)) {
     const Node& root = summand.nodes.back();

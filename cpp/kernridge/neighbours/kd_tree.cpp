@@ -74,7 +74,7 @@ class Search {
 
 KdTree::KdTree(const Points& points, Vector scales)
     : scales_(std::move(scales)),
-      values_(points.values, points.row(points.count)),
+      values_(points.row(0), points.row(points.count)),
       rows_(every(points.count)),
       boxes_{{0, points.count}} {
   const double depth_flops = flops(size(), points.dimension) / std::log2(double(size()) + 2);

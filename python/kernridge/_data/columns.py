@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._runtime.types import Data, Floats, Mask, Points
+from .byte_points import in_bytes
 from .cells import Cells, Kind, Level, MixedKindsError, level_order, places_among, read_cells
 from .frames import as_table, column_names, column_types, describe_columns, take_column
 from .text import misreading, with_dates_read
@@ -76,13 +77,15 @@ class Columns:
         return cls(tuple(Column(name, "number") for name in names))
 
     @classmethod
-    def read(cls, table: Data, uses: Uses = ANY_USE) -> tuple["Columns", Points]:
+    def read(
+        cls, table: Data, uses: Uses = ANY_USE, packed: bool = False
+    ) -> tuple["Columns", Points]:
         """The columns, and a new matrix that encodes the table."""
         table = _table(table)
         names: Any = column_names(table) or [None] * table.shape[1]
         if _holds_only_numbers(table):
             columns = cls.of_numbers(names)
-            matrix = columns.encode(table)
+            matrix = columns.encode(table, packed=packed)
             if sparse.issparse(matrix) or max(matrix.max(), -matrix.min()) < _INEXACT:
                 return columns, matrix
         cells = _read_all(table, dict.fromkeys(range(len(names)), False))
@@ -94,14 +97,18 @@ class Columns:
         matrix = np.column_stack([column.values for column in cells.values()])
         return cls(tuple(items)), _without_infinity(table, matrix)
 
-    def encode(self, table: Data, used: Mask | None = None) -> Points:
-        """A new matrix. Columns go by position. Those outside `used` are not read, and are zero."""
+    def encode(self, table: Data, used: Mask | None = None, packed: bool = False) -> Points:
+        """A new matrix. Columns go by position. Those outside `used` are not read, and are zero.
+        If it may be `packed`, small whole numbers come back as `BytePoints`."""
         table = _table(table)
         if table.shape[1] != len(self):
             raise ValueError(f"X has {table.shape[1]} features, but the model has {len(self)}.")
         if self.all_numbers and sparse.issparse(table):
             return canonical_sparse("X", table)
         if self.all_numbers and _holds_only_numbers(table):
+            is_whole = packed and (used is None or used.all())
+            if is_whole and (found := in_bytes(np.asarray(table), copy=True)) is not None:
+                return found
             # Asked for a copy by numpy 2, pandas 2.2 hands over its own memory.
             matrix = np.asarray(table, np.float64).copy(order="C")
             if used is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.types import Floats, Indices, Points
+from .byte_points import BytePoints, widened
 
 # Sparse points stay sparse only when they are this wide and this empty. Otherwise dense is faster.
 _NARROW_FEATURES = 64
@@ -23,7 +24,8 @@ def for_core(points: Points) -> Any:
 
 
 def dense(points: Points) -> Floats:
-    return points if isinstance(points, np.ndarray) else points.toarray(order="C")
+    values: Floats = widened(points) if isinstance(points, np.ndarray) else points.toarray("C")
+    return values
 
 
 def best_storage(points: Points) -> Points:
@@ -36,8 +38,8 @@ def best_storage(points: Points) -> Points:
 
 def stored_like(points: Points, model: Points) -> Points:
     if isinstance(model, np.ndarray):
-        return dense(points)
-    return points if sparse.issparse(points) else sparse.csr_array(points)
+        return points if isinstance(points, np.ndarray) else dense(points)
+    return points if sparse.issparse(points) else sparse.csr_array(dense(points))
 
 
 def stack(blocks: Sequence[Any]) -> Any:
@@ -74,6 +76,8 @@ def copy_groups(points: Points) -> tuple[Indices, Indices]:
         points.eliminate_zeros()
         spans = map(slice, points.indptr[:-1], points.indptr[1:])
         keys = (points.indices[span].tobytes() + points.data[span].tobytes() for span in spans)
+    elif isinstance(points, BytePoints):
+        keys = (row.tobytes() for row in np.asarray(points))
     else:
         keys = (row.tobytes() for row in points + 0.0)  # the sum makes -0.0 equal to 0.0
     rows = list(keys)
@@ -108,8 +112,10 @@ def natural_origin(points: Points) -> Floats:
     """A point amid the data, which sparse points can be shifted by without filling in.
 
     A linear model with an intercept is the same about any origin, and about this one the kernel
-    keeps its digits.
+    keeps its digits. That of bytes is exact anyway, so where it is the smaller they stay bytes.
     """
+    if isinstance(points, BytePoints) and points.shape[1] >= len(points):
+        return np.zeros(points.shape[1])
     if isinstance(points, np.ndarray):
         return column_spreads(points, np.ones(len(points)))[0]
     full = np.flatnonzero(np.bincount(points.indices, minlength=1) == points.shape[0])

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 
 from .._runtime.loader import core
 from .._runtime.types import Data, Floats, Points
+from .byte_points import in_bytes
 from .columns import Columns, Uses
 from .frames import as_table as as_table
 from .frames import column_names, integer_labels, listed
@@ -18,6 +19,8 @@ from .frames import is_lazy as is_lazy
 from .frames import take_rows as take_rows
 from .rows import Rows
 from .unusable import canonical_sparse, non_finite_error, only_numbers
+
+_BYTE_TYPES = np.int8, np.uint8, np.bool_
 
 
 def is_plain(data: Data, dimensions: int = 2) -> bool:
@@ -33,9 +36,8 @@ def is_plain(data: Data, dimensions: int = 2) -> bool:
 def _converted(name: str, data: Data, *, whole: bool = False, **options: Any) -> Any:
     data = only_numbers(name, data, whole=whole)
     try:
-        return check_array(
-            data, dtype=np.float64, ensure_all_finite=False, input_name=name, **options
-        )
+        options = {"dtype": np.float64, "ensure_all_finite": False} | options
+        return check_array(data, input_name=name, **options)
     except (ValueError, TypeError) as error:
         raise type(error)(f"{name} cannot be used. {error}") from None
 
@@ -50,14 +52,18 @@ def _finite(
     return values  # type: ignore[no-any-return]
 
 
-def as_points(name: str, data: Data, *, copy: bool = False) -> Points:
-    if is_plain(data):
-        return _finite(name, data, data, copy=copy)
-    data = as_table(name, data)
-    converted = _converted(name, data, accept_sparse="csr")
-    if not sparse.issparse(converted):
-        return _finite(name, data, converted, copy=copy)
-    return canonical_sparse(name, converted)
+def as_points(name: str, data: Data, *, copy: bool = False, packed: bool = False) -> Points:
+    """If they may be `packed`, small whole numbers come back as `BytePoints`."""
+    array = data
+    if not is_plain(data):
+        data = as_table(name, data)
+        dtypes = [np.float64, *(_BYTE_TYPES if packed and not sparse.issparse(data) else ())]
+        array = _converted(name, data, accept_sparse="csr", dtype=dtypes)
+        if sparse.issparse(array):
+            return canonical_sparse(name, array)
+    if packed and (found := in_bytes(array, copy=copy)) is not None:
+        return found
+    return _finite(name, data, array, copy=copy)
 
 
 def record_features(estimator: Any, X: Data) -> None:
@@ -165,11 +171,15 @@ class TrainingData(Rows):
 
 
 def read_table(
-    estimator: Any, X: Data, uses: Uses | None, *, copy: bool = True
+    estimator: Any, X: Data, uses: Uses | None, *, copy: bool = True, packed: bool = False
 ) -> tuple[Columns | None, Points]:
     """With `uses`, X may hold text, dates and missing values, and comes back encoded."""
     require_rows("X", X)
-    read = (None, as_points("X", X, copy=copy)) if uses is None else Columns.read(X, uses)
+    read = (
+        (None, as_points("X", X, copy=copy, packed=packed))
+        if uses is None
+        else Columns.read(X, uses, packed)
+    )
     record_features(estimator, X)
     return read
 
@@ -182,9 +192,10 @@ def training_data(
     *,
     copy: bool = True,
     uses: Uses | None = None,
+    packed: bool = False,
 ) -> TrainingData:
     X = as_table("X", X)
-    columns, points = read_table(estimator, X, uses, copy=copy)
+    columns, points = read_table(estimator, X, uses, copy=copy, packed=packed)
     rows = points.shape[0]
     y = target_table(y, rows)
     if sample_weight is None:

@@ -156,7 +156,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
                 raise ValueError("Cannot fit_inverse_transform with a precomputed kernel.")
             X = as_table("X", X)
             copy = check.flag("copy_X", self.copy_X) and not precomputed
-            columns, rows = read_table(self, X, uses_of(self.kernel), copy=copy)
+            columns, rows = read_table(self, X, uses_of(self.kernel), copy=copy, packed=copy)
             kernel = kernel_of(self, rows, None, self.gamma, columns)
             refuse_noise(kernel, "KernelPCA")
             points = training_points(

@@ -278,7 +278,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self, X: Data, y: Data, sample_weight: Data
     ) -> tuple[SettledKernel, TrainingData]:
         copy, uses = kernel_name(self.kernel) != "precomputed", uses_of(self.kernel)
-        data = training_data(self, X, y, sample_weight, copy=copy, uses=uses)
+        data = training_data(self, X, y, sample_weight, copy=copy, uses=uses, packed=copy)
         return kernel_of(self, data.X, data.weights, self.gamma, data.columns), data
 
     def _solve(

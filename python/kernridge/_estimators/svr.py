@@ -183,7 +183,8 @@ class SVR(KernelRegressor):
                 X = self._matrix_if_objects(X)
             precomputed = self._objects is not None or kernel_name(self.kernel) == "precomputed"
             X, y, sample_weight = in_memory(X=X, y=y, sample_weight=sample_weight)
-            data = training_data(self, X, y, sample_weight, copy=False, uses=uses_of(self.kernel))
+            uses, packed = uses_of(self.kernel), not precomputed
+            data = training_data(self, X, y, sample_weight, copy=False, uses=uses, packed=packed)
             target = data.y[:, 0] if data.flat else column_or_1d(data.y, warn=True)
             # A width that comes from the data is settled on the distinct rows, below.
             reader = (

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._data.byte_points import BytePoints
 from .archive import Archive
 from .values import Encoder, decode
 
@@ -71,14 +72,21 @@ class Array(Field):
 
 
 class Points(Array):
-    """Dense or sparse rows."""
+    """Dense or sparse rows. Dense ones may be bytes."""
 
     def __init__(
         self, rows: str = "points", columns: str = "coordinates", finite: bool = True
     ) -> None:
         super().__init__(rows, columns, finite=finite)
 
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        value = super().read(stored, reading, where)
+        return value if value.dtype == np.float64 else value.view(BytePoints)
+
     def accepts(self, value: Any, reading: Reading, where: str) -> bool:
+        if isinstance(value, np.ndarray) and value.dtype in (np.int8, np.uint8) and value.ndim == 2:
+            self._agree(value, reading, where)
+            return True
         if not sparse.issparse(value):
             return super().accepts(value, reading, where)
         self._agree(value, reading, where)

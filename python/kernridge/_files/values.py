@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import model_selection
 
+from .._data.byte_points import BytePoints
 from ..families import Family
 from ..families._arguments import family_from_record, family_to_record
 from ..kernels._record import from_record, to_record
@@ -58,7 +59,7 @@ class Encoder:
             rows = value.tocsr()
             return {"csr": self.encode([rows.data, rows.indices, rows.indptr, list(rows.shape)])}
         if hasattr(value, "__array__"):
-            return self._array(np.asarray(value))
+            return self._array(value if isinstance(value, BytePoints) else np.asarray(value))
         if isinstance(value, np.random.RandomState):
             return {"random_state": self.encode(value.get_state(legacy=False))}
         if isinstance(value, np.random.Generator):
@@ -73,7 +74,7 @@ class Encoder:
         if array.dtype.kind not in "fiub":
             return {"objects": self.encode(array.tolist())}
         name = self._names.setdefault(id(array), f"a{len(self._names)}")
-        self.arrays[name] = array
+        self.arrays[name] = np.asarray(array)
         return {"array": name}
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from .._data.byte_points import BytePoints, widened
 from .._data.columns import Columns, Encoded
 from .._data.points import values_per_row
 from .._data.stand_ins import StandIns
@@ -89,7 +90,7 @@ class FittedModel:
     @property
     def training_rows(self) -> Data:
         """The rows of the table at which the expansion has its points."""
-        rows = self.encoded_rows
+        rows = widened(self.encoded_rows)
         return rows if self.kernel.columns is None else self.kernel.columns.decode(rows)
 
     def map_rows(
@@ -112,6 +113,8 @@ class FittedModel:
             return self._over_gaps(on_rows, block)
 
         rows, features = table.shape
+        if isinstance(self.expansion.points, BytePoints):
+            features /= 8  # new rows are likely to be bytes too
         if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
             return _narrowed(read(table), dtype)
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)

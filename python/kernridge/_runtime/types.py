@@ -12,5 +12,5 @@ Mask: TypeAlias = NDArray[np.bool_]
 # Anything a user may pass as data: an array, a list, a data frame or a sparse matrix.
 Data: TypeAlias = Any
 
-# Checked points: a C-ordered float64 array, or a canonical float64 CSR matrix.
+# Checked points: a C-ordered float64 array, `BytePoints`, or a canonical float64 CSR matrix.
 Points: TypeAlias = Any

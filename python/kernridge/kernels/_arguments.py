@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from .._data import parameters as check
+from .._data.byte_points import in_bytes
 from .._data.columns import Columns, Uses
 from .._data.points import best_storage, dense
+from .._runtime.memory import row_slices
 from .._runtime.types import Floats, Points
 from ._algebra import Constant, WhiteNoise
 from ._base import Kernel
@@ -123,7 +125,10 @@ def training_points(kernel: SettledKernel, X: Points) -> Points:
     if kernel.is_precomputed:
         return symmetric(dense(X), "With kernel='precomputed', X")
     points = kernel.points("X", X)
-    return points if kernel.function else best_storage(points)
+    if kernel.function:
+        return points
+    packed = in_bytes(points := best_storage(points))
+    return points if packed is None else packed
 
 
 def settle_kernel(
@@ -266,7 +271,8 @@ def _variance(points: Points, weights: Floats) -> float:
     mean = float((share @ points).sum())
     if sparse.issparse(points):
         return float((share @ points.multiply(points)).sum()) - mean**2
-    return float((share @ (points - mean) ** 2).sum())
+    blocks = row_slices(*points.shape)
+    return sum(float((share[rows] @ (points[rows] - mean) ** 2).sum()) for rows in blocks)
 
 
 def _scale_rule(points: Points, weights: Floats) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.byte_points import widened
 from .._data.columns import Columns, Encoded
 from .._data.level_keys import encode_with_keys, keys_of
 from .._data.points import dense, for_core, stored_like
@@ -171,14 +172,14 @@ class SettledKernel:
         if isinstance(table, Encoded):
             return table.matrix
         if self.columns is None:
-            return as_points(name, table)
+            return as_points(name, table, packed=not self.is_precomputed)
         if isinstance(self.expression, Waves):
             return encode_with_keys(self.columns, table, self.used)
-        return self.columns.encode(table, self.used)
+        return self.columns.encode(table, self.used, packed=True)
 
     def points(self, name: str, X: Points) -> Points:
         """From the rows of an encoded table."""
-        points = self.features.of(X)
+        points = self.features.of(widened(X) if self.function else X)
         if not isinstance(points, np.ndarray) and not self.takes_sparse:
             points = dense(points)
         if self.columns and isinstance(points, np.ndarray) and not core.all_finite(points):
