@@ -69,6 +69,7 @@ def test_other_numbers_and_dates_in_text_are_refused(cells, kind):
         [*map(str, range(1, 130))] * 2,
         [*map(str, range(10001, 10100)), "unknown"] * 2,
         [f"{v:05}" for v in range(60)],
+        [str(98000 + v % 50) for v in range(70)],
         [*(f"250.{v}" for v in range(30)), "V45"] * 2,
         [f"order {v}" for v in range(60)],
         [f"{row}{seat}" for row in range(1, 30) for seat in "AB"] * 2,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._runtime.types import Indices
 from .cells import Cells, read_cells
 
 # These only recognise. "1,234" and "01/02/2020" each have two meanings, so neither is converted.
@@ -75,18 +76,25 @@ def misreading(cells: Cells) -> tuple[str, str] | None:
         return f"dates as text, {_examples(*found)}", f"{cure}, or write all as in ISO 8601"
     if not are_labels and (found := mostly(_TIME)):
         return f"times as text, {_examples(*found)}", "pd.to_timedelta"
-    if (found := mostly(_NUMBER)) and not _are_codes(*found, seldom_repeats, are_many):
+    if (found := mostly(_NUMBER)) and not _are_codes(*found, counts, are_many):
         cure = 'pd.to_numeric(column, errors="coerce"), or read_csv\'s thousands and decimal'
         return f"numbers as text, {_examples(*found)}", cure
     return None
 
 
-def _are_codes(numbers: list[str], others: list[str], seldom_repeats: bool, are_many: bool) -> bool:
+def _are_codes(numbers: list[str], others: list[str], counts: Indices, are_many: bool) -> bool:
     whole = all(map(str.isdigit, numbers))
     if whole and any(len(number) > 1 and number[0] == "0" for number in numbers):
         return True
-    if seldom_repeats:
-        return False
+    if 2 * len(counts) > counts.sum():
+        # Long measurements hardly ever coincide, as postal codes do even in a few rows.
+        widths = set(map(len, numbers))
+        return (
+            whole
+            and len(widths) == 1
+            and min(widths) > 3
+            and 5 * int(counts[counts > 1].sum()) > int(counts.sum())
+        )
     if not are_many or any(re.search(r"\d", other) for other in others):  # such as "V45"
         return True
     # Whole numbers that are text only because of a "?" are counts, unless they have one width.
