@@ -48,8 +48,11 @@ class Axis:
     @property
     def counts_rows(self) -> bool:
         """Whether every row has its own value, in even steps, as a row number does."""
-        if len(self.positions) < len(self.codes):
-            return False
+        return len(self.positions) == len(self.codes) and self.is_even
+
+    @property
+    def is_even(self) -> bool:
+        """Whether its values are whole steps apart, as levels or their codes are."""
         return bool(np.median(np.diff(self.positions)) < 1.5 * self.steps.min())
 
     def distances(self, rows: Indices, others: Indices) -> Floats:

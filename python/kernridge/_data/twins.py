@@ -136,7 +136,11 @@ def _without_ids(axes: list[Axis], target: Axis) -> list[Axis]:
     # A factor of a design that hardly affects y looks the same, but leaves y not quite equal.
     if 1 - len(target.positions) / count < _EQUAL_TARGETS * shares[middle]:
         is_id &= [len(axis.positions) ** 2 > count for axis in axes]
-    return [axis for axis, dropped in zip(axes, is_id, strict=True) if not dropped]
+    kept = [axis for axis, dropped in zip(axes, is_id, strict=True) if not dropped]
+    # So do all other columns where categories set y. Those rows share a level, as new ones will.
+    combinations = np.unique(np.column_stack([axis.codes for axis in kept]), axis=0)
+    crossed = np.log([len(axis.positions) for axis in kept]).sum() <= np.log(2 * len(combinations))
+    return axes if crossed and all(axis.is_even for axis in kept) else kept
 
 
 def _tight(
