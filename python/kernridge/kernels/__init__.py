@@ -8,7 +8,7 @@ Linear(columns=['year']) + 0.1 * Periodic(1, columns=['year']) * RBF(50)
 from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
-from ._derived import Days, Filled, Missing, Scaled, Scored, Warped
+from ._derived import Between, Days, Filled, Missing, Scaled, Scored, Warped
 from ._function import Function
 from ._histogram import AdditiveChi2, Chi2
 from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
@@ -19,6 +19,7 @@ from ._stationary import RBF, Laplacian, Matern, Periodic, RationalQuadratic
 __all__ = [
     "RBF",
     "AdditiveChi2",
+    "Between",
     "Categorical",
     "Chi2",
     "Constant",

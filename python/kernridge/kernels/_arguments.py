@@ -25,7 +25,7 @@ from ._inner_product import Cosine, Linear, Polynomial, Sigmoid
 from ._internal import Distance, Precomputed
 from ._mapped import Mapped, with_origins
 from ._settled import SettledKernel, symmetric
-from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic
+from ._stationary import RBF, Laplacian, Matern, Radial, RationalQuadratic, checked_lengths
 from ._translation import is_foreign, translate
 
 # Each name is shorthand for a kernel object. These take a length scale, and then a shape.
@@ -249,7 +249,7 @@ def _lengths_in_order(length_scale: Any, width: int, labels: Any, names: Any) ->
         ways = [list(way) for way in (labels, names, range(width)) if way is not None]
         keys = next((way for way in ways if set(way) == set(length_scale.keys())), ways[0])
     lengths = by_column("length_scale", length_scale, keys)[0]
-    lengths = check.numbers("length_scale", lengths, strict=True)
+    lengths = np.asarray(checked_lengths("length_scale", lengths), float).ravel()
     if len(lengths) == 1:
         return float(lengths[0])
     return check.one_or_each("length_scale", lengths, width, "feature")

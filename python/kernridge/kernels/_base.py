@@ -136,9 +136,9 @@ class Kernel:
         within a factor of fifty of where it starts."""
         return Prior(theta, 4.0, theta - 30, theta + 30)
 
-    def _widened(self, factor: float) -> Self:
-        """With every length multiplied by this."""
-        return self._with_children([child._widened(factor) for child in self._children])
+    def _widened(self, factor: float, levels: bool = False) -> Self:
+        """With every length multiplied by this, and with `levels` those of categories too."""
+        return self._with_children([child._widened(factor, levels) for child in self._children])
 
     def _reading(self, replaced: Callable[[Any], Any]) -> Self:
         """With each of the table's columns that it lists replaced, and the same theta. A `Sphere`

@@ -54,9 +54,9 @@ class Categorical(Kernel):
         """Most categories change little: the centre is a correlation of 0.95."""
         return Prior(3.0, 2.5, -8.0, 14.0, role="length")
 
-    def _widened(self, factor: float) -> Self:
+    def _widened(self, factor: float, levels: bool = False) -> Self:
         """Two levels are a distance apart too, whose square is -log(correlation)."""
-        return self._with(correlation=np.power(self.correlation, factor**-2.0))
+        return self._with(correlation=np.power(self.correlation, factor**-2.0 if levels else 1))
 
     def _frequencies(self, count: int, columns: int, rng: np.random.Generator) -> Floats:
         """With the chance `correlation` the levels share a phase. Otherwise a uniform frequency

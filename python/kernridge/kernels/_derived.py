@@ -205,7 +205,10 @@ class Scaled(Derived):
 
 @lru_cache(maxsize=1024)
 def _curve(knots: tuple[float, ...], heights: tuple[float, ...]) -> Any:
-    return PchipInterpolator(knots, heights)
+    """Of the column in a power of two near its range, so that no cube overflows."""
+    unit = np.ldexp(1.0, np.frexp(knots[-1] - knots[0])[1])
+    curve = PchipInterpolator(np.divide(knots, unit), heights)
+    return lambda x, order=0: curve(x / unit, order) / unit**order
 
 
 @dataclass(frozen=True, repr=False)
@@ -254,6 +257,41 @@ class Warped(Derived):
     def slopes(self, x: Floats) -> Floats:
         inside, slope = self._beyond(x)
         return np.where(x == inside, _curve(self.knots, self.heights)(inside, 1), slope)
+
+
+@dataclass(frozen=True, repr=False)
+class Between(Derived):
+    """Zero at each of `levels`, and smooth between them: Π tanh((x − level) / their range).
+
+    Its square is the variance that observations at those levels leave in a function of unit
+    variance whose kernel is sech((x − z) / range).
+
+    Examples
+    --------
+    >>> from kernridge.kernels import Between, Linear
+    >>> Linear(columns=[Between(0, [0, 1])])([[0.5]]).round(3)
+    array([[0.046]])
+    """
+
+    levels: Any
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        levels = np.unique(np.asarray(self.levels, float))
+        if len(levels) < 2 or not np.isfinite(levels).all():
+            raise ValueError("levels must be two or more different, finite numbers.")
+        vars(self).update(levels=tuple(levels.tolist()))
+
+    def _factors(self, x: Floats) -> Floats:
+        return np.asarray(np.tanh(np.subtract.outer(x, self.levels) / np.ptp(self.levels)))
+
+    def values(self, x: Floats) -> Floats:
+        return np.asarray(self._factors(x).prod(axis=-1))
+
+    def slopes(self, x: Floats) -> Floats:
+        factors = self._factors(x)[:, None]
+        each = np.where(np.eye(len(self.levels), dtype=bool), 1 - factors**2, factors)
+        return np.asarray(each.prod(axis=-1).sum(axis=-1) / np.ptp(self.levels))
 
 
 @dataclass(frozen=True, repr=False)

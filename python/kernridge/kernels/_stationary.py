@@ -25,7 +25,7 @@ _LENGTHS = np.log([1e-9, 1e5])
 _PHASE_STEP = 0.05
 
 
-def _lengths(name: str, value: Any) -> Any:
+def checked_lengths(name: str, value: Any) -> Any:
     """The value as it was given, once it is known to be sound. Infinity ignores a column."""
     if not (isinstance(value, float) and value > 0):
         values = np.asarray(value, dtype=object)
@@ -50,7 +50,7 @@ class Radial(Kernel):
         length_scale, columns = by_column("length_scale", length_scale, columns)
         self._keep(
             columns,
-            length_scale=_lengths("length_scale", length_scale),
+            length_scale=checked_lengths("length_scale", length_scale),
             length_scale_bounds=length_scale_bounds,
         )
 
@@ -89,7 +89,7 @@ class Radial(Kernel):
         proportions = spreads, ranges
         return Prior(spreads, 1.0, low, high, role="length", proportions=proportions)
 
-    def _widened(self, factor: float) -> Self:
+    def _widened(self, factor: float, levels: bool = False) -> Self:
         return self._with(length_scale=np.multiply(self.length_scale, factor))
 
     @property
@@ -299,7 +299,7 @@ class Periodic(Kernel):
         check.numbers("period", period, strict=True)
         self._keep(
             columns,
-            length_scale=_lengths("length_scale", length_scale),
+            length_scale=checked_lengths("length_scale", length_scale),
             period=period,
             length_scale_bounds=length_scale_bounds,
             period_bounds=period_bounds,
