@@ -26,7 +26,7 @@ from kernridge import (
     load,
     save,
 )
-from kernridge._tuning.surface import validation_surface
+from kernridge._report.surface import validation_surface
 from kernridge.exceptions import ModelFileError
 from support import problem, run_code, some_weights
 

@@ -64,8 +64,7 @@ def test_gaps_that_the_sample_missed(model, tmp_path):
     line = plot_fit(complete, X[:200], y[:200], feature=1).lines[0]
     assert np.ptp(line.get_ydata()) == pytest.approx(2, abs=0.1)
     X[7, 1] = np.nan
-    with pytest.raises(ValueError, match="missing values"):
-        complete.predict(X[:9])
+    assert np.isfinite(complete.predict(X[:9])).all()
 
     np.save(tmp_path / "X.npy", X)
     whole = clone(model).fit(np.load(tmp_path / "X.npy", mmap_mode="r"), y)

@@ -174,8 +174,7 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
 
     def _calibrate(self) -> None:
         held = self.regressor_._assessment.held_out(self._model)
-        # A held-out y may have been moved a little, to give its residual the right size.
-        scores, truth = held.predictions, np.where(held.y > 0, 1.0, -1.0)
+        scores, truth = held.predictions, held.y
         # Neither copies of a row nor the unit of the weights add evidence.
         weights = held.weights * (len(self.regressor_._tuning_rows) / held.weights.sum())
         self._links = [Link.fit(scores[:, own], truth[:, own], weights) for own in self._choices]

@@ -7,22 +7,24 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from .._assessment.assessment import Assessment, Scores, has_variance
+from .._assessment.held_back import HeldBack
+from .._assessment.record import doubt, held_out_rows
 from .._data import parameters as check
 from .._data.columns import ANY_USE, Columns
+from .._data.rows import Rows
 from .._data.stand_ins import StandIns
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
 from .._model.solution import ERROR_BARS
+from .._report.summary import lengths_by_column, summary
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
-from .._tuning.assessment import Assessment, Scores, has_variance
-from .._tuning.budget import EFFORTS
-from .._tuning.given import learns_lengths
-from .._tuning.request import Request
-from .._tuning.results import length_scale
-from .._tuning.summary import lengths_by_column, summary
-from .._tuning.trials import Trial
-from .._tuning.tune import Tuned, tune
+from .._search.request import Request
+from .._search.results import as_start, length_scale
+from .._search.settings import EFFORTS
+from .._search.trials import Start
+from .._search.tune import Tuned, tune
 from ..kernels import Kernel
 from ..kernels._arguments import kernel_name, own_copy, uses_of
 from .bayesian import BayesianRegressor
@@ -36,7 +38,7 @@ _ON_FIRST_USE = "best_score_", "target_scores_", "loo_predictions_"
 
 @dataclass(frozen=True)
 class _EarlierSearch:
-    best: Trial
+    best: Start
     layout: list[Any]
     rows: int  # how many there were when the whole search last ran
 
@@ -81,8 +83,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Whether to add a constant that is not penalised.
     criterion : {"auto", "loo", "likelihood"}, default="auto"
         "loo" is the held-out squared error, and "likelihood" the marginal likelihood. "auto" fits
-        length scales by likelihood and then chooses among candidates by held-out error; with
-        `groups` or `cv` it is "loo".
+        length scales by likelihood, and chooses among candidates mostly by held-out error.
     cv : int, splitter or iterable of splits, default=None
         How to hold rows out, such as `TimeSeriesSplit()`. None leaves out each row with its
         copies, or each group, in closed form.
@@ -112,8 +113,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     alpha_ : float or ndarray of shape (n_targets,)
         The chosen alpha.
     length_scale_ : ndarray of shape (n_features,), float or None
-        For a named kernel, in the units of each column, and 1e100 for one that is left out. It is
-        a number when `gammas` was given, and None for an expression, which holds its own.
+        For a named kernel, in the units of each column, and infinite for one that is left out. It
+        is a number when `gammas` was given, and None for an expression, which holds its own.
     length_scale_by_column_ : dict
         For any kernel, each column's length scale by name, in its own units, or in days.
     gamma_ : float or None
@@ -121,8 +122,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     degree_ : float
         The chosen degree, which only "poly" uses.
     best_score_ : float
-        Minus the mean squared error that a new row can expect, from rows that the search never
-        saw. It is worked out on first use, with the next attribute and `loo_predictions_`.
+        Minus the mean squared error that a new row can expect. It comes from held-out rows, and
+        allows for the tuning. Above 3,000 distinct rows it takes one more solve, on first use.
     target_scores_ : ndarray of shape (n_targets,)
         The same for each target.
     cv_results_ : dict
@@ -130,8 +131,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         n_rows, mean_squared_error and log_likelihood (for each row). Scores are NaN where a fit
         was too ill-conditioned.
     loo_predictions_ : ndarray of the shape of y, or None
-        Each row's prediction when it is left out of the fit and, up to about 450 rows, of the
-        search too. None with `cv`, or above 3,000 distinct rows.
+        Each row's prediction when it is left out of the fit, with its error enlarged by the price
+        of tuning. None with `cv`, or above 3,000 distinct rows.
     dual_coef_, intercept_, amplitude_, error_bars_, n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
@@ -219,12 +220,12 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             if earlier and earlier.suits(_layout(self, data.columns, data.y.shape[1]), len(data)):
                 start, self._searched_rows = earlier.best, earlier.rows
             with serial_blas():
-                found = tune(data, data.columns, request, groups, self.cv, start=start)
+                found = tune(data, data.columns, request, groups, self.cv, start)
             self._refit(found, data)
             self._assessment = self._assess(found, data)
-            self.cv_results_, self._label = found.results, found.best.label
+            self.cv_results_, self._label = found.results, found.best.kernel._words
             # What plot_validation scores on.
-            self._tuning_rows, self._y_units = found.tuning_rows, found.y_units
+            self._tuning_rows, self._y_units = found.sample, found.y_units
         return self
 
     def summary(self) -> str:
@@ -243,6 +244,11 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def kernel_(self) -> Any:
         self._require_fitted()
         return _copied(self._kernel)
+
+    @property
+    def amplitude_(self) -> Any:
+        self._require_fitted()
+        return self.best_estimator_.amplitude_
 
     @property
     def best_score_(self) -> float:
@@ -279,7 +285,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         if not (check.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
             return None
         kernel, targets = self._fitted.kernel, self._fitted.targets
-        best = Trial.unscored(kernel.expression, np.atleast_1d(self.alpha_), self._label)
+        best = as_start(kernel, np.atleast_1d(self.alpha_), self.kernel is not None)
         return _EarlierSearch(best, _layout(self, kernel.columns, targets), self._searched_rows)
 
     def _request(self, grouped: bool) -> Request:
@@ -293,19 +299,16 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
                 )
         check.choice("error_bars", self.error_bars, ERROR_BARS)
         criterion = check.choice("criterion", self.criterion, ("auto", "loo", "likelihood"))
-        if grouped or self.cv is not None:
-            if criterion == "likelihood":
-                raise ValueError(
-                    "criterion='likelihood' holds nothing out, so it would ignore groups and cv. "
-                    "Use criterion='loo'."
-                )
-            criterion = "loo"
+        if criterion == "likelihood" and (grouped or self.cv is not None):
+            raise ValueError(
+                "criterion='likelihood' holds nothing out, so it would ignore groups and cv. "
+                "Use criterion='auto'."
+            )
         alphas = None if self.alphas is None else np.unique(check.numbers("alphas", self.alphas))
         if alphas is not None and len(alphas) > 1 and alphas[0] == 0:
             raise ValueError("alphas may be 0, which asks for interpolation, or all above 0.")
         gammas = None if self.gammas is None else check.numbers("gammas", self.gammas, strict=True)
         return Request(
-            # The search is repeated on first use, by when the arguments may have been changed.
             kernels and [copy.deepcopy(k) if hasattr(k, "theta") else k for k in kernels],
             None if alphas is None else alphas.tolist(),
             None if gammas is None else gammas.tolist(),
@@ -328,20 +331,26 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
         kernels = request.kernels or ["rbf"]
-        learnt = [learns_lengths(request, kernel) for kernel in kernels]
+        learnt = [request.learns_lengths(kernel) for kernel in kernels]
         uses = ANY_USE if any(learnt) else uses_of(*kernels)
         if uses and not all(own or uses_of(k) for own, k in zip(learnt, kernels, strict=True)):
             as_points("X", X)  # some kernel takes only numbers
         return training_data(self, X, y, sample_weight, copy=not request.is_precomputed, uses=uses)
 
     def _assess(self, found: Tuned, data: TrainingData) -> Assessment:
-        model, assessment = self._fitted, Assessment(found.unseen)
-        if found.leaves_out_each:
+        model, back = self._fitted, found.held_back
+        if len(back):
+            return Assessment(HeldBack(back, found.units[back]))
+        assert model.posterior is not None
+        # A precomputed matrix is not kept.
+        rows = Rows(data.X[:, :0] if model.kernel.is_precomputed else data.X, data.y, data.weights)
+        categorical = None if data.columns is None else data.columns.categorical
+        held = held_out_rows(found, rows, categorical, model.posterior.alphas)
+        assessment = Assessment(None, held=held)
+        if self.cv is None and len(held.y) == np.count_nonzero(data.weights):
             assessment.unweighted = np.full_like(data.y, np.nan)
-            if len(rows := np.flatnonzero(found.merged_row < 0)):
-                assessment.unweighted[rows] = model.values(model.kernel.points("X", data.X[rows]))
-        if model.kernel.name == "precomputed":  # the matrix is not kept
-            return assessment.without_a_search(model)
+            if len(idle := np.flatnonzero(data.weights == 0)):
+                assessment.unweighted[idle] = model.values(model.kernel.points("X", data.X[idle]))
         return assessment
 
     def _refit(self, found: Tuned, data: TrainingData) -> None:
@@ -358,7 +367,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             verbose=self.verbose,
             **arguments | {"kernel": _copied(self._kernel)},
         )._fit_rows(data, self)
-        self._fitted = model = self.best_estimator_._fitted
+        posterior = self.best_estimator_._posterior
+        posterior = replace(posterior, amplitude=posterior.amplitude * doubt(found))
+        self._fitted = model = replace(self.best_estimator_._fitted, posterior=posterior)
         if self._takes_gaps:
             rows = model.expansion.points if model.rows is None else model.rows
             stand_ins = StandIns.among(rows, data.weights, model.kernel.ordered)

@@ -53,7 +53,7 @@ class Model(Field):
                 ) from None
         if isinstance(value, KernelRidgeCV):
             with value._progress():
-                value._assessment = value._assessment.without_a_search(value._fitted)
+                value._assessment = value._assessment.for_a_file(value._fitted)
         if isinstance(value, NystroemRidge | RandomFeatureRidge):
             with value._progress():
                 value = copy.copy(value)
@@ -129,7 +129,7 @@ STATES: dict[type, dict[str, Field]] = {
         "searched_rows": COUNT,
         "kernel_": Plain(str | Kernel),
         "alpha_": Either(PER_TARGET, float),
-        "length_scale_": Either(Array("features"), float | None),
+        "length_scale_": Either(Array("features", finite=False), float | None),
         "gamma_": Plain(float | None),
         "degree_": FINITE,
         "cv_results_": Plain(dict),

@@ -22,6 +22,7 @@ from .._model.fitted import FittedModel
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
+from .._search.basis.kernel import SearchedKernel, tuning_optimism
 from .._streaming.basis import BasisRule
 from .._streaming.featurizer import Featurizer
 from .._streaming.following import Stream, add_batch
@@ -34,8 +35,6 @@ from .._streaming.reweighting import ChangedSource, StreamedFit, Working, observ
 from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
-from .._tuning.for_basis import SearchedKernel
-from .._tuning.nested_basis import unflattered
 from ..families import Gaussian
 from ..families._arguments import family_of
 from ..families._mode import find_mode, first_guess, with_sigma
@@ -212,9 +211,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             with serial_blas():
                 held = held_out_rows(self._featurizer, posterior, self._reservoir)
                 if held and self._reservoir and self._tunes_kernel:
-                    own, recipe = self._featurizer, self._recipe(self._solver_options())
-                    alphas = self._alphas(own)
-                    held = unflattered(held, own, posterior, self._reservoir, recipe, alphas)
+                    kernel, alpha = self._featurizer.basis.kernel, float(posterior.alphas.mean())
+                    factor = tuning_optimism(kernel, self._reservoir.sample, posterior.rows, alpha)
+                    held = replace(held, predictions=held.y - factor * (held.y - held.predictions))
             if held is None:
                 return GaussianErrors(posterior.amplitude * posterior.alphas)
             if effects := self._model.effects:

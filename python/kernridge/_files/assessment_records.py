@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._tuning.assessment import Assessment, Scores
-from .._tuning.held_back import HeldBack
+from .._assessment.assessment import Assessment, Scores
+from .._assessment.held_back import HeldBack
 from .fields import Array, Either, Plain, Reading, Record
 from .interval_records import CALIBRATION
 from .records import NUMBER

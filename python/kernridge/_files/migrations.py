@@ -35,6 +35,8 @@ _OTHERS: dict[str, tuple[str, dict[str, str]]] = {
     "poly": ("Polynomial", {"degree": "degree", "gamma": "gamma", "coef0": "coef0"}),
     "fourier": ("Waves", {"amplitude": "gamma", "origin": "origin"}),
 }
+# The length scale that stood for infinity before version 3.
+_LEFT_OUT = 1e100
 # Under a key that only one kind of record has: what that record gained.
 _ADDED_IN_VERSION_3: dict[str, dict[str, Any]] = {
     "estimator": {"integer_labels": None},
@@ -112,6 +114,10 @@ def _from_version_2(stored: Any, archive: Archive) -> Any:
     stored = {key: _from_version_2(value, archive) for key, value in stored.items()}
     for known, added in _ADDED_IN_VERSION_3.items():
         stored = added | stored if known in stored else stored
+    if "searched_rows" in stored and isinstance(
+        lengths := decode(stored["length_scale_"], archive), np.ndarray
+    ):
+        stored["length_scale_"] = archive.add(np.where(lengths < _LEFT_OUT, lengths, np.inf))
     if "expansion" in stored and (stored["posterior"] or {}).get("y", "") is None:
         stored["posterior"]["y"] = _targets(stored, archive)
     return stored

@@ -15,7 +15,7 @@ from .._model.expansion import Expansion, LowParts
 from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.solution import ERROR_BARS, SolverOptions
-from .._tuning.rows import TuningRows
+from .._search.rows import TuningRows
 from ..families import Family
 from ..families._arguments import Observed
 from ..kernels import Kernel

@@ -63,7 +63,7 @@ class Errors:
         if held.categorical is not None and not sparse.issparse(held.X):
             categorical[FIRST_COLUMN:] = held.categorical
         residuals = _residuals(held.y[:, target], held.predictions[:, target])
-        errors = residuals / deviation * (1 if held.margin is None else held.margin[target])
+        errors = residuals / deviation
         if held.clock is not None:
             inputs[:, _misleading_ahead(inputs, errors, FIRST_COLUMN + held.clock.column)] = 0
         groups = np.arange(len(errors)) if held.groups is None else held.groups

@@ -51,9 +51,6 @@ class HeldOutRows:
     groups: Indices | None = None  # rows that share a label are not independent
     clock: Clock | None = None  # for forecasts
     horizons: Floats | None = None  # with a clock: each row's time past the rows that predicted it
-    margin: Floats | None = (
-        None  # for each target, a factor on the errors for what they cannot show
-    )
 
     def mean_squared_errors(self) -> Floats:
         with np.errstate(over="ignore"):

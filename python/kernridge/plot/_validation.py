@@ -10,8 +10,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.kernel_ridge_cv import KernelRidgeCV
+from .._report.surface import Surface, validation_surface
 from .._runtime.types import Floats
-from .._tuning.surface import Surface, validation_surface
 from ._names import AS_TEXT
 
 _SCORE = "held-out root mean squared error"

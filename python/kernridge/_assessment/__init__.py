@@ -1,0 +1,1 @@
+"""How well a tuned model will do on new rows."""

@@ -1,0 +1,56 @@
+"""Rows that are kept from a search, where there are so many that it does not miss them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._data.columns import Encoded
+from .._exact.posterior import ExactPosterior
+from .._exact.routing import solve_exact
+from .._intervals.held_out import HeldOutRows
+from .._model.fitted import FittedModel
+from .._model.posterior import FLAT_PRIOR
+from .._runtime.types import Data, Floats, Indices, Points
+
+
+@dataclass(frozen=True, eq=False)
+class HeldBack:
+    """The final model is fitted on these rows too, so they are predicted by one that is not."""
+
+    rows: Indices
+    units: Indices  # for each, its group or its cluster of twins
+
+    def held_out(self, model: FittedModel) -> HeldOutRows:
+        """Without variances, which may need a factor that the predictions do not."""
+        rest, (X, table) = self._posterior_of_the_rest(model), self._read(model)
+        whole, columns = model.posterior, model.kernel.columns
+        assert isinstance(whole, ExactPosterior)
+        assert rest.y is not None
+        alphas = np.where(rest.alphas > FLAT_PRIOR, rest.alphas, 0)
+        found = solve_exact(rest.kernel, rest.points, rest.y, rest.weights, alphas, rest.options)
+        predictions = replace(model, expansion=found.expansion(rest.points)).predict(table)
+        return HeldOutRows(
+            X,
+            rest.y[self.rows],
+            whole.weights[self.rows],
+            predictions,
+            np.zeros_like(predictions),
+            rest.alphas,
+            None if columns is None else columns.categorical,
+            self.units,
+        )
+
+    def unit_variance(self, model: FittedModel) -> Floats:
+        rest = replace(model, posterior=self._posterior_of_the_rest(model))
+        return rest.unit_covariance(self._read(model)[1], False)
+
+    def _posterior_of_the_rest(self, model: FittedModel) -> ExactPosterior:
+        assert isinstance(model.posterior, ExactPosterior)
+        weights = model.posterior.weights.copy()
+        weights[self.rows] = 0
+        return replace(model.posterior, weights=weights)
+
+    def _read(self, model: FittedModel) -> tuple[Points, Data]:
+        """The rows, and the same in the place of a table."""
+        X = (model.expansion.points if model.rows is None else model.rows)[self.rows]
+        return X, Encoded(X)

@@ -1,0 +1,1 @@
+"""A fitted search, told to a person."""

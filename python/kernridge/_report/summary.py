@@ -1,0 +1,177 @@
+"""A fitted search, told to a person."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.columns import Encoded
+from .._data.points import dense
+from .._data.unused import why_unused
+from .._model.fitted import FittedModel
+from .._runtime.types import Floats, Mask
+from ..kernels import Categorical, Kernel, Mapped, Periodic, Sum, Warped
+from ..kernels._derived import Derived
+from ..kernels._features import Features
+from ..kernels._program import Program
+from ..kernels._settled import SettledKernel
+from ..kernels._stationary import Radial
+
+_SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
+
+
+def _figure(value: float, digits: int = 3) -> str:
+    return f"{float(f'{value:.{digits}g}'):,.9g}"
+
+
+def _names(model: Any) -> list[Any]:
+    return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+
+
+def _readers(kernel: SettledKernel) -> list[tuple[Any, int, Any, int]]:
+    """Each kernel that reads the table, the place of each of its columns, and that column as a
+    feature and as the table's."""
+    features = Features(kernel.width, False)
+    program = Program(features, kernel.columns, share=False)
+    inner = {
+        id(k)
+        for own in kernel.expression._walk()
+        if isinstance(own, Mapped)
+        for k in own.kernel._walk()
+    }
+    return [
+        (own, place, feature, features.readers(feature)[0][0])
+        for own in kernel.expression._walk()
+        if isinstance(own, Radial | Mapped | Periodic | Categorical) and id(own) not in inner
+        for place, feature in enumerate(program.resolve(own.columns))
+    ]
+
+
+def _shares(expression: Kernel, share: float) -> dict[int, float]:
+    """By its id, how much of the whole's variance passes through each kernel in the expression."""
+    found, children = {id(expression): share}, expression._children
+    variances = np.array([child._variance or 0.0 for child in children])
+    for child, variance in zip(children, variances, strict=True):
+        is_term = isinstance(expression, Sum) and variances.any()
+        found |= _shares(child, share * variance / variances.sum() if is_term else share)
+    return found
+
+
+def _read(model: Any) -> Mask:
+    """Which of the table's columns can change a prediction."""
+    kernel = model._model.kernel
+    read = np.ones(model.n_features_in_, bool) if kernel.is_precomputed else kernel.used
+    return read & np.isfinite(model.length_scale_) if np.ndim(model.length_scale_) else read
+
+
+def lengths_by_column(model: Any) -> dict[Any, float]:
+    """How far each column must move, near its median, for the kernel to fall by one length scale.
+    Where several kernels read it, their rates add in quadrature, each by its share of variance."""
+    kernel, names = model._model.kernel, _names(model)
+    rates, shares = np.zeros(len(names)), _shares(kernel.expression, 1.0)
+    for own, place, feature, column in (
+        [] if kernel.is_precomputed or kernel.function else _readers(kernel)
+    ):
+        if kernel.columns and kernel.columns.categorical[column]:
+            continue
+        if isinstance(own, Radial):
+            lengths = np.ravel(own.length_scale)
+            rate = 1 / lengths[place % len(lengths)]
+        elif (
+            isinstance(own, Mapped)
+            and isinstance(own.kernel, Radial)
+            and own.kernel.columns is None
+        ):
+            rate = np.linalg.norm(np.asarray(own.matrix)[:, place] / own.kernel.length_scale)
+        else:
+            continue
+        while isinstance(feature, Derived):
+            if isinstance(feature, Warped):
+                middle = len(feature.knots) // 2
+                ends = [middle - 1, min(middle + 1, len(feature.knots) - 1)]
+                rate *= np.ptp(np.take(feature.heights, ends)) / np.ptp(
+                    np.take(feature.knots, ends)
+                )
+            rate /= getattr(feature, "spread", 1)
+            feature = feature.column
+        rates[column] = np.hypot(rates[column], rate * np.sqrt(shares[id(own)]))
+    return {
+        name: float(1 / rate)
+        for name, rate, read in zip(names, rates, _read(model), strict=True)
+        if rate and read
+    }
+
+
+def _influence(fitted: FittedModel, X: Floats) -> dict[int, float]:
+    """How far predictions move when a column is shuffled, for the columns that may matter most."""
+    X = X[:: len(X) // _SHUFFLED_ROWS + 1].copy()
+    kernel, rng = fitted.kernel, np.random.default_rng(0)
+    columns = np.arange(kernel.width) if kernel.function else np.flatnonzero(kernel.used)
+    if len(columns) > 2 * _SHOWN_COLUMNS and not kernel.function:
+        slopes = fitted.gradient(Encoded(X))
+        sizes = np.nan_to_num(np.abs(slopes).mean(axis=(0, 2)) * np.ptp(np.nan_to_num(X), axis=0))
+        sizes[[] if kernel.columns is None else kernel.columns.categorical] = np.inf
+        columns = columns[np.argsort(-sizes[columns], kind="stable")[: 2 * _SHOWN_COLUMNS]]
+    before, found = fitted.values(kernel.points("X", X)), {}
+    for column in columns.tolist():
+        shuffled = X.copy()
+        shuffled[:, column] = rng.permutation(X[:, column])
+        change = fitted.values(kernel.points("X", shuffled)) - before
+        found[column] = float(np.sqrt(np.mean(change**2) / 2))
+    return dict(sorted(found.items(), key=lambda pair: -pair[1]))
+
+
+def _column_lines(model: Any) -> list[str]:
+    fitted, names, lengths = model._model, _names(model), lengths_by_column(model)
+    columns, notes = fitted.kernel.columns, dict[int, list[str]]()
+    kinds = ["number"] * len(names) if columns is None else [own.kind for own in columns.items]
+    for own, place, feature, column in [] if fitted.kernel.function else _readers(fitted.kernel):
+        unit = " days" * (kinds[column] in ("date", "duration"))
+        if isinstance(own, Periodic):
+            periods = np.ravel(own.period)
+            notes.setdefault(column, []).append(
+                f"repeats every {_figure(periods[place % len(periods)], 4)}{unit}"
+            )
+        elif isinstance(feature, Warped):
+            notes.setdefault(column, []).append("warped")
+    read = _read(model)
+    influence = {
+        j: e for j, e in _influence(fitted, dense(model._tuning_rows.X)).items() if read[j]
+    }
+    table = [("column", "effect on y", "how it is read")]
+    for column, effect in list(influence.items())[:_SHOWN_COLUMNS]:
+        said = list(dict.fromkeys(notes.get(column, [])))
+        if names[column] in lengths:
+            unit = " days" * (kinds[column] in ("date", "duration"))
+            said.insert(0, f"length scale {_figure(lengths[names[column]])}{unit}")
+        elif columns and kinds[column] == "category":
+            said.insert(0, f"{len(columns.items[column].levels)} levels")
+        table.append((str(names[column]), _figure(effect), ", ".join(said)))
+    widths = [max(len(row[place]) for row in table) for place in (0, 1)]
+    lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
+    unused = np.flatnonzero(~read).tolist()
+    if weaker := len(names) - len(unused) - len(table) + 1:
+        lines.append(f"And {weaker} columns with less effect.")
+    rows, reasons = (
+        fitted.expansion.points if fitted.rows is None else fitted.rows,
+        dict[str, list[str]](),
+    )
+    for j in unused:
+        reason = why_unused(dense(rows[:, [j]])[:, 0], kinds[j] == "category")
+        reasons.setdefault(reason, []).append(str(names[j]))
+    lines += [f"Left out: {', '.join(own)} ({reason})." for reason, own in reasons.items()]
+    return lines
+
+
+def summary(model: Any, label: str) -> str:
+    rows, error = model._tuning_rows, np.sqrt(-model.best_score_)
+    y = rows.y * model._y_units
+    spread = np.sqrt(np.average((y - np.average(y, 0, rows.weights)) ** 2, 0, rows.weights).mean())
+    ends = dict.fromkeys(_figure(alpha) for alpha in np.unique(model.alpha_)[[0, -1]])
+    lines = [
+        f"Model: {label}, with alpha {' to '.join(ends)}.",
+        f"Expected error on a new row: {_figure(error)} (root mean square).",
+        f"Predicting the mean would give {_figure(spread)}.",
+    ]
+    if model._model.kernel.name != "precomputed":
+        lines += ["", *_column_lines(model)]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The moves of a search. Each proposes starts from what has been found so far."""

@@ -1,0 +1,223 @@
+"""Models with more structure than a distance: scored levels, additive effects, cycles and sums."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...kernels import (
+    RBF,
+    Categorical,
+    Constant,
+    Days,
+    Kernel,
+    Laplacian,
+    Linear,
+    Matern,
+    Periodic,
+    Product,
+    Scored,
+    Sum,
+)
+from ...kernels._derived import Derived, source_of
+from .. import settings
+from ..ladder import geometric
+from ..objectives.exact import Exact
+from ..trials import Free, Start, Trial
+from .base import Scene
+from .radial import PLAIN, factors, lengths_of, plain, product, with_lengths, with_profile
+from .screening import cycles as cycles_along
+
+
+def scored_levels(scene: Scene) -> Iterator[Start]:
+    """A number for each level, its mean effect so far, so that levels which act alike lie close
+    together. `Categorical` alone holds them all equally far apart, which wastes rows on grades."""
+    table, objective = scene.table, scene.objective
+    if (base := plain(scene)) is None or table.columns is None or not isinstance(objective, Exact):
+        return
+    columns, spreads, lengths = lengths_of(scene, base)
+    own = {
+        c: v for c, v in zip(columns, lengths * spreads, strict=True) if not isinstance(c, Scored)
+    }
+    X, price, scored = table.rows.X[objective.blocks[-1]], 0.0, []
+    probed, probes = X[:: len(X) // settings.LEVEL_PROBES + 1], []
+    for j in np.flatnonzero(table.columns.categorical).tolist():
+        codes, counts = np.unique(X[X[:, j] >= 0, j], return_counts=True)
+        if table.name(j) in table.categories and 2 < len(codes) <= settings.MOST_LEVELS:
+            probes.append(np.tile(probed, (len(codes), 1)))
+            probes[-1][:, j] = codes.repeat(len(probed))
+            scored.append((j, codes, counts))
+    predicted = objective.predict(base.kernel, base.alpha, np.vstack(probes)) if probes else None
+    if predicted is None:
+        return
+    parts = np.split(predicted, np.cumsum([len(rows) for rows in probes]))
+    for (j, codes, counts), part in zip(scored, parts, strict=False):
+        effects = part.reshape(len(codes), len(probed), -1).mean(axis=1)
+        effects -= np.average(effects, axis=0, weights=counts)
+        # Several targets share the direction in which their effects vary most.
+        scores = effects @ np.linalg.svd(effects, full_matrices=False)[2][0]
+        variance = float(np.average(scores**2, weights=counts))
+        # The rest of a score is the noise of the level's own rows.
+        reliability = counts * variance / (counts * variance + base.score.error.mean() + 1e-300)
+        if np.average(reliability, weights=counts) >= settings.LEAST_RELIABILITY:
+            levels = [table.columns.items[j].levels[int(code)] for code in codes]
+            column = Scored(table.name(j), levels, scores / np.sqrt(variance))
+            own[column] = float(np.clip(np.median(lengths), 3, 10 * lengths.min() + 3))
+            price += 2 * float(reliability.sum() - reliability.max())  # Akaike's, for each mean
+    if price:
+        yield scene.after(base, with_lengths(base.kernel, own), price)
+
+
+def _importance(scene: Scene, base: Trial) -> dict[Any, float]:
+    """For each number and category, how fast the kernel falls along what is derived from it."""
+    table, rates = scene.table, dict[Any, float]()
+    radial, categorical = factors(base.kernel)
+    if radial:
+        columns, _, lengths = lengths_of(scene, base)
+        for column, length in zip(columns, lengths, strict=True):
+            rates[source_of(column)] = rates.get(source_of(column), 0) + length**-2
+    found = {column: rates.get(source_of(column), 0.0) for column in table.numbers}
+    if categorical:
+        for column, correlation in zip(categorical.columns, categorical.correlation, strict=True):
+            found[column] = 1 - correlation + rates.get(column, 0.0)
+    return dict(sorted(found.items(), key=lambda pair: -pair[1]))
+
+
+def additive(scene: Scene) -> Iterator[Start]:
+    """Π (1 + wⱼ·kⱼ) over single columns, which holds every order of interaction, each weaker than
+    the last (Duvenaud, Nickisch and Rasmussen, Additive Gaussian processes, 2011)."""
+    table, base = scene.table, plain(scene) or scene.best("shared")
+    importance = _importance(scene, base) if base else {}
+    kept = [*importance][: settings.MOST_ADDITIVE]
+    if (
+        base is None
+        or len(kept) < 2
+        or sum(importance[c] for c in kept) < sum(importance.values()) / 2
+    ):
+        return
+    weights = np.sqrt([importance[column] / (importance[kept[0]] or 1) for column in kept]) + 0.05
+    read = {c: table.warp(c) or c for c in kept if c in table.numbers}
+    one, noise = Constant(value_bounds="fixed"), base.score.error.mean() / 2
+    for total, rough in settings.ADDITIVE_STARTS:
+        singles = []
+        for column, weight in zip(kept, total * weights / weights.sum(), strict=True):
+            if column not in read:
+                single = weight / 4 * Categorical(0.0, columns=[column], correlation_bounds="fixed")
+            else:
+                spread, own = table.spreads([read[column]])[0], [read[column]]
+                single = weight * (
+                    Laplacian(6 * spread, columns=own) if rough else Matern(3 * spread, columns=own)
+                )
+            singles.append(one + single)
+        yield scene.start(product(singles), noise / 2 * total / (1 + total))
+
+
+def cycles(scene: Scene) -> Iterator[Start]:
+    """Periods that stand out in a column's spectrum, on all of the table's rows."""
+    table, base = scene.table, plain(scene)
+    if base is None:
+        return
+    leading = [c for c in _importance(scene, base) if c in table.numbers]
+    leading = [c for k, c in enumerate(leading) if k < settings.MOST_SPECTRA or _is_time(c)]
+    centres, spreads, _ = table.sizes(leading)
+    X, y = (table.values(leading) - centres) / spreads, table.rows.y[:, 0]
+    straight = np.column_stack([np.ones(len(X)), X])
+    leftover = y - straight @ np.linalg.lstsq(straight, y, rcond=None)[0]
+    seen = [
+        (column, period * spread, fixed)
+        for column, x, spread in zip(leading, X.T, spreads, strict=True)
+        for period, fixed in cycles_along(x, leftover, 1 / spread if _is_time(column) else None)
+    ][: settings.MOST_CYCLES]
+    if not seen:
+        return
+    # What followed the cycles at a short scale is now left to follow the slow change.
+    columns, sizes, lengths = lengths_of(scene, base)
+    cyclic = [source_of(c) in {source_of(own[0]) for own in seen} for c in columns]
+    slow = np.where(cyclic, 2.0, np.clip(lengths, 0.3, 10)) * sizes
+    drift = product([RBF(10 * spreads, columns=leading), factors(base.kernel)[1]])
+    terms = [
+        Periodic(1.5, period, columns=[column], period_bounds="fixed" if fixed else None) * drift
+        for column, period, fixed in seen
+    ]
+    # A period is chosen from about n/2 frequencies.
+    price = 2 * np.log(len(X) / 2) * sum(not fixed for _, _, fixed in seen)
+    for weight in 0.01, 0.5:
+        first = with_lengths(base.kernel, dict(zip(columns, slow, strict=True)))
+        kernel = Sum(first, *(weight * term for term in terms))
+        for noise in 1e-3, 0.1:
+            yield scene.start(kernel, noise, choices=base.choices + price)
+
+
+def _is_time(column: Any) -> bool:
+    return isinstance(column, Derived) and (isinstance(column, Days) or _is_time(column.column))
+
+
+def weighted(kernel: Kernel, weight: float) -> Kernel:
+    """With the factor taken into each term, so that a sum stays flat."""
+    if isinstance(kernel, Sum):
+        return Sum(*(weighted(term, weight) for term in kernel.kernels))
+    first, *others = kernel.kernels if isinstance(kernel, Product) else (kernel,)
+    if isinstance(first, Constant):
+        return product([Constant(first.value * weight), *others])
+    return weight * kernel
+
+
+def pair(scene: Scene) -> Iterator[Start]:
+    """The mean of the best model's covariance and that of the best of another shape."""
+    shapes = [scene.best(*PLAIN, "metric", "cycles"), scene.best("l1"), scene.best("additive")]
+    ranked = sorted((trial for trial in shapes if trial), key=lambda trial: trial.merit)
+    if len(ranked) > 1 and ranked[1].merit - ranked[0].merit < settings.OUT_OF_REACH * scene.size:
+        first, second = ranked[:2]
+        weight = second.score.amplitude / first.score.amplitude
+        kernel, alphas = (
+            first.kernel + weighted(second.kernel, weight),
+            first.alphas + weight * second.alphas,
+        )
+        yield Start(kernel, alphas, choices=max(first.choices, second.choices))
+
+
+def short_scale(scene: Scene) -> Iterator[Start]:
+    """A rough term that takes over half of the noise."""
+    if (base := plain(scene)) and (best := scene.best()):
+        rough = with_profile(base.kernel._widened(0.1), "matern12", [])
+        weight = best.alpha / scene.objective.typical_weight / 2 or 1e-6
+        yield Start(best.kernel + weighted(rough, weight), best.alphas / 2, choices=best.choices)
+
+
+def another_scale(scene: Scene) -> Iterator[Start]:
+    """One more term, whose length is scanned from the rows' spacing to their extent."""
+    table, base, best = scene.table, plain(scene), scene.best()
+    if base is None or best is None:
+        return
+    term, settled = with_profile(base.kernel, "matern32", []), table.settle(best.kernel)
+    columns, spreads, _ = lengths_of(scene, base)
+    shortest = float((factors(term)[0].length_scale / spreads).min())
+    X = table.rows.X[:: len(table.rows) // settings.PROBED_ROWS + 1].copy()
+    here, noise = settled.features.of(X), best.alpha / scene.objective.typical_weight
+    for length in geometric(
+        4 * len(table.rows) ** (-1 / len(table.numbers)), 4, settings.SCAN_RATIO
+    ):
+        # It starts with the variance that the model already has over that length.
+        there = settled.features.of(
+            X + length * np.nanstd(table.rows.X, axis=0) / np.sqrt(len(columns))
+        )
+        varying = np.mean(settled.diagonal(here) - settled.matrix(here, there).diagonal())
+        added = weighted(term._widened(length / shortest), abs(float(varying)) / 2 + noise)
+        yield Start(best.kernel + added, best.alphas, choices=best.choices)
+
+
+def trend(scene: Scene) -> Iterator[Start]:
+    table, best = scene.table, scene.best()
+    if best and table.numbers and not any(isinstance(own, Linear) for own in best.kernel._walk()):
+        weight = 0.3 * (best.kernel._variance or 1) / len(table.numbers)
+        line = Linear(columns=table.standardised(table.numbers))
+        yield Start(best.kernel + weight * line, best.alphas, best.free, best.choices)
+
+
+def polish(scene: Scene) -> Iterator[Start]:
+    """The likelihood knows nothing of the user's groups or splits. For those, another alpha, width
+    and weights may do better."""
+    if (best := scene.best()) and best.free is not Free.NOTHING:
+        price = settings.PRICE * (best.tuned + 1 + len(best.kernel.terms))
+        yield replace(best, free=Free.WIDTH, choices=best.choices + price)

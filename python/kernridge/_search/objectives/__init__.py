@@ -1,0 +1,1 @@
+"""The ways to score a kernel and an alpha on some rows."""

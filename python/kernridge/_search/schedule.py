@@ -1,0 +1,136 @@
+"""Which rows a search scores on, and which moves it makes there: few rows first, and then more."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._exact.nearest import FEW_COLUMNS, has_nearest_rows
+from .._runtime.loader import core
+from .._runtime.memory import require_memory, working_limit
+from .._runtime.types import Indices
+from ..kernels import Kernel
+from . import settings
+from .moves.base import Move
+from .moves.table import Moves
+from .objectives.base import Objective
+from .objectives.exact import Exact
+from .objectives.sparse import Sparse
+from .request import Request
+from .rows import patches
+from .table import Table
+from .trials import Trial
+
+
+@dataclass(frozen=True)
+class Stage:
+    objective: Objective
+    survivors: int  # how many of the best so far are tuned again here
+    moves: list[Move]
+
+
+class Schedule:
+    def __init__(self, table: Table, request: Request, moves: Moves) -> None:
+        self._table, self._request, self._moves = table, request, moves
+        self._effort, rows = settings.EFFORTS[request.effort], table.rows
+        self._count, self._has_sets = len(rows), rows.groups is not None or rows.splits is not None
+        tables = settings.TABLES * rows.X.nbytes + 16 * rows.y.nbytes
+        least = 8 * settings.MATRICES * min(len(rows), settings.LEAST_BLOCK_ROWS) ** 2
+        cure = "Raise memory_limit, or use fewer columns."
+        require_memory(tables + least, "The search", cure, request.memory_limit)
+        most = tables + 8 * settings.MATRICES * len(rows) ** 2
+        self._room = working_limit(request.memory_limit, most) - tables
+        self._largest = int(min(np.sqrt(self._room / (8 * settings.MATRICES)), settings.EXACT_ROWS))
+        self._orders: dict[int, Indices] = {}
+
+    def stages(self, winners: dict[str, Trial]) -> Iterator[Stage]:
+        """Each is made when the last has left its `winners`, since blocks follow their metric."""
+
+        def leader() -> Trial | None:
+            return min(winners.values(), key=lambda trial: trial.merit, default=None)
+
+        effort, moves, count = self._effort, self._moves, self._count
+        if moves.on_grids:  # nothing else is tried, or all must meet on the same rows
+            yield Stage(
+                self._exact([self.sample(settings.EXACT_ROWS)]),
+                0,
+                [*moves.first, *moves.later, *moves.last],
+            )
+            return
+        first = self.sample(
+            effort.first_rows if moves.explores else settings.GROWTH * effort.block_rows, grows=True
+        )
+        if len(first) == count:
+            yield Stage(self._exact([first]), 0, [*moves.first, *moves.later, *moves.last])
+            return
+        yield Stage(self._exact([first]), 0, moves.first)
+        block = self.sample(effort.block_rows, grows=True)
+        if len(block) == count or (best := leader()) is None:
+            yield Stage(self._exact([block]), effort.survivors, [*moves.later, *moves.last])
+        elif self._is_a_map(best):
+            yield Stage(self._sparse(best, effort.sparse_rows), 2, moves.on_maps)
+            rows = settings.LAST_SPARSE_MULTIPLE * effort.sparse_rows
+            yield Stage(self._sparse(leader() or best, rows), 1, [])
+        else:
+            blocks = [block] if self._has_sets else self._neighbourhoods(best.kernel, len(block))
+            ends_here = count > self._largest and moves.explores and not self._has_sets
+            yield Stage(
+                self._exact(blocks), effort.survivors, [*moves.later, *moves.last * ends_here]
+            )
+            if not ends_here:
+                yield Stage(self._exact([self.sample(settings.EXACT_ROWS)]), 1, moves.last)
+
+    def sample(self, count: float, *, grows: bool = False) -> Indices:
+        """With `grows`, all the rows if they are hardly more."""
+        if self._count <= min(count * (settings.GROWTH if grows else 1), self._largest):
+            return np.arange(self._count)
+        count = int(min(count, self._largest))
+        size = int(min(2 * self._count / count, settings.PATCH_ROWS))
+        if size not in self._orders:
+            self._orders[size] = np.concatenate(patches(self._table.positions(None), size))
+        return self._table.rows.sample(self._orders[size], count)
+
+    def _exact(self, blocks: list[Indices]) -> Exact:
+        return Exact(self._table, blocks, self._request)
+
+    def _neighbourhoods(self, kernel: Kernel, size: int) -> list[Indices]:
+        """Blocks of rows that the kernel finds alike, which have all the rows' spacing."""
+        blocks = [np.sort(block) for block in patches(self._table.positions(kernel), size)]
+        most = int(np.clip(self._room / (8 * settings.MATRICES * size**2), 1, self._effort.blocks))
+        if len(blocks) <= most:
+            return blocks
+        # One block spans the whole table, so that slow changes are seen too, and so that the
+        # kernel is not fitted to a few regions alone.
+        return [self.sample(size), *blocks[: most - 1]]
+
+    def _is_a_map(self, best: Trial) -> bool:
+        request, kernel = self._request, self._table.settle(best.kernel)
+        is_free = request.alphas is None and not (request.alpha_per_target or request.labels)
+        if (
+            not is_free
+            or request.criterion == "loo"
+            or self._has_sets
+            or self._count <= settings.MAP_ROWS
+        ):
+            return False
+        few = best.written or (
+            len(self._table.numbers) <= FEW_COLUMNS and not self._table.categories
+        )
+        if (
+            not few
+            or kernel.used.sum() > FEW_COLUMNS
+            or best.score.error.mean() < settings.NOISE_FREE
+        ):
+            return False
+        # Added scales have features of their own, and the gradient holds a copy of all.
+        width = len(kernel.features) + 2 * FEW_COLUMNS
+        scored = settings.LAST_SPARSE_MULTIPLE * self._effort.sparse_rows
+        needed = core.SparseLikelihood.bytes(self._count, width, scored) + 16 * self._count * width
+        return needed <= self._room and has_nearest_rows(
+            kernel, kernel.features.of(self._table.rows.X[:1])
+        )
+
+    def _sparse(self, like: Trial, rows: int) -> Sparse:
+        return Sparse(
+            self._table, replace(self._request, criterion="likelihood"), like.kernel, rows
+        )

@@ -1,0 +1,133 @@
+"""The search: at each stage, tune the survivors again, and then make the stage's moves."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._runtime.loader import core
+from .._runtime.progress import report_step
+from .._runtime.types import Indices
+from . import settings
+from .descent import Descent
+from .ladder import at_best_alpha
+from .moves.base import Scene
+from .moves.radial import PLAIN
+from .moves.table import moves_for
+from .objectives.base import Objective
+from .request import Request
+from .schedule import Schedule
+from .table import Table
+from .trials import Free, Start, Trial
+
+# The rest of the progress bar is for the final fit.
+_SHARE_OF_THE_BAR = 0.85
+_USUAL_MOVES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    best: Trial
+    trials: list[Trial]  # all that were scored
+    sample: Indices  # as many of the rows as one factor can hold
+    objective: Objective  # the last
+
+
+def search(table: Table, request: Request, earlier: Start | None = None) -> Outcome:
+    """y is standardised. With an `earlier` result, the search goes on from there and tries nothing
+    else."""
+    schedule = Schedule(table, request, moves_for(request, table, earlier))
+    winners, record, done = dict[str, Trial](), list[Trial](), 0
+    for stage in schedule.stages(winners):
+        scene = Scene(stage.objective, winners)
+        survivors = _survivors(scene, stage.survivors, bool(stage.moves))
+        winners.clear()
+        for survivor in survivors:
+            scene.enter(_tuned(scene, [survivor], record))
+        for move in stage.moves:
+            done += 1
+            report_step(
+                f"trying {move.words}", _SHARE_OF_THE_BAR * float(np.tanh(done / _USUAL_MOVES))
+            )
+            for _ in range(move.repeats):
+                starts = (
+                    replace(s, contest=move.contest or s.contest) for s in move.propose(scene)
+                )
+                if not scene.enter(_tuned(scene, starts, record, move.by_error)):
+                    break
+    if (best := _with_last_alpha(scene, record)) is None:
+        raise core.ConditioningError(
+            "Every candidate is too ill-conditioned for float64, or has no likelihood. Raise "
+            "alphas, standardise X (StandardScaler), or use criterion='loo'."
+        )
+    report_step("fitting", _SHARE_OF_THE_BAR, 1 - _SHARE_OF_THE_BAR)
+    trials = [own for own in record if request.alphas is None or own.alpha in request.alphas]
+    reach = best.score.height(True) + settings.OUT_OF_REACH * scene.size + 2 * settings.PRICE
+    near = sum(
+        own.score.rows == best.score.rows and own.score.height(True) < reach for own in trials
+    )
+    return Outcome(
+        replace(best, rivals=max(near - 1, 0)),
+        trials,
+        schedule.sample(settings.EXACT_ROWS),
+        scene.objective,
+    )
+
+
+def _survivors(scene: Scene, count: int, builds_on: bool) -> list[Trial]:
+    """Of the plain models, which differ little, only the best goes on. Further moves need it."""
+    plain = scene.best(*PLAIN)
+    ranked = [own for own in scene.ranked() if own.contest not in PLAIN or own is plain]
+    reach = ranked[0].merit + settings.OUT_OF_REACH * ranked[0].score.size if ranked else 0
+    near = [own for own in ranked[:count] if own.merit <= reach]
+    return [*near, plain] if plain and builds_on and plain not in near else near
+
+
+def _tuned(
+    scene: Scene, starts: Iterable[Start], record: list[Trial], by_error: bool = False
+) -> Trial | None:
+    """The lowest of the starts, once it has been tuned."""
+    objective, request = scene.objective, scene.objective.request
+    by_error |= request.criterion == "loo"
+    lowest: tuple[float, Descent, Start] | None = None
+    ladders = []
+    for start in starts:
+        if start.free is Free.NOTHING:
+            ladders.append(at_best_alpha(objective, start, record))
+            continue
+        descent = Descent(objective, start, by_error)
+        if (height := descent.begin()) < (lowest[0] if lowest else np.inf):
+            lowest = height, descent, start
+    if lowest is None:
+        return min(filter(None, ladders), key=lambda trial: trial.merit, default=None)
+    _, descent, start = lowest
+    gain = settings.EFFORTS[request.effort].haste * (
+        settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
+    )
+    steps = (
+        settings.STEPS
+        if objective.has_curvature and not by_error
+        else settings.STEPS_WITHOUT_CURVATURE
+    )
+    # Moves build on the plain models, so those are tuned whether or not they could win.
+    leader = None if start.contest in PLAIN[:2] else scene.best()
+    rival = leader.score.height(True) + settings.OUT_OF_REACH * scene.size if leader else np.inf
+    if start.flat_prior and objective.has_curvature:
+        steps, gain, rival = settings.FLAT_STEPS, settings.FLAT_GAIN * gain, np.inf
+    trial = descent.run(steps, gain, rival)
+    record.append(replace(trial, cross_fit=None))
+    return trial
+
+
+def _with_last_alpha(scene: Scene, record: list[Trial]) -> Trial | None:
+    """A descent moves one alpha freely, but the user may want a grid's, or one for each target."""
+    objective, request, best = scene.objective, scene.objective.request, scene.best()
+    on_a_grid = len(request.alphas or []) > 1
+    if best is None or best.free is Free.NOTHING or not (on_a_grid or request.alpha_per_target):
+        return best
+    best = at_best_alpha(objective, best, record)
+    if best is None or request.alpha_per_target:
+        return best
+    # Lengths that were tuned with a free alpha may not suit the nearest of the user's.
+    held = Scene(objective.with_alpha(best.alpha), {})
+    return _tuned(held, [best], record) or best

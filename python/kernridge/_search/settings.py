@@ -1,0 +1,151 @@
+"""Every number that steers a search, with its reason. Nothing is timed, so reruns choose alike."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Effort:
+    first_rows: int  # every kind of model is tried on this many rows
+    block_rows: int  # the best go on to blocks of this many,
+    blocks: int  # and to at most this many blocks
+    survivors: int
+    haste: float  # a factor on the least gain for which a descent goes on
+    sparse_rows: int  # how many rows of a map are scored while its shapes are compared
+
+
+# A factor of 500 rows costs about what Python does around it, so fewer would save little.
+EFFORTS = {
+    "quick": Effort(300, 700, 2, 2, 2.5, 10_000),
+    "default": Effort(500, 1000, 6, 4, 1.0, 30_000),
+    "thorough": Effort(1000, 2500, 6, 6, 0.2, 100_000),
+}
+
+# The schedule.
+
+# Up to here the last stage is one factor of all rows, which takes a fraction of a second.
+EXACT_ROWS = 3000
+# Above that, a tenth of the rows are kept from the search, within these limits. A thousand
+# residuals fix a 95% interval's coverage to within a point.
+HELD_BACK = 1000, 3000
+# With fewer groups than this to spare, each group is left out of a sample in turn.
+FEWEST_GROUPS = 100
+# A stage is skipped unless it adds this factor to the rows, and so doubles the work.
+GROWTH = 1.3
+# A sample is made of patches of neighbours, so that it keeps the spacing of the rows. A larger
+# share of the rows keeps it anyway, and has smaller patches, which cover the table better.
+PATCH_ROWS = 16
+# A model whose -2 log likelihood trails by more than this for each row is given up.
+OUT_OF_REACH = 0.25
+# Above this many rows on few columns, no exact factor sees all the scales of a map.
+MAP_ROWS = 10_000
+# The chosen shape of a map is tuned on this many times the rows that compared the shapes.
+LAST_SPARSE_MULTIPLE = 3
+# A map that is predicted to within this share of y's variance is free of noise. Its best alpha is
+# then set by rounding, which only an exact factor shows.
+NOISE_FREE = 1e-6
+# Each term of a map's kernel adds about one plain fit's time, for which it must gain this much
+# for each row.
+PRICE_OF_A_SPARSE_TERM = 0.001
+# How many n × n matrices, and copies of the table, are alive at once at most.
+MATRICES, TABLES = 6, 8
+# With less memory than blocks of this many rows need, a search would be a guess.
+LEAST_BLOCK_ROWS = 250
+
+# The price of tuning.
+
+# Tuning one number that the rows determine lowers n·log(held-out error) by 2 on those rows, and
+# raises it by 2 on new ones. That is twice Akaike's rule, since leaving out each row in turn
+# counts every pair of rows twice.
+PRICE = 4.0
+# Held-out error asks only for a row beside its neighbours. The evidence asks at every distance,
+# but trusts the noise to be Gaussian. This is its share in a merit, for each criterion.
+EVIDENCE_SHARE = {"auto": 0.25, "loo": 0.0, "likelihood": 1.0}
+# The width, in steps, of a prior that only keeps a curvature invertible.
+VAGUE_WIDTH = 4.0
+# The prior on log alpha, about a noise of this share of the signal. Without it alpha drifts to
+# zero wherever the likelihood is flat, and no slope leads back.
+USUAL_NOISE, NOISE_WIDTH = 0.03, 3.0
+# Lengths are held together more firmly as the columns come to outnumber this share of the rows.
+PLENTY = 0.05
+
+# Descent.
+
+# A step changes each length by at most e to this power: at first, and after good steps.
+RADIUS, MOST_RADIUS = 1.5, 3.0
+# Newton's method needs 5 to 13 steps from a poor start, and BFGS three times as many.
+STEPS, STEPS_WITHOUT_CURVATURE, RETREATS = 14, 40, 3
+# The least gain for which a descent goes on, and its growth with the rows. A gain for each row is
+# a share of the squared error, and this one is too small for anyone to notice.
+LEAST_GAIN, GAIN_PER_ROW = 0.1, 1.4e-3
+# With a flat prior, as on a kernel that the user wrote, the optimum itself is wanted.
+FLAT_STEPS, FLAT_GAIN = 100, 0.004
+# Steps shrink by about a fifth at worst, so what is left to gain is this many times the last.
+HOPE = 4
+# The curvature of a few blocks stands for that of all.
+INFORMED_BLOCKS = 2
+
+# Alpha.
+
+# It stays above this share of the kernel matrix's trace, where rounding cannot decide a score,
+# and below this multiple, where the model is already constant.
+ALPHA_RANGE = 1e-13, 1e2
+# For the linear kernel, the lower end is this share of its least eigenvalue.
+LINEAR_FLOOR = 1e-7
+# A ladder of alphas rises by this factor, and is then made finer around its best rung, twice.
+RUNG, FINER = 10**0.5, 8
+# One that rounding would spoil is raised by this factor at a time.
+SAFER_ALPHA = 10.0
+# Interpolation is chosen only where every pivot is this many roundings of the trace clear of zero.
+INTERPOLATION_MARGIN = 100
+# On fewer rows float32 saves nothing worth its rounding.
+SINGLE_PRECISION_ROWS = 200
+
+# Where moves start. A descent goes on from there, so each needs to be right only within a factor
+# of a few.
+
+# The ratio of noise to signal: at first, and at most where a model is given own lengths.
+FIRST_NOISE, MOST_NOISE = 0.1, 0.3
+# A richer model starts with at least this share of the last error as its noise.
+LEAST_NOISE = 0.03
+# Lengths are scanned in this ratio, which is about the reach of one step.
+SCAN_RATIO = 4.0
+# A simulator's model is tried where less than this share of y's variance is left unexplained.
+# With more rows than this for each length, the prior has little say anyway.
+NEARLY_EXACT, FEW_RUNS = 0.1, 10
+# Idle columns are tried again at this length, in spreads, times the root of their number.
+REVIVED_LENGTH = 3.0
+# A column this many times longer than the shortest changes the kernel by under a millionth.
+IDLE = 1e3
+# The total weight of an additive kernel's columns, and whether they are rough.
+ADDITIVE_STARTS = (0.3, True), (2.0, True), (0.3, False), (2.0, False)
+# A written kernel also starts with lengths at these shares of the columns' spreads. Each further
+# term's are this many times shorter, so that terms of one kind do not start alike.
+WRITTEN_LENGTHS, STAGGER = (2.0, 0.4, 0.05), 4.0
+WRITTEN_NOISES = 1e-4, 1e-2, 0.5
+# A warp passes through the column's quantiles at these shares. One that is this well correlated
+# with its column would be a second copy of it.
+KNOTS, SAME_SHAPE = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1), 0.985
+# Levels get scores if those are at least this much signal for a typical row.
+LEAST_RELIABILITY = 0.6
+
+# Limits on work. Beyond each, the columns that matter most are taken.
+
+MOST_LENGTHS, MOST_PARAMETERS = 300, 700  # a Newton step grows as the cube of their number
+MOST_MAPPED = 24  # and a metric has the square of its columns
+MOST_WARPS = MOST_ADDITIVE = 24  # each costs a pass over the matrix
+MOST_LEVELS, MOST_SPECTRA, MOST_CYCLES = 200, 12, 3
+# The rows that give a typical distance, a level's mean effect, and single columns' effects.
+PROBED_ROWS, LEVEL_PROBES, SCREENED_ROWS = 100, 32, 4000
+
+# With more values than this, what a column could do between them is under 1e-3 of its effect.
+FEW_VALUES = 6
+
+# Twins.
+
+# The odds against chance at which differences between twins are taken for slopes.
+SLOPE_ODDS = 1000.0
+# Copies get a term of their own if that would lower the squared error by this share.
+COPIES_GAIN = 0.02
+# This share of the noise stays with alpha, so that solvers need few more steps. It costs a copy
+# 3% of its gain.
+COPIES_NOISE = 0.2

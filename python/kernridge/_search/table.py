@@ -1,0 +1,141 @@
+"""The table as a search sees it: what may be read as numbers or as levels, and in what sizes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data.columns import Columns
+from .._data.spreads import robust_spreads
+from .._runtime.types import Floats, Indices
+from ..kernels import Days, Filled, Kernel, Linear, Missing, Scaled, Warped
+from ..kernels._derived import Level
+from ..kernels._prior import Extents
+from ..kernels._settled import SettledKernel
+from . import settings
+from .rows import TuningRows
+
+
+class Table:
+    """A column is named as a kernel's `columns` would list it, and is worked out only once."""
+
+    def __init__(self, rows: TuningRows, columns: Columns | None, fills: bool = False) -> None:
+        """`fills` says that other rows may have gaps, whether or not these have."""
+        self.rows, self.columns, self._fills = rows, columns, fills
+        self._values: dict[Any, Floats] = {}
+        self._sizes: dict[Any, tuple[float, float, float]] = {}
+
+    def settle(self, kernel: Kernel) -> SettledKernel:
+        return SettledKernel(kernel, self.rows.X.shape[1], self.columns)
+
+    def values(self, listed: Sequence[Any], chosen: Indices | slice = slice(None)) -> Floats:
+        if new := [column for column in dict.fromkeys(listed) if column not in self._values]:
+            features = self.settle(Linear(columns=new)).features
+            self._values.update(zip(new, features.of(self.rows.X).T, strict=True))
+        return np.array([self._values[column][chosen] for column in listed], order="F").T
+
+    def sizes(self, listed: Sequence[Any]) -> Floats:
+        """The medians, spreads and ranges. A few far values set none of them."""
+        if new := [column for column in dict.fromkeys(listed) if column not in self._sizes]:
+            found = robust_spreads(np.nan_to_num(self.values(new)), self.rows.weights)
+            self._sizes.update(zip(new, zip(*found, strict=True), strict=True))
+        return np.array([self._sizes[column] for column in listed]).reshape(-1, 3).T
+
+    def spreads(self, listed: Sequence[Any]) -> Floats:
+        return np.asarray(self.sizes(listed)[1])
+
+    def standardised(self, listed: Sequence[Any]) -> list[Scaled]:
+        centres, spreads, _ = self.sizes(listed).tolist()
+        return [Scaled(*each) for each in zip(listed, centres, spreads, strict=True)]
+
+    def on_own_columns(self, kernel: Kernel) -> tuple[Kernel, list[Any]]:
+        """The same kernel, with the same theta, on the values of the columns that are returned."""
+        places: dict[Any, int] = {}
+        if self.settle(kernel).features.keeps_table:
+            return kernel, []
+        return kernel._reading(lambda column: places.setdefault(column, len(places))), [*places]
+
+    def extents(self, kernel: Kernel) -> list[Extents]:
+        """For each free parameter, those of the columns that its kernel reads."""
+        if not len(kernel.theta):
+            return []
+        own, listed = self.on_own_columns(kernel)
+        settled = SettledKernel(own, len(listed)) if listed else self.settle(own)
+        every = settled.features.every
+        plain = [place for place, feature in enumerate(every) if type(feature) is int]
+        sizes = np.ones((3, len(every)))
+        sizes[:, plain] = self.sizes([listed[every[k]] if listed else every[k] for k in plain])
+        if settled.features.maps:
+            few = slice(None, None, len(self.rows) // settings.PROBED_ROWS + 1)
+            points = settled.features.of(self.values(listed, few) if listed else self.rows.X[few])
+            others = np.setdiff1d(np.arange(len(every)), plain)
+            sizes[1:, others] = points[:, others].std(axis=0), np.ptp(points[:, others], axis=0)
+        sizes[sizes == 0] = 1
+        return [Extents(sizes[1, run], sizes[2, run]) for run in settled.parameter_runs]
+
+    def name(self, source: int) -> Any:
+        assert self.columns is not None
+        name = self.columns.items[source].name
+        return source if name is None else name
+
+    @cached_property
+    def numbers(self) -> list[Any]:
+        """The columns that vary and have an order, as finite numbers."""
+        assert self.columns is not None
+        gaps = np.isnan(self.rows.X)
+        sources = np.flatnonzero(~self.columns.categorical & ~gaps.all(axis=0)).tolist()
+        kinds = [self.columns.items[source].kind for source in sources]
+        listed = [
+            self.name(source) if kind == "number" else Days(self.name(source))
+            for source, kind in zip(sources, kinds, strict=True)
+        ]
+        if listed and (self._fills or gaps[:, sources].any()):
+            medians = np.nanmedian(self.values(listed), axis=0).tolist()
+            listed = [Filled(*pair) for pair in zip(listed, medians, strict=True)]
+        return [own for own, spread in zip(listed, self.spreads(listed), strict=True) if spread]
+
+    @cached_property
+    def categories(self) -> list[Any]:
+        """The categories in which some level repeats, and each pattern of gaps."""
+        assert self.columns is not None
+        X, found = self.rows.X, {}
+        gaps = np.isnan(X)
+        for j in np.flatnonzero(self.columns.categorical | gaps.any(axis=0)).tolist():
+            counts = np.unique(X[~gaps[:, j], j], return_counts=True)[1]
+            if self.columns.categorical[j] and 1 < counts.max(initial=0) < len(X):
+                found[j] = self.name(j)
+            elif 0 < gaps[:, j].sum() < len(X):
+                found.setdefault(gaps[:, j].tobytes(), Missing(self.name(j)))
+        return [*found.values()]
+
+    def warp(self, column: Any) -> Warped | None:
+        """A curve that spreads the column's values evenly, unless they are so already."""
+        ordered = np.sort(self.values([column])[:, 0])
+        knots = np.unique(
+            ordered[np.rint(np.multiply(settings.KNOTS, len(ordered) - 1)).astype(int)]
+        )
+        if len(knots) < 3:
+            return None
+        ranks = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, "right")) / 2
+        shape = (ordered - knots[0]) / (knots[-1] - knots[0])
+        if np.corrcoef(shape, np.interp(ordered, knots, ranks))[0, 1] > settings.SAME_SHAPE:
+            return None
+        return Warped(column, knots, ranks / len(ordered))
+
+    def positions(self, kernel: Kernel | None) -> Floats:
+        """The rows, placed so that those which the kernel finds alike lie close together. Without
+        a kernel, every number counts the same."""
+        if kernel is None:
+            listed = self.numbers if self.columns else [*range(self.rows.X.shape[1])]
+            centres, spreads, _ = self.sizes(listed)
+            values = self.values(listed) if listed else np.zeros((len(self.rows), 0))
+            return np.asarray((values - centres) / np.where(spreads > 0, spreads, 1))
+        settled = self.settle(kernel)
+        points = np.array(settled.features.of(self.rows.X))
+        for place, feature in enumerate(settled.features.every):
+            if isinstance(feature, Level):
+                # Levels have no order. They are dealt to three places as they first appear.
+                _, firsts, codes = np.unique(points[:, place], True, True)
+                points[:, place] = np.argsort(np.argsort(firsts))[codes] % 3
+        return np.asarray((points - points[0]) * settled.column_scales(points))

@@ -1,0 +1,100 @@
+"""The sparse likelihood, and the search that it steers on maps and long series."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from objectives_of import both_gradients, evaluated, table_of
+from threadpoolctl import threadpool_limits
+
+import reference
+from kernridge import KernelRidgeCV
+from kernridge._runtime.loader import core
+from kernridge._search.objectives.exact import Exact
+from kernridge._search.objectives.sparse import Sparse
+from kernridge._search.request import Request
+from kernridge.kernels import Linear, Mapped, Matern, Periodic, WhiteNoise
+from support import survey
+
+KERNELS = [
+    Matern([0.2, 0.1], nu=0.5) + 0.3 * Linear() + WhiteNoise(0.01),
+    Mapped(Matern(0.3), [[1.0, 0.3], [-0.2, 2.0]]) + 0.2 * Matern(0.02),
+    Periodic(1.0, 0.4, columns=[0]) * Matern(0.5),
+]
+
+
+def table(count):
+    X, y, _ = survey(count)
+    weights = np.random.default_rng(1).uniform(0.5, 2, count)
+    return table_of(X, np.c_[y, 1 + y**2], weights)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize(("count", "tolerance"), [(8, 1e-10), (600, 0.01)])
+def test_the_likelihood_is_near_the_exact_one(fit_intercept, count, tolerance):
+    rows, kernel, request = table(count), KERNELS[0], Request(fit_intercept=fit_intercept)
+    exact = evaluated(Exact(rows, [np.arange(count)], request), kernel, 0.02)
+    found = evaluated(Sparse(rows, request, kernel, count), kernel, 0.02)
+    assert_allclose(found.score.deviance, exact.score.deviance, atol=tolerance)
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=["trend", "metric", "cycle"])
+@pytest.mark.parametrize(("fit_intercept", "most_rows"), [(False, 500), (True, 250)])
+def test_the_gradient(kernel, fit_intercept, most_rows):
+    objective = Sparse(table(500), Request(fit_intercept=fit_intercept), kernel, most_rows)
+    assert (objective.count == 500) == (most_rows == 500)
+    assert_allclose(*both_gradients(objective, kernel, 0.02, False), atol=1e-6)
+
+
+def test_bits_do_not_depend_on_the_threads():
+    rows, found = table(3000), []
+    for threads in 1, 3:
+        with threadpool_limits(threads, "openmp"):
+            objective = Sparse(rows, Request(), KERNELS[1], 3000)
+            found.append(evaluated(objective, KERNELS[1], 0.02).gradient(False))
+    assert_array_equal(*found)
+
+
+def test_a_hole_leaves_out_the_rows_in_it():
+    X, y, Z = survey(100)
+    metric = ("squared_distance", 0, -1, None, None)
+    kernel = core.Kernel([metric], [("matern12", 0, 3.0, 3.0, 1.0, 1.0)])
+    rows = core.NearestRows(kernel, X, np.full(100, 0.01))
+    for query, hole in (X[:1], 0.0), (Z[:1], 0.5):
+        distances = np.linalg.norm(X - query, axis=1)
+        kept = distances > hole * np.sort(distances)[rows.nearest - 1]
+        expected = reference.predict(X[kept], y[kept], query, 0.01, kernel="matern12", gamma=3)
+        assert_allclose(rows.leave_out(query, np.array([hole]), y[:, None])[0][0], expected)
+
+
+@pytest.fixture(scope="module")
+def series():
+    """Slow and fast waves, 100 times apart in length, with a fifth of the time missing."""
+    rng = np.random.default_rng(0)
+    time = np.arange(18_000.0)[:, None]
+
+    def waves(length):
+        spectrum = (3 + (2 * np.pi * np.fft.fftfreq(len(time)) * length) ** 2) ** -2  # Matérn 3/2
+        field = np.fft.fft(np.sqrt(spectrum / spectrum.sum()) * rng.normal(size=len(time)))
+        return field.real + field.imag
+
+    y = 3 * waves(500) + waves(5) + 0.1 * rng.normal(size=len(time))
+    return time, y, time[:, 0] % 300 >= 60
+
+
+def test_the_default_search_sees_both_scales_and_covers_the_gaps(series):
+    X, y, seen = series
+    model = KernelRidgeCV(effort="quick").fit(X[seen], y[seen])
+    assert model.cv_results_["n_rows"].max() == 12_960  # all but the tenth that is held back
+    assert model.error_bars_ == "nearest"
+    # In a gap only the slow waves can be known, and the fast ones have a deviation of one.
+    assert np.std(model.predict(X[~seen]) - y[~seen]) < 1.15
+    lower, upper = model.predict_interval(X[~seen])
+    assert 0.92 < np.mean((lower < y[~seen]) & (y[~seen] < upper)) < 0.98
+
+
+def test_a_written_kernel_is_tuned_on_all_rows(series):
+    X, y, seen = series
+    model = KernelRidgeCV(kernel=Matern(100.0) + 0.3 * Matern(10.0)).fit(X[seen], y[seen])
+    lengths = [own.length_scale for own in model.kernel_._walk() if isinstance(own, Matern)]
+    assert_allclose(sorted(lengths), [5, 500], rtol=0.3)
+    assert model.cv_results_["n_rows"].max() == 12_960  # all but the tenth that is held back
