@@ -61,7 +61,8 @@ class Descent:
             ):  # a poor start's residuals say little of the tails
                 # With heavy tails the log likelihood varies by more than a Gaussian's does, by this
                 # factor, so the rows are worth fewer beside the prior.
-                self._temperature = max((found.kurtosis() - 1) / 2, 1)
+                # The held-out error counts every pair of rows twice.
+                self._temperature = max((found.kurtosis() - 1) / 2, 1) * (1 + self._by_error)
             if step == 0 or (information is not None and not self._by_error):
                 information = found.information(prior.directions)
             if step == steps:
@@ -77,13 +78,20 @@ class Descent:
                 )
             if not (
                 np.isfinite(slope).all()
-                and (moved := self._step(point, slope, curvature, least_gain))
+                and (
+                    moved := self._step(
+                        point, slope, curvature, least_gain / np.sqrt(self._temperature)
+                    )
+                )
             ):
                 break
             gain = self._height(point) - self._height(moved[0])
             point, last = moved[0], (moved[1], slope)
             hope = settings.HOPE * gain * self._temperature
-            if gain < 2 * least_gain or point.evaluation.height(True) - hope > rival:
+            if (
+                gain * np.sqrt(self._temperature) < 2 * least_gain
+                or point.evaluation.height(True) - hope > rival
+            ):
                 break
         return self._trial(point, information)
 

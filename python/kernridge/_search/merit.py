@@ -47,11 +47,12 @@ def merit(score: Score, tuning: Tuning, choices: float, request: Request) -> flo
         # A label holds only a few bits, so halving an error that is already small proves little: a
         # rich kernel can shrink each class to a point. The price is therefore paid in the error
         # itself, as in Mallows's rule with the labels' own variance for the noise.
-        error = score.error.mean() + (price + choices) * score.design_effect / score.freedom
+        error = score.error.mean() + (price + choices) / score.freedom
         return score.size * float(np.log(error + 1e-300))
-    held_out = score.height(True) / score.design_effect + price
-    evidence = score.height(False) + tuning.occam
-    return choices + (1 - share) * held_out + (share * evidence if share else 0)
+    held_out, evidence = score.height(True) + price, score.height(False) + tuning.occam
+    # The likelihood knows nothing of the user's sets, and has less say where their rows are alike.
+    share /= score.design_effect**0.5
+    return float(choices + (1 - share) * held_out + (share * evidence if share else 0))
 
 
 def optimism(trial: Trial) -> float:

@@ -71,6 +71,16 @@ class TuningRows(Rows):
         return np.unique(np.concatenate([order[: count // 2], *extra]))
 
 
+def design_effect(y: Floats, sets: Indices) -> float:
+    """How many rows are worth one independent row, as far as y shows it: the variance of a sum over
+    a set, over that of as many independent rows (Kish, Survey Sampling, 1965)."""
+    if sets[-1] + 1 == len(sets) or not (centred := y - y.mean()).any():
+        return 1.0
+    count = sets[-1] + 1
+    between = (np.bincount(sets, centred) ** 2).sum() * count / max(count - 1, 1)
+    return max(float(between / (centred @ centred)), 1.0)
+
+
 def patches(points: Floats, most: int) -> list[Indices]:
     """All rows, as shuffled patches of at most so many neighbours.
 

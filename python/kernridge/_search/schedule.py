@@ -1,7 +1,7 @@
 """Which rows a search scores on, and which moves it makes there: few rows first, and then more."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._runtime.memory import require_memory, working_limit
 from .._runtime.types import Indices
 from ..kernels import Kernel
 from . import settings
+from .far_rows import FarRows, far_rows
 from .moves.base import Move
 from .moves.table import Moves
 from .objectives.base import Objective
@@ -27,6 +28,7 @@ class Stage:
     objective: Objective
     survivors: int  # how many of the best so far are tuned again here
     moves: list[Move]
+    far: list[FarRows] = field(default_factory=list)
 
 
 class Schedule:
@@ -50,35 +52,26 @@ class Schedule:
             return min(winners.values(), key=lambda trial: trial.merit, default=None)
 
         effort, moves, count = self._effort, self._moves, self._count
+        every = [*moves.first, *moves.later, *moves.last]
         if moves.on_grids:  # nothing else is tried, or all must meet on the same rows
-            yield Stage(
-                self._exact([self.sample(settings.EXACT_ROWS)]),
-                0,
-                [*moves.first, *moves.later, *moves.last],
-            )
+            yield self._exact([self.sample(settings.EXACT_ROWS)], 0, every)
             return
-        first = self.sample(
-            effort.first_rows if moves.explores else settings.GROWTH * effort.block_rows, grows=True
-        )
+        first = self.sample(effort.first_rows if moves.explores else effort.block_rows, grows=True)
+        yield self._exact([first], 0, every if len(first) == count else moves.first)
         if len(first) == count:
-            yield Stage(self._exact([first]), 0, [*moves.first, *moves.later, *moves.last])
             return
-        yield Stage(self._exact([first]), 0, moves.first)
         block = self.sample(effort.block_rows, grows=True)
         if len(block) == count or (best := leader()) is None:
-            yield Stage(self._exact([block]), effort.survivors, [*moves.later, *moves.last])
+            yield self._exact([block], effort.survivors, [*moves.later, *moves.last])
         elif self._is_a_map(best):
             yield Stage(self._sparse(best, effort.sparse_rows), 2, moves.on_maps)
             rows = settings.LAST_SPARSE_MULTIPLE * effort.sparse_rows
             yield Stage(self._sparse(leader() or best, rows), 1, [])
         else:
             blocks = [block] if self._has_sets else self._neighbourhoods(best.kernel, len(block))
-            ends_here = count > self._largest and moves.explores and not self._has_sets
-            yield Stage(
-                self._exact(blocks), effort.survivors, [*moves.later, *moves.last * ends_here]
-            )
-            if not ends_here:
-                yield Stage(self._exact([self.sample(settings.EXACT_ROWS)]), 1, moves.last)
+            yield self._exact(blocks, effort.survivors, moves.later)
+            if count <= self._largest or not moves.explores or self._has_sets:
+                yield self._exact([self.sample(settings.EXACT_ROWS)], 1, moves.last)
 
     def sample(self, count: float, *, grows: bool = False) -> Indices:
         """With `grows`, all the rows if they are hardly more."""
@@ -90,18 +83,27 @@ class Schedule:
             self._orders[size] = np.concatenate(patches(self._table.positions(None), size))
         return self._table.rows.sample(self._orders[size], count)
 
-    def _exact(self, blocks: list[Indices]) -> Exact:
-        return Exact(self._table, blocks, self._request)
+    def _exact(self, blocks: list[Indices], survivors: int, moves: list[Move]) -> Stage:
+        table, request = self._table, self._request
+        looks_far = request.is_default and request.criterion == "auto"
+        # Far rows take a whole inverse in float64, so they come from one block's worth of rows.
+        block = (
+            blocks[0]
+            if len(blocks) == 1 and len(blocks[0]) < self._effort.block_rows
+            else self.sample(self._effort.block_rows, grows=True)
+        )
+        far = far_rows(table, block, request) if looks_far else []
+        return Stage(Exact(table, blocks, request), survivors, moves, far)
 
     def _neighbourhoods(self, kernel: Kernel, size: int) -> list[Indices]:
         """Blocks of rows that the kernel finds alike, which have all the rows' spacing."""
         blocks = [np.sort(block) for block in patches(self._table.positions(kernel), size)]
         most = int(np.clip(self._room / (8 * settings.MATRICES * size**2), 1, self._effort.blocks))
-        if len(blocks) <= most:
+        if len(blocks) <= min(most, 2):
             return blocks
         # One block spans the whole table, so that slow changes are seen too, and so that the
         # kernel is not fitted to a few regions alone.
-        return [self.sample(size), *blocks[: most - 1]]
+        return [self.sample(size), *blocks[: min(most, len(blocks)) - 1]]
 
     def _is_a_map(self, best: Trial) -> bool:
         request, kernel = self._request, self._table.settle(best.kernel)
@@ -114,7 +116,8 @@ class Schedule:
         ):
             return False
         few = best.written or (
-            len(self._table.numbers) <= FEW_COLUMNS and not self._table.categories
+            len(self._table.numbers + self._table.places) <= FEW_COLUMNS
+            and not self._table.categories
         )
         if (
             not few

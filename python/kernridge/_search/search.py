@@ -10,6 +10,7 @@ from .._runtime.progress import report_step
 from .._runtime.types import Indices
 from . import settings
 from .descent import Descent
+from .far_rows import with_far_errors
 from .ladder import at_best_alpha
 from .moves.base import Scene
 from .moves.radial import PLAIN
@@ -39,7 +40,7 @@ def search(table: Table, request: Request, earlier: Start | None = None) -> Outc
     schedule = Schedule(table, request, moves_for(request, table, earlier))
     winners, record, done = dict[str, Trial](), list[Trial](), 0
     for stage in schedule.stages(winners):
-        scene = Scene(stage.objective, winners)
+        scene = Scene(stage.objective, winners, stage.far)
         survivors = _survivors(scene, stage.survivors, bool(stage.moves))
         winners.clear()
         for survivor in survivors:
@@ -111,12 +112,19 @@ def _tuned(
     )
     # Moves build on the plain models, so those are tuned whether or not they could win.
     leader = None if start.contest in PLAIN[:2] else scene.best()
-    rival = leader.score.height(True) + settings.OUT_OF_REACH * scene.size if leader else np.inf
+    rival = (
+        leader.score.height(True) + settings.OUT_OF_REACH * scene.size
+        if leader and not scene.far
+        else np.inf
+    )
     if start.flat_prior and objective.has_curvature:
         steps, gain, rival = settings.FLAT_STEPS, settings.FLAT_GAIN * gain, np.inf
-    trial = descent.run(steps, gain, rival)
+    trial = descent.run(0 if start.stays else steps, gain, rival)
     record.append(replace(trial, cross_fit=None))
-    return trial
+    if request.is_default and scene.table.runs_beyond(trial.kernel):
+        # Any order of the rows gives a running index, so one may show an effect by chance.
+        trial = replace(trial, merit=trial.merit + 2 * np.log(scene.size))
+    return with_far_errors(trial, scene.far, request.labels)
 
 
 def _with_last_alpha(scene: Scene, record: list[Trial]) -> Trial | None:

@@ -1,5 +1,7 @@
 """The table as a search sees it: what may be read as numbers or as levels, and in what sizes."""
 
+import copy
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -9,12 +11,17 @@ import numpy as np
 from .._data.columns import Columns
 from .._data.spreads import robust_spreads
 from .._runtime.types import Floats, Indices
-from ..kernels import Days, Filled, Kernel, Linear, Missing, Scaled, Warped
-from ..kernels._derived import Level
+from ..kernels import Days, Filled, Kernel, Linear, Missing, Scaled, Sphere, Warped
+from ..kernels._derived import Derived, Joint, Level, source_of
 from ..kernels._prior import Extents
 from ..kernels._settled import SettledKernel
 from . import settings
 from .rows import TuningRows
+
+_LONGITUDE, _LATITUDE = (
+    re.compile(rf"(.*[^a-z])?({own})([^a-z].*)?")
+    for own in ("lon|long|lng|longitude", "lat|latitude")
+)
 
 
 class Table:
@@ -25,6 +32,12 @@ class Table:
         self.rows, self.columns, self._fills = rows, columns, fills
         self._values: dict[Any, Floats] = {}
         self._sizes: dict[Any, tuple[float, float, float]] = {}
+
+    def with_rows(self, rows: TuningRows) -> "Table":
+        """The same rows, left out in other sets."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
 
     def settle(self, kernel: Kernel) -> SettledKernel:
         return SettledKernel(kernel, self.rows.X.shape[1], self.columns)
@@ -37,6 +50,8 @@ class Table:
 
     def sizes(self, listed: Sequence[Any]) -> Floats:
         """The medians, spreads and ranges. A few far values set none of them."""
+        for place in (own for own in listed if isinstance(own, Joint)):
+            self._sizes[place] = tuple(self.sizes(place.parts).max(axis=1))
         if new := [column for column in dict.fromkeys(listed) if column not in self._sizes]:
             found = robust_spreads(np.nan_to_num(self.values(new)), self.rows.weights)
             self._sizes.update(zip(new, zip(*found, strict=True), strict=True))
@@ -80,7 +95,7 @@ class Table:
         return source if name is None else name
 
     @cached_property
-    def numbers(self) -> list[Any]:
+    def _ordered(self) -> list[Any]:
         """The columns that vary and have an order, as finite numbers."""
         assert self.columns is not None
         gaps = np.isnan(self.rows.X)
@@ -94,6 +109,73 @@ class Table:
             medians = np.nanmedian(self.values(listed), axis=0).tolist()
             listed = [Filled(*pair) for pair in zip(listed, medians, strict=True)]
         return [own for own, spread in zip(listed, self.spreads(listed), strict=True) if spread]
+
+    @cached_property
+    def sphere(self) -> Sphere | None:
+        """Of two columns that are named and ranged as a longitude and a latitude."""
+
+        def find(name: re.Pattern[str], low: float, high: float) -> Any:
+            named = (own for own in self._ordered if name.fullmatch(str(source_of(own)).lower()))
+            return next(
+                (
+                    own
+                    for own in named
+                    if low <= (x := self.values([own])).min() and x.max() <= high
+                ),
+                None,
+            )
+
+        pair = find(_LONGITUDE, -180, 360), find(_LATITUDE, -90, 90)
+        return None if None in pair else Sphere(*pair)
+
+    @cached_property
+    def places(self) -> list[Sphere]:
+        """The sphere, if the rows reach so far around it that the longitude has a seam."""
+        sphere = self.sphere
+        return [sphere] if sphere and np.ptp(self.values([sphere.column])) > 180 else []
+
+    @cached_property
+    def numbers(self) -> list[Any]:
+        """The columns that are read as numbers."""
+        return [own for own in self._ordered if own not in [place.column for place in self.places]]
+
+    @cached_property
+    def index(self) -> Any:
+        """A number that counts the rows in even steps, so that new rows will lie beyond it."""
+        few = (
+            np.sort(self.values(self.numbers, slice(settings.PROBED_ROWS)), axis=0)
+            if self.numbers
+            else np.empty((2, 0))
+        )
+        for k in np.flatnonzero(np.diff(few, axis=0).all(axis=0)):
+            steps = np.diff(np.sort(self.values([self.numbers[k]])[:, 0]))
+            # Months differ by a tenth, and rows may have been held back or lost.
+            if steps.min() > 0 and np.mean(steps < 1.2 * steps.min()) > 0.5:
+                return self.numbers[k]
+        return None
+
+    def runs_beyond(self, kernel: Kernel) -> bool:
+        """Whether it reads a running index that is one of several columns."""
+        if self.index is None or len(self.numbers + self.categories) == 1:
+            return False
+        return any(
+            source_of(c) == source_of(self.index) for k in kernel._walk() for c in k.columns or []
+        )
+
+    @cached_property
+    def clock(self) -> Any:
+        """The column along which new rows are likely to lie ahead, if there is one."""
+        return next((own for own in self.numbers if is_time(own)), self.index)
+
+    @cached_property
+    def open_category(self) -> Any:
+        """The category with the most levels, if it has so many that new ones will come."""
+        counts = [len(np.unique(self.values([own]))) for own in self.categories]
+        return (
+            self.categories[np.argmax(counts)]
+            if max(counts, default=0) >= settings.MANY_LEVELS
+            else None
+        )
 
     @cached_property
     def categories(self) -> list[Any]:
@@ -127,7 +209,11 @@ class Table:
         """The rows, placed so that those which the kernel finds alike lie close together. Without
         a kernel, every number counts the same."""
         if kernel is None:
-            listed = self.numbers if self.columns else [*range(self.rows.X.shape[1])]
+            listed = (
+                self.numbers + [own for place in self.places for own in place.parts]
+                if self.columns
+                else [*range(self.rows.X.shape[1])]
+            )
             centres, spreads, _ = self.sizes(listed)
             values = self.values(listed) if listed else np.zeros((len(self.rows), 0))
             return np.asarray((values - centres) / np.where(spreads > 0, spreads, 1))
@@ -139,3 +225,7 @@ class Table:
                 _, firsts, codes = np.unique(points[:, place], True, True)
                 points[:, place] = np.argsort(np.argsort(firsts))[codes] % 3
         return np.asarray((points - points[0]) * settled.column_scales(points))
+
+
+def is_time(column: Any) -> bool:
+    return isinstance(column, Derived) and (isinstance(column, Days) or is_time(column.column))

@@ -28,6 +28,7 @@ class Start:
     choices: float = 0.0
     contest: str = ""  # a search keeps the best of each
     flat_prior: bool = False
+    stays: bool = False  # it is scored as it is, with no descent
     written: bool = False  # the kernel is the user's own expression
     gamma: float | None = None  # if it was one of a grid
 
@@ -50,7 +51,8 @@ class Score:
     error: Floats  # the mean squared held-out residual, before any price
     deviance: Floats  # -2 log likelihood for each degree of freedom, less a constant
     amplitude: float = 1.0  # the kernel's most likely factor
-    # How many held-out rows are worth one independent row. It is above 1 where sets err as one.
+    # How many held-out rows are worth one independent row. It is above 1 where the rows of a set
+    # are alike, and is the same for every kernel.
     design_effect: float = 1.0
 
     @property
@@ -74,6 +76,15 @@ class CrossFit:
     variance: Floats  # likewise: of the function there, for an amplitude of one
 
 
+@dataclass(frozen=True, eq=False)
+class FarFit:
+    """The same for one kind of row that lies far from the others."""
+
+    words: str
+    error: Floats
+    cross_fit: CrossFit
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Trial(Start):
     score: Score
@@ -81,3 +92,4 @@ class Trial(Start):
     tuned: float = 0.0  # how many of its numbers the rows determined, and not the prior
     rivals: int = 0  # how many others came within reach of it
     cross_fit: CrossFit | None = None
+    far: tuple[FarFit, ...] = ()

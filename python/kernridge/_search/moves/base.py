@@ -1,12 +1,13 @@
 """The contract of a move, and what it may look at."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...kernels import Kernel
 from .. import settings
+from ..far_rows import FarRows
 from ..objectives.base import Objective
 from ..table import Table
 from ..trials import Free, Start, Trial
@@ -16,6 +17,7 @@ from ..trials import Free, Start, Trial
 class Scene:
     objective: Objective
     winners: dict[str, Trial]  # of each contest so far
+    far: Sequence[FarRows] = ()
 
     @property
     def table(self) -> Table:

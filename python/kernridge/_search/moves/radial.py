@@ -13,6 +13,7 @@ from scipy.special import gammaln
 from ..._runtime.types import Floats
 from ...kernels import Categorical, Constant, Kernel, Laplacian, Linear, Mapped, Product, Scaled
 from ...kernels._arguments import RADIAL
+from ...kernels._derived import has_joint, parts_of, per_part
 from ...kernels._internal import Distance
 from ...kernels._settled import SettledKernel
 from ...kernels._stationary import Radial
@@ -24,7 +25,7 @@ from .screening import marginal_effects
 
 # From smooth to rough, with the lengths at which they fit about alike.
 PROFILES = {"rbf": 1.0, "matern52": 1.6, "matern32": 2.4, "matern12": 6.0}
-PLAIN = "shared", "own", "scored", "warped"
+PLAIN = "shared", "own", "globe", "scored", "warped"
 
 
 def product(kernels: Iterable[Kernel | None]) -> Kernel:
@@ -119,24 +120,31 @@ def shared_length(name: str, scene: Scene) -> Iterator[Start]:
     if not table.numbers:
         yield scene.start(product([categorical]), settings.FIRST_NOISE)
         return
-    values = table.values(table.numbers, scene.objective.blocks[0])
-    metric = SettledKernel(Distance(RADIAL[name]()._metric), len(table.numbers))
-    _, *geometries = table.sizes(table.numbers)
+    columns = table.numbers + table.places
+    values = table.values(
+        [own for column in columns for own in parts_of(column)], scene.objective.blocks[0]
+    )
+    metric = SettledKernel(Distance(RADIAL[name]()._metric), values.shape[1])
+    _, *geometries = table.sizes(columns)
     differ = np.ptp(np.log(geometries[0] / geometries[1])) > np.log(2)
     for sizes in geometries[: 1 + differ]:
-        points = np.ascontiguousarray((values - values[0]) / sizes)
+        points = np.ascontiguousarray((values - values[0]) / per_part("sizes", sizes, columns))
         distances = metric.matrix(points[:: len(points) // settings.PROBED_ROWS + 1].copy(), points)
         typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
         nearest = float(np.median(np.where(distances > 0, distances, typical).min(axis=1)))
         for length in geometric(min(2 * nearest, typical), 2 * typical, settings.SCAN_RATIO):
-            kernel = product([named(name, length * sizes, table.numbers, shape), categorical])
+            kernel = product([named(name, length * sizes, columns, shape), categorical])
             yield scene.start(kernel, settings.FIRST_NOISE, Free.WIDTH)
 
 
 def own_lengths(scene: Scene) -> Iterator[Start]:
     """From the shared length, or from what each column shows by itself."""
     table, shared = scene.table, scene.best("shared")
-    if shared is None or not table.numbers or len(table.numbers) + len(table.categories) == 1:
+    if (
+        shared is None
+        or not table.numbers
+        or len(table.numbers + table.places + table.categories) == 1
+    ):
         return
     if len(table.numbers) <= settings.MOST_LENGTHS:
         # From a model that calls y noise, no slope leads to columns that matter only together.
@@ -147,7 +155,7 @@ def own_lengths(scene: Scene) -> Iterator[Start]:
 
 def screened(scene: Scene) -> Iterator[Start]:
     table, shared = scene.table, scene.best("shared")
-    if shared is None or len(table.numbers) < 2:
+    if shared is None or len(table.numbers) < 2 or table.places:
         return
     rates, fast = _screened(scene)
     if rates.any() and len(rates) > 1:
@@ -230,7 +238,11 @@ def metric(scene: Scene) -> Iterator[Start]:
     columns, spreads, lengths = lengths_of(scene, base)
     kept = np.sort(np.argsort(lengths, kind="stable")[: settings.MOST_MAPPED])
     kept = kept[lengths[kept] < settings.IDLE * lengths.min()]
-    if len(kept) < 2 or (lengths[kept] ** -2).sum() < 0.9 * (lengths**-2).sum():
+    if (
+        has_joint(columns)
+        or len(kept) < 2
+        or (lengths[kept] ** -2).sum() < 0.9 * (lengths**-2).sum()
+    ):
         return
     # Weak columns start a little stronger, so that the map can still find a use for them.
     common = 2 * float(lengths.min())
@@ -267,3 +279,32 @@ def simulator(scene: Scene) -> Iterator[Start]:
         yield replace(
             base, kernel=kernel, alphas=base.alphas * settings.LEAST_NOISE, flat_prior=True
         )
+
+
+def without_the_index(scene: Scene) -> Iterator[Start]:
+    """New rows lie beyond a running index, where even a faint effect of it is extrapolated."""
+    table, base = scene.table, plain(scene)
+    if base and table.runs_beyond(base.kernel):
+        columns, spreads, lengths = lengths_of(scene, base)
+        own = {c: v for c, v in zip(columns, lengths * spreads, strict=True) if c != table.index}
+        if own:
+            yield replace(base, kernel=with_lengths(base.kernel, own))
+
+
+def on_the_globe(scene: Scene) -> Iterator[Start]:
+    """A region's longitude and latitude as one place, with true distances."""
+    table, base = scene.table, plain(scene)
+    if base and (sphere := table.sphere) and not table.places:
+        columns, spreads, lengths = lengths_of(scene, base)
+        pair = np.array([column in sphere.inputs for column in columns])
+        own = {c: v for c, v, out in zip(columns, lengths * spreads, pair, strict=True) if not out}
+        if pair.any():
+            own[sphere] = np.exp(np.log(lengths[pair]).mean()) * table.spreads([sphere])[0]
+            yield replace(base, kernel=with_lengths(base.kernel, own), free=Free.ALL)
+
+
+def numbers_of(scene: Scene, base: Trial) -> list[Any]:
+    """The table's numbers, less a running index that this model does without."""
+    table = scene.table
+    has_index = table.runs_beyond(base.kernel) or len(table.numbers) == 1
+    return [column for column in table.numbers if has_index or column != table.index]

@@ -20,6 +20,7 @@ _CALENDAR = 1.0, 7.0, 365.2425
 # Fewer repeats than this are as well described by a smooth curve.
 _LEAST_CYCLES = 3.0
 _LEAST_CALENDAR_CYCLES = 1.5
+_SHORTEST_PERIOD = 16  # times shorter than twice the usual gap
 _OVERSAMPLING, _MOST_BINS = 8, 2**18
 # A peak is compared with the median power of this many independent frequencies around it.
 _NEIGHBOURHOOD = 41
@@ -78,13 +79,22 @@ def _by_pairs(X: Floats, y: Floats) -> Floats:
     return np.asarray(clear * best / len(X))
 
 
-def cycles(x: Floats, y: Floats, calendar_day: float | None) -> list[tuple[float, bool]]:
+def cycles(
+    x: Floats, y: Floats, calendar_day: float | None, is_alone: bool
+) -> list[tuple[float, bool]]:
     """The periods that stand out in y's spectrum along x, strongest first, each with whether it is
-    the calendar's. `calendar_day` is a day in x's units, if x is a date."""
+    the calendar's. `calendar_day` is a day in x's units, if x is a date. Short periods are
+    looked for only in a date, or in a column that `is_alone`."""
     distinct = np.unique(x)
     if len(distinct) < 8 * _LEAST_CYCLES:
         return []
-    span, spacing = distinct[-1] - distinct[0], float(np.median(np.diff(distinct)))
+    # Uneven readings can show a cycle that is shorter than their usual gap, down to their least.
+    span, gaps = distinct[-1] - distinct[0], np.diff(distinct)
+    spacing = (
+        float(max(gaps.min(), np.median(gaps) / _SHORTEST_PERIOD))
+        if calendar_day or is_alone
+        else float(np.median(gaps))
+    )
     x = (x - distinct[0]) / span
     y = y - np.polynomial.Legendre.fit(x, y, 3)(x)
     # Sums in fine bins make the periodogram of unevenly spaced rows one FFT.

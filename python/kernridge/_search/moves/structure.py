@@ -1,4 +1,4 @@
-"""Models with more structure than a distance: scored levels, additive effects, cycles and sums."""
+"""Models with more structure than a distance: scored levels, additive effects and sums."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,27 +7,34 @@ from typing import Any
 import numpy as np
 
 from ...kernels import (
-    RBF,
     Categorical,
     Constant,
-    Days,
     Kernel,
     Laplacian,
     Linear,
     Matern,
-    Periodic,
     Product,
     Scored,
     Sum,
 )
-from ...kernels._derived import Derived, source_of
+from ...kernels._derived import source_of
 from .. import settings
+from ..descent import Descent
 from ..ladder import geometric
 from ..objectives.exact import Exact
 from ..trials import Free, Start, Trial
 from .base import Scene
-from .radial import PLAIN, factors, lengths_of, plain, product, with_lengths, with_profile
-from .screening import cycles as cycles_along
+from .radial import (
+    PLAIN,
+    factors,
+    lengths_of,
+    numbers_of,
+    on_categories,
+    plain,
+    product,
+    with_lengths,
+    with_profile,
+)
 
 
 def scored_levels(scene: Scene) -> Iterator[Start]:
@@ -69,15 +76,15 @@ def scored_levels(scene: Scene) -> Iterator[Start]:
         yield scene.after(base, with_lengths(base.kernel, own), price)
 
 
-def _importance(scene: Scene, base: Trial) -> dict[Any, float]:
+def importance(scene: Scene, base: Trial) -> dict[Any, float]:
     """For each number and category, how fast the kernel falls along what is derived from it."""
-    table, rates = scene.table, dict[Any, float]()
+    rates = dict[Any, float]()
     radial, categorical = factors(base.kernel)
     if radial:
         columns, _, lengths = lengths_of(scene, base)
         for column, length in zip(columns, lengths, strict=True):
             rates[source_of(column)] = rates.get(source_of(column), 0) + length**-2
-    found = {column: rates.get(source_of(column), 0.0) for column in table.numbers}
+    found = {column: rates.get(source_of(column), 0.0) for column in numbers_of(scene, base)}
     if categorical:
         for column, correlation in zip(categorical.columns, categorical.correlation, strict=True):
             found[column] = 1 - correlation + rates.get(column, 0.0)
@@ -88,15 +95,11 @@ def additive(scene: Scene) -> Iterator[Start]:
     """Π (1 + wⱼ·kⱼ) over single columns, which holds every order of interaction, each weaker than
     the last (Duvenaud, Nickisch and Rasmussen, Additive Gaussian processes, 2011)."""
     table, base = scene.table, plain(scene) or scene.best("shared")
-    importance = _importance(scene, base) if base else {}
-    kept = [*importance][: settings.MOST_ADDITIVE]
-    if (
-        base is None
-        or len(kept) < 2
-        or sum(importance[c] for c in kept) < sum(importance.values()) / 2
-    ):
+    rates = importance(scene, base) if base else {}
+    kept = [*rates][: settings.MOST_ADDITIVE]
+    if base is None or len(kept) < 2 or sum(rates[c] for c in kept) < sum(rates.values()) / 2:
         return
-    weights = np.sqrt([importance[column] / (importance[kept[0]] or 1) for column in kept]) + 0.05
+    weights = np.sqrt([rates[column] / (rates[kept[0]] or 1) for column in kept]) + 0.05
     read = {c: table.warp(c) or c for c in kept if c in table.numbers}
     one, noise = Constant(value_bounds="fixed"), base.score.error.mean() / 2
     for total, rough in settings.ADDITIVE_STARTS:
@@ -111,46 +114,6 @@ def additive(scene: Scene) -> Iterator[Start]:
                 )
             singles.append(one + single)
         yield scene.start(product(singles), noise / 2 * total / (1 + total))
-
-
-def cycles(scene: Scene) -> Iterator[Start]:
-    """Periods that stand out in a column's spectrum, on all of the table's rows."""
-    table, base = scene.table, plain(scene)
-    if base is None:
-        return
-    leading = [c for c in _importance(scene, base) if c in table.numbers]
-    leading = [c for k, c in enumerate(leading) if k < settings.MOST_SPECTRA or _is_time(c)]
-    centres, spreads, _ = table.sizes(leading)
-    X, y = (table.values(leading) - centres) / spreads, table.rows.y[:, 0]
-    straight = np.column_stack([np.ones(len(X)), X])
-    leftover = y - straight @ np.linalg.lstsq(straight, y, rcond=None)[0]
-    seen = [
-        (column, period * spread, fixed)
-        for column, x, spread in zip(leading, X.T, spreads, strict=True)
-        for period, fixed in cycles_along(x, leftover, 1 / spread if _is_time(column) else None)
-    ][: settings.MOST_CYCLES]
-    if not seen:
-        return
-    # What followed the cycles at a short scale is now left to follow the slow change.
-    columns, sizes, lengths = lengths_of(scene, base)
-    cyclic = [source_of(c) in {source_of(own[0]) for own in seen} for c in columns]
-    slow = np.where(cyclic, 2.0, np.clip(lengths, 0.3, 10)) * sizes
-    drift = product([RBF(10 * spreads, columns=leading), factors(base.kernel)[1]])
-    terms = [
-        Periodic(1.5, period, columns=[column], period_bounds="fixed" if fixed else None) * drift
-        for column, period, fixed in seen
-    ]
-    # A period is chosen from about n/2 frequencies.
-    price = 2 * np.log(len(X) / 2) * sum(not fixed for _, _, fixed in seen)
-    for weight in 0.01, 0.5:
-        first = with_lengths(base.kernel, dict(zip(columns, slow, strict=True)))
-        kernel = Sum(first, *(weight * term for term in terms))
-        for noise in 1e-3, 0.1:
-            yield scene.start(kernel, noise, choices=base.choices + price)
-
-
-def _is_time(column: Any) -> bool:
-    return isinstance(column, Derived) and (isinstance(column, Days) or _is_time(column.column))
 
 
 def weighted(kernel: Kernel, weight: float) -> Kernel:
@@ -199,9 +162,7 @@ def another_scale(scene: Scene) -> Iterator[Start]:
         4 * len(table.rows) ** (-1 / len(table.numbers)), 4, settings.SCAN_RATIO
     ):
         # It starts with the variance that the model already has over that length.
-        there = settled.features.of(
-            X + length * np.nanstd(table.rows.X, axis=0) / np.sqrt(len(columns))
-        )
+        there = here + length * here.std(axis=0) / np.sqrt(len(columns))
         varying = np.mean(settled.diagonal(here) - settled.matrix(here, there).diagonal())
         added = weighted(term._widened(length / shortest), abs(float(varying)) / 2 + noise)
         yield Start(best.kernel + added, best.alphas, choices=best.choices)
@@ -210,14 +171,41 @@ def another_scale(scene: Scene) -> Iterator[Start]:
 def trend(scene: Scene) -> Iterator[Start]:
     table, best = scene.table, scene.best()
     if best and table.numbers and not any(isinstance(own, Linear) for own in best.kernel._walk()):
-        weight = 0.3 * (best.kernel._variance or 1) / len(table.numbers)
-        line = Linear(columns=table.standardised(table.numbers))
+        numbers = numbers_of(scene, best)
+        weight = 0.3 * (best.kernel._variance or 1) / len(numbers)
+        line = Linear(columns=table.standardised(numbers))
         yield Start(best.kernel + weight * line, best.alphas, best.free, best.choices)
+
+
+def for_new_levels(scene: Scene) -> Iterator[Start]:
+    """Where a level all but fixes y, the likelihood has no use for the other columns, though they
+    are all that a new level has. So they are tuned with whole levels left out, and the level's own
+    effect is added with the weight of what they leave."""
+    table, column = scene.table, scene.table.open_category
+    if column is None or not scene.far or not table.numbers or (best := scene.best()) is None:
+        return
+    if not best.far or best.far[-1].error.mean() < settings.LEVELS_DECIDE * best.score.error.mean():
+        return
+    lengths = table.spreads(table.numbers) * np.sqrt(len(table.numbers)) * 2
+    others = on_categories([own for own in table.categories if own != column])
+    start = scene.start(product([Matern(lengths, 2.5, columns=table.numbers), others]), 1.0)
+    descent = Descent(scene.far[-1].objective, start, by_error=True)
+    if descent.begin() < np.inf:
+        found = descent.run(
+            settings.STEPS, settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
+        )
+        # The rows of a level were counted as independent, so alpha holds its effect once for each.
+        rows = len(table.rows) / len(np.unique(table.values([column])))
+        weight = found.alpha / scene.objective.typical_weight / rows
+        level = Categorical(0.0, columns=[column], correlation_bounds="fixed")
+        yield Start(found.kernel + weight * level, found.alphas / rows, stays=True)
 
 
 def polish(scene: Scene) -> Iterator[Start]:
     """The likelihood knows nothing of the user's groups or splits. For those, another alpha, width
     and weights may do better."""
     if (best := scene.best()) and best.free is not Free.NOTHING:
-        price = settings.PRICE * (best.tuned + 1 + len(best.kernel.terms))
+        price = settings.PRICE * (
+            best.tuned + (1 + len(best.kernel.terms)) * best.score.design_effect
+        )
         yield replace(best, free=Free.WIDTH, choices=best.choices + price)

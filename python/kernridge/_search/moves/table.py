@@ -8,7 +8,7 @@ from ...kernels._arguments import kernel_name
 from ..request import Request
 from ..table import Table
 from ..trials import Start
-from . import given, radial, structure
+from . import given, radial, series, structure
 from .base import Move
 
 _LENGTHS = [
@@ -27,8 +27,10 @@ _SIMPLEST = [
 ]
 _SHAPES = [
     Move("a simulator's model", radial.simulator, "simulator"),
+    Move("without the running index", radial.without_the_index),
+    Move("the globe", radial.on_the_globe, "globe"),
     Move("scores for levels", structure.scored_levels, "scored"),
-    Move("cycles", structure.cycles, "cycles"),
+    Move("cycles", series.cycles, "cycles"),
     Move("warped columns", radial.warps, "warped"),
     Move("the L1 kernel", radial.l1, "l1"),
     _METRIC,
@@ -38,6 +40,7 @@ _SUMS = [
     Move("the sum of two shapes", structure.pair, "pair"),
     Move("a short length scale", structure.short_scale, "short"),
     Move("a trend", structure.trend, "trend"),
+    Move("a model for new levels", structure.for_new_levels, "new levels"),
 ]
 _POLISH = Move("to lower the held-out error", structure.polish, "polished", by_error=True)
 

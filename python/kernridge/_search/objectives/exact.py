@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from ..._exact.system import FactoredSystem
-from ..._intervals.tails import correlation_in_groups
 from ..._model.queries import inner
 from ..._runtime.lapack import decompose
 from ..._runtime.loader import core
@@ -27,7 +26,7 @@ from ...kernels._products import derivative_products
 from ...kernels._settled import SettledKernel
 from .. import settings
 from ..request import Request
-from ..rows import LeftOutSets, TuningRows
+from ..rows import LeftOutSets, TuningRows, design_effect
 from ..table import Table
 from ..trials import CrossFit, Score
 from .base import Evaluation, Objective, Reading
@@ -112,12 +111,7 @@ class ExactEvaluation(Evaluation):
     @cached_property
     def score(self) -> Score:  # type: ignore[override]
         error = self._objective.tested_weights @ self._residuals**2
-        sets, effect = self._objective.tested_sets, 1.0
-        if sets[-1] + 1 < len(sets):  # Kish's, from how alike the residuals of one set are
-            sizes = np.bincount(sets)
-            effect += (sizes @ sizes / len(sets) - 1) * correlation_in_groups(
-                self._residuals[:, 0], sets
-            )
+        effect = self._objective.design_effect
         count, amplitude = self._objective.count, float(self._amplitudes.mean())
         return Score(count, self._freedom, error, self._deviance, amplitude, effect)
 
@@ -216,6 +210,7 @@ class Exact(Objective):
         )
         sizes = [sets.tested.sum(axis=1) for own in self._rows for sets in own.left_out_sets]
         self.tested_sets = np.repeat(np.arange(sum(map(len, sizes))), np.concatenate(sizes))
+        self.design_effect = design_effect(table.rows.y[self.tested, 0], self.tested_sets)
         self.tested_weight = float(table.rows.weights[self.tested].sum())
         self.tested_weights = table.rows.weights[self.tested] / self.tested_weight
         self._spectra: tuple[Reading, list[Spectrum]] | None = None
