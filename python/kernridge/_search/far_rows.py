@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from .._exact.nearest import FEW_COLUMNS
 from .._runtime.types import Floats, Indices
@@ -23,6 +26,7 @@ from .trials import FarFit, Trial
 class FarRows:
     words: str  # that end "a new row ..."
     objective: Exact
+    share: float  # of new rows that are taken to be of this kind, or 0 if the table gives no hint
 
 
 def far_rows(table: Table, block: Indices, request: Request) -> list[FarRows]:
@@ -31,10 +35,16 @@ def far_rows(table: Table, block: Indices, request: Request) -> list[FarRows]:
     if rows.groups is not None or rows.splits is not None or len(block) < settings.LEAST_FAR_ROWS:
         return []
 
-    def add(words: str, groups: Indices | None = None, splits: list[Split] | None = None) -> None:
+    def add(
+        words: str,
+        groups: Indices | None = None,
+        splits: list[Split] | None = None,
+        share: float = 0.0,
+    ) -> None:
+        share = settings.FAR_LABELS if request.labels else share
         own = table.with_rows(replace(rows, groups=groups, splits=splits))
         if own.rows.take(block).can_be_scored():
-            found.append(FarRows(words, Exact(own, [block], request)))
+            found.append(FarRows(words, Exact(own, [block], request), share))
 
     def labelled(labels: Indices) -> Indices:
         groups = np.zeros(len(rows), np.intp)
@@ -44,13 +54,26 @@ def far_rows(table: Table, block: Indices, request: Request) -> list[FarRows]:
     if table.clock is not None:
         add("that lies ahead", splits=_ends(block, table.values([table.clock], block)[:, 0]))
     elif 0 < len(table.numbers) + len(table.places) <= FEW_COLUMNS:
-        regions = patches(table.positions(None)[block], -(-len(block) // settings.REGIONS))
-        numbers = np.repeat(np.arange(len(regions)), [*map(len, regions)])
-        add("in a gap", labelled(numbers[np.argsort(np.concatenate(regions))]))
+        points = table.positions(None)[block]
+        if np.bincount(clusters := _clusters(points)).max() <= len(block) / 3:
+            add("between the clusters of rows", labelled(clusters), share=settings.BETWEEN_CLUSTERS)
+        else:
+            for label, region in enumerate(patches(points, -(-len(block) // settings.REGIONS))):
+                clusters[region] = label
+            add("in a gap", labelled(clusters))
     if (column := table.open_category) is not None:
         levels = np.unique(table.values([column], block)[:, 0], return_inverse=True)[1]
         add(f"of a new level of {column}", labelled(levels))
     return found
+
+
+def _clusters(points: Floats) -> Indices:
+    """The rows' own clusters, such as survey lines or towns, if they fall into any."""
+    count = len(points)
+    near = KDTree(points).query(points, settings.CLUSTER_NEIGHBOURS + 1)[1]
+    links = np.ones(near.size, bool), (np.arange(count).repeat(near.shape[1]), near.ravel())
+    labels: Indices = connected_components(sparse.coo_array(links, (count, count)), False)[1]
+    return labels
 
 
 def _ends(block: Indices, times: Floats) -> list[Split]:
@@ -62,8 +85,9 @@ def _ends(block: Indices, times: Floats) -> list[Split]:
     return splits
 
 
-def with_far_errors(trial: Trial, kinds: Sequence[FarRows], labels: bool) -> Trial:
-    """They add to its merit, by enough to decide between models that are level at short range."""
+def with_far_errors(trial: Trial, kinds: Sequence[FarRows]) -> Trial:
+    """A kind of row that is expected adds its share of error to the merit's. Any other only decides
+    between models that are level at short range."""
     fits, merit, size = [], trial.merit, trial.score.size
     for kind in kinds:
         found = kind.objective.evaluate(kind.objective.reader(trial.kernel)(None), trial.alpha)
@@ -71,10 +95,8 @@ def with_far_errors(trial: Trial, kinds: Sequence[FarRows], labels: bool) -> Tri
         error = float(np.nan_to_num(found.score.error.mean(), nan=1, posinf=1)) if found else 1.0
         if found:
             fits.append(FarFit(kind.words, found.score.error, found.cross_fit()))
-        if labels:  # whose errors count as they are, and not by their logarithm
-            merit = size * float(
-                np.logaddexp(merit / size, np.log(settings.FAR_LABELS * error + 1e-300))
-            )
+        if kind.share:
+            merit = size * float(np.logaddexp(merit / size, np.log(kind.share * error + 1e-300)))
         else:
             merit += (settings.FAR_ROWS + settings.FAR_SHARE * size) * float(np.log(error + 1e-300))
     return replace(trial, merit=merit, far=tuple(fits))

@@ -37,7 +37,9 @@ def as_arguments(trial: Trial, columns: Columns | None, request: Request) -> dic
     if not any(own.columns for own in kernel._walk()):
         degree = getattr(kernel, "degree", request.degrees[0])
         return named | {"gamma": trial.gamma, "degree": degree, "coef0": request.coef0}
-    if not isinstance(kernel, Radial) or any(isinstance(c, Derived) for c in kernel.columns or []):
+    if not (isinstance(kernel, Radial) and request.has_only_numbers) or any(
+        isinstance(c, Derived) for c in kernel.columns or []
+    ):
         return {"kernel": kernel}
     assert columns is not None
     assert kernel.columns is not None

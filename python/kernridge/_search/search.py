@@ -124,7 +124,7 @@ def _tuned(
     if request.is_default and scene.table.runs_beyond(trial.kernel):
         # Any order of the rows gives a running index, so one may show an effect by chance.
         trial = replace(trial, merit=trial.merit + 2 * np.log(scene.size))
-    return with_far_errors(trial, scene.far, request.labels)
+    return with_far_errors(trial, scene.far)
 
 
 def _with_last_alpha(scene: Scene, record: list[Trial]) -> Trial | None:

@@ -70,13 +70,17 @@ PLENTY = 0.05
 
 # Far rows.
 
-# The error on far rows counts in a merit as this many rows do, plus this share of all. For labels,
-# it counts this much beside the error on near rows.
-FAR_ROWS, FAR_SHARE, FAR_LABELS = 10, 0.1, 0.5
+# The error on far rows counts in a merit as this many rows do, plus this share of all.
+FAR_ROWS, FAR_SHARE = 10, 0.1
+# Where rows lie in clusters, at least this share of new ones will fall between them. The errors of
+# labels are bounded, so far rows may count for more without drowning near ones.
+BETWEEN_CLUSTERS, FAR_LABELS = 0.02, 0.5
 # Forecasts start at these shares of a series, and go on for this share of it.
 ORIGINS, HORIZON = (0.65, 0.72, 0.79, 0.86, 0.93), 0.15
 # A map is cut into this many regions. Fewer rows than this would leave only two or three in each.
 REGIONS, LEAST_FAR_ROWS = 12, 30
+# Scattered rows are all joined through this many neighbours, so what stays apart is a cluster.
+CLUSTER_NEIGHBOURS = 5
 # A category with this many levels is a sample of them, as customers and stations are.
 MANY_LEVELS = 20
 # It all but fixes y if a new level has this many times the squared error of a known one.

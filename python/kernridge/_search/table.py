@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data.columns import Columns
 from .._data.spreads import robust_spreads
-from .._runtime.types import Floats, Indices
+from .._runtime.types import Floats, Indices, Mask
 from ..kernels import Days, Filled, Kernel, Linear, Missing, Scaled, Sphere, Warped
 from ..kernels._derived import Derived, Joint, Level, source_of
 from ..kernels._prior import Extents
@@ -27,9 +27,9 @@ _LONGITUDE, _LATITUDE = (
 class Table:
     """A column is named as a kernel's `columns` would list it, and is worked out only once."""
 
-    def __init__(self, rows: TuningRows, columns: Columns | None, fills: bool = False) -> None:
-        """`fills` says that other rows may have gaps, whether or not these have."""
-        self.rows, self.columns, self._fills = rows, columns, fills
+    def __init__(self, rows: TuningRows, columns: Columns | None, gaps: Mask | None = None) -> None:
+        """`gaps` marks the columns that have any in the whole table, of which these rows are some."""
+        self.rows, self.columns, self._gaps = rows, columns, gaps
         self._values: dict[Any, Floats] = {}
         self._sizes: dict[Any, tuple[float, float, float]] = {}
 
@@ -105,9 +105,9 @@ class Table:
             self.name(source) if kind == "number" else Days(self.name(source))
             for source, kind in zip(sources, kinds, strict=True)
         ]
-        if listed and (self._fills or gaps[:, sources].any()):
-            medians = np.nanmedian(self.values(listed), axis=0).tolist()
-            listed = [Filled(*pair) for pair in zip(listed, medians, strict=True)]
+        has_gaps = gaps.any(axis=0) if self._gaps is None else self._gaps
+        for k in np.flatnonzero(has_gaps[sources]):
+            listed[k] = Filled(listed[k], float(np.nanmedian(self.values([listed[k]]))))
         return [own for own, spread in zip(listed, self.spreads(listed), strict=True) if spread]
 
     @cached_property

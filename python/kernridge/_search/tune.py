@@ -77,7 +77,7 @@ def tune(
                 "weight, or cv gives no split with rows on both sides. Use KernelRidge."
             )
         back = _rows_to_hold_back(rows) & (not asked.is_precomputed)
-        table = Table(rows.take(np.flatnonzero(~back)), columns, fills=not plain)
+        table = Table(rows.take(np.flatnonzero(~back)), columns, np.isnan(data.X).any(axis=0))
         held = np.flatnonzero(np.isin(merged_row, rows.ids[back]))
         return search(table, request, earlier), table, merged_row, held
 

@@ -21,6 +21,7 @@ _SMOOTHNESS = [
     Move("a rougher kernel", partial(radial.next_profile, 1), repeats=2),
 ]
 _METRIC = Move("a learnt metric", radial.metric, "metric")
+_SCORES = Move("scores for levels", structure.scored_levels, "scored")
 _SIMPLEST = [
     Move("the mean", radial.the_mean, "mean"),
     Move("ridge regression", radial.ridge, "ridge"),
@@ -29,7 +30,7 @@ _SHAPES = [
     Move("a simulator's model", radial.simulator, "simulator"),
     Move("without the running index", radial.without_the_index),
     Move("the globe", radial.on_the_globe, "globe"),
-    Move("scores for levels", structure.scored_levels, "scored"),
+    _SCORES,
     Move("cycles", series.cycles, "cycles"),
     Move("warped columns", radial.warps, "warped"),
     Move("the L1 kernel", radial.l1, "l1"),
@@ -74,7 +75,7 @@ def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
     moves = Moves([shared, *_LENGTHS] if names else [], explores=bool(names))
     if not kernels:
         moves = Moves([*_SIMPLEST, shared, *_LENGTHS, *_SMOOTHNESS, *_SHAPES], explores=True)
-        moves.later = [_METRIC, *_SUMS]
+        moves.later = [_SCORES, _METRIC, *_SUMS]
         scale = Move("another length scale", structure.another_scale, "scales", repeats=2)
         moves.on_maps = [*_SMOOTHNESS, _METRIC, scale, *_SMOOTHNESS]
     for name in names[1:]:
