@@ -31,6 +31,10 @@ constexpr MemoryFiles kMemoryFiles[] = {
     {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
 };
 
+// The first version of control groups writes no limit as about 2⁶³. Its statistics are slow to
+// read.
+constexpr double kNoLimit = 0x1p62;
+
 // A group may be hidden from the container, lack a file, or have the limit "max". All give none.
 std::vector<double> numbers_in(const std::string& path) {
   std::ifstream file(path);
@@ -83,7 +87,7 @@ double control_group_headroom(const std::string& root) {
   for (const std::string& group : groups_of("memory", root)) {
     for (const auto& [limit_file, usage_file, prefix] : kMemoryFiles) {
       const std::vector<double> limit = numbers_in(group + limit_file);
-      if (limit.empty()) continue;
+      if (limit.empty() || limit[0] > kNoLimit) continue;
       const std::vector<double> usage = numbers_in(group + usage_file);
       if (usage.empty()) continue;
       double free = limit[0] - usage[0];
