@@ -54,10 +54,11 @@ def true_errors(model, X, y, Z):
     ("alpha", "length", "fit_intercept"),
     [(1e-4, 3.0, True), (1e-4, 10.0, True), (1e-6, 10.0, False), (1e-7, 0.3, True)],
 )
-def test_an_iteration_that_rounding_stalls_is_refined(alpha, length, fit_intercept):
+@pytest.mark.parametrize("solver", ["sparse", "state_space"])
+def test_a_solve_that_rounding_stalls_is_refined(alpha, length, fit_intercept, solver):
     (X, y), Z = series(3000), np.linspace(-0.1, 1.1, 2000)[:, None]
     model = KernelRidge(alpha, kernel="matern52", length_scale=length, memory_limit=15e6)
-    model.set_params(fit_intercept=fit_intercept).fit(X, y)
+    model.set_params(fit_intercept=fit_intercept, solver=solver).fit(X, y)
     assert true_errors(model, X, y, Z).max() <= model.numerical_error_ <= 1e-8
 
 
@@ -71,7 +72,7 @@ def test_a_long_series_is_refined_like_a_short_one():
 @pytest.mark.parametrize(
     ("kernel", "columns"),
     [
-        (Matern(0.01, nu=0.5) + 2 * Linear() + 3, 1),
+        (Matern(0.01, nu=0.5) + RBF(0.5) + 2 * Linear() + 3, 1),
         (Periodic(1.0, 0.13) * Matern(2.0, nu=1.5), 1),
         (Laplacian(3.0, columns=[0]) + RBF(0.4, columns=[1]), 2),
         (RBF([2.0, 1.0]), 2),

@@ -17,7 +17,10 @@ constexpr double kCorrectionShare = 0.1;
 // Up to this many rows, a factor costs less than two plain residuals in extended precision.
 constexpr Index kCheapFactorRows = 2500;
 
-bool is_direct(std::string_view solver) { return solver == "cholesky" || solver == "lu"; }
+// Whether it goes on until only rounding is left, and not to a tolerance.
+bool is_direct(std::string_view solver) {
+  return solver != "mixed" && solver != "sparse" && solver != "cg";
+}
 
 // Empty if the matrix is not positive definite in float64.
 LinearMap cholesky_factor(const RidgeSystem& system) {
@@ -58,16 +61,8 @@ class AccuracyCheck {
   AccurateSolution run(LinearMap factor) {
     const bool iterated = !is_direct(found_.solver);
     if (found_.solver == "lu") rounding_.allow_for_indefinite(found_.coefficients);
-    if (error() > promise_ && found_.steps > 0) rounding_.measure_noise(system_, found_, iterated);
-    // Under a rough kernel no eigenvalue need be near alpha.
-    if (error() > promise_ && found_.solver == "sparse" &&
-        rounding_.at_best(found_.coefficients) <= promise_) {
-      unless_it_fails([&] {
-        rounding_.measure_gain(
-            [&](const Matrix& v) { return solve_again(v, kLoosestCorrection).coefficients; });
-      });
-    }
     double estimate = error();
+    if (estimate > promise_) estimate = measured_error(iterated);
     if (estimate > promise_) return refined(std::move(factor));
     // Its stopping rule keeps the promise, and a small residual may show that it did better.
     if (iterated) estimate = std::max(estimate, std::min(promise_, of_residual()));
@@ -75,6 +70,19 @@ class AccuracyCheck {
   }
 
  private:
+  double measured_error(bool iterated) {
+    if (found_.steps > 0) rounding_.measure_noise(system_, found_, iterated);
+    // Under a rough kernel no eigenvalue need be near alpha.
+    const bool is_rough = found_.solver == "sparse" || found_.solver == "state_space";
+    if (error() > promise_ && is_rough && rounding_.at_best(found_.coefficients) <= promise_) {
+      unless_it_fails([&] {
+        rounding_.measure_gain(
+            [&](const Matrix& v) { return solve_again(v, kLoosestCorrection).coefficients; });
+      });
+    }
+    return error();
+  }
+
   double of_residual() const { return rounding_.of_residual(found_.residual, y_); }
 
   double error() const {
@@ -84,7 +92,7 @@ class AccuracyCheck {
 
   ExactSolution solve_again(const Matrix& right_side, double tolerance) const {
     ExactOptions again = options_;
-    again.solver = is_direct(found_.solver) ? Solver::cholesky : solver_named(found_.solver);
+    again.solver = found_.solver == "lu" ? Solver::cholesky : solver_named(found_.solver);
     again.tolerance = tolerance;
     return_freed_memory();
     return solve_exact(system_, view(right_side), again);
@@ -96,8 +104,9 @@ class AccuracyCheck {
     const double tolerance = std::clamp(kCorrectionShare * promise_ / per_tolerance,
                                         kTightestCorrection, kLoosestCorrection);
     ExactSolution step = solve_again(residual, tolerance);
-    double leftover =
-        is_direct(step.solver) ? 0 : rounding_.of_residual(step.residual, view(residual));
+    double leftover = is_direct(step.solver) && !step.stalled
+                          ? 0
+                          : rounding_.of_residual(step.residual, view(residual));
     if (!step.stalled) leftover = std::min(leftover, per_tolerance * tolerance);
     return {extended::WideMatrix(std::move(step.coefficients)), step.intercept, leftover};
   }

@@ -42,7 +42,8 @@ Vector target_spreads(ConstView y) {
 }
 
 Vector kernel_sizes(const RidgeSystem& system) {
-  const Vector sizes = kernel_diagonal(system.kernel, system.points).cwiseAbs();
+  Vector sizes = kernel_diagonal(system.kernel, system.points);
+  sizes = sizes.cwiseAbs();
   if (system.kernel.is_definite()) return sizes;
   // Its diagonal need not bound its other entries.
   const PointSubset sample(system.points, extended::sample_of(system.size()));
@@ -51,10 +52,10 @@ Vector kernel_sizes(const RidgeSystem& system) {
   return sizes.cwiseMax(entries.cwiseAbs().maxCoeff());
 }
 
-Rounding::Rounding(const Vector& kernel_sizes, const Vector& ridge, ConstView y)
+Rounding::Rounding(Vector kernel_sizes, const Vector& ridge, ConstView y)
     : y_(y),
       spreads_(target_spreads(y)),
-      roots_(kernel_sizes.cwiseSqrt()),
+      roots_(std::move(kernel_sizes = kernel_sizes.cwiseSqrt())),
       largest_root_(roots_.maxCoeff()),
       least_eigenvalue_(4 * ridge.minCoeff()),
       in_sums_(kAssumedNoise),

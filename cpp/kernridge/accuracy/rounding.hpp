@@ -26,7 +26,7 @@ Vector kernel_sizes(const RidgeSystem& system);
 class Rounding {
  public:
   // y must outlive it.
-  Rounding(const Vector& kernel_sizes, const Vector& ridge, ConstView y);
+  Rounding(Vector kernel_sizes, const Vector& ridge, ConstView y);
 
   const Vector& spreads() const { return spreads_; }
   // The largest norm among the columns, each in units of its target's spread. It may be NaN.

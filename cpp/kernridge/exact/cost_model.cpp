@@ -93,10 +93,17 @@ CostModel::CostModel(const RidgeSystem& system, Index targets, double tolerance,
     plain_product_ = spread;
     if (is_cheaper(spread, fast_product_)) fast_product_ = spread;
   }
-  const Vector diagonal = kernel_diagonal(system.kernel, system.points) + system.ridge;
-  smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal).minCoeff();
+  const Vector diagonal = kernel_diagonal(system.kernel, system.points);
+  smallest_relative_ridge_ = system.ridge.cwiseQuotient(diagonal + system.ridge).minCoeff();
   if (fast_product_.flops == product_cost_ && product_cost_ > kLeastShortcutCost)
     choose_shortcut(system);
+}
+
+bool CostModel::take_product(const ProductCost& cost) {
+  if (!is_cheaper(cost, step_product())) return false;
+  shortcut_ = Shortcut::none;
+  fast_product_ = cost;
+  return true;
 }
 
 double CostModel::kept_product_cost(double bytes_per_entry) const {

@@ -51,6 +51,8 @@ class CostModel {
   const ProductCost& step_product() const {
     return shortcut_ == Shortcut::none ? fast_product_ : shortcut_cost_;
   }
+  // Makes this the steps' product if it is the cheaper, and says whether it was.
+  bool take_product(const ProductCost& cost);
   // For an iteration of about so many steps, with so much memory for it.
   Shortcut shortcut(double steps, double bytes) const;
   double rough_error() const { return rough_error_; }

@@ -19,10 +19,9 @@ struct SolverEntry {
 
 // Those that must look at the data to know their cost come last, when they know what to beat.
 constexpr SolverEntry kSolvers[] = {
-    {Solver::cholesky, direct_solver},
-    {Solver::mixed, mixed_precision_solver},
-    {Solver::sparse, sparse_solver},
-    {Solver::cg, low_rank_solver},
+    {Solver::state_space, state_space_solver}, {Solver::cholesky, direct_solver},
+    {Solver::mixed, mixed_precision_solver},   {Solver::crossed, crossed_solver},
+    {Solver::sparse, sparse_solver},           {Solver::cg, low_rank_solver},
 };
 
 using Solvers = std::vector<std::unique_ptr<ExactSolver>>;
@@ -57,7 +56,7 @@ ExactSolution solve_by_cheapest(ExactProblem& problem) {
   // Without a ridge nothing bounds the error, and K may be singular.
   const bool can_iterate = problem.system.kernel.is_definite() && !problem.system.ridge.isZero(0);
   require(can_iterate || automatic || asked == Solver::cholesky,
-          "The iterative solvers need alpha > 0 and a named kernel that is positive definite. Use "
+          "This solver needs alpha > 0 and a built-in kernel that is positive definite. Use "
           "solver='auto' or solver='cholesky'.");
   require(asked != Solver::sparse || has_neighbours(problem.system.kernel, problem.system.points),
           "solver='sparse' needs dense X and a kernel with a length scale. Use solver='auto'.");
@@ -99,7 +98,10 @@ Solver solver_named(std::string_view name) {
   if (name == "mixed") return Solver::mixed;
   if (name == "sparse") return Solver::sparse;
   if (name == "cg") return Solver::cg;
-  require(name == "auto", "solver must be 'auto', 'cholesky', 'mixed', 'sparse' or 'cg'");
+  if (name == "crossed") return Solver::crossed;
+  if (name == "state_space") return Solver::state_space;
+  require(name == "auto",
+          "solver must be 'auto', 'cholesky', 'mixed', 'sparse', 'cg', 'crossed' or 'state_space'");
   return Solver::automatic;
 }
 
@@ -124,7 +126,7 @@ ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOpt
                         options.cluster ? options.cluster->speed : ClusterSpeed{});
   ExactProblem problem{system, scaled, options, costs};
   ExactSolution solution = solve_by_cheapest(problem);
-  solution.coefficients *= units.asDiagonal();
+  for (Index t = 0; t < y.cols(); ++t) solution.coefficients.col(t) *= units[t];
   solution.intercept = solution.intercept.cwiseProduct(units) + offsets;
   return solution;
 }

@@ -7,9 +7,9 @@
 
 namespace kernridge {
 
-enum class Solver { automatic, cholesky, mixed, sparse, cg };
+enum class Solver { automatic, cholesky, mixed, sparse, cg, crossed, state_space };
 
-// "auto", "cholesky", "mixed", "sparse" or "cg".
+// "auto", "cholesky", "mixed", "sparse", "cg", "crossed" or "state_space".
 Solver solver_named(std::string_view name);
 
 class Cluster;

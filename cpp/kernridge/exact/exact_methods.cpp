@@ -11,6 +11,10 @@ namespace kernridge {
 namespace {
 
 constexpr double kConstantSpread = 1e3 * kEpsilon;
+// The estimate of a fit's error allows each row's residual about half of this many times eps·k·‖c‖.
+constexpr double kLargestNoise = 16;
+// A refinement that leaves more than this share of the residual is the last.
+constexpr double kSlowestFall = 0.1;
 
 ExactSolution verified(const RidgeSystem& system, const Matrix& y, Matrix c, Vector intercept,
                        std::string_view solver) {
@@ -79,6 +83,40 @@ std::optional<ExactSolution> solve_by_lu(const RidgeSystem& system, const Matrix
   Vector b = Vector::Zero(y.cols());
   if (intercept) b = border * c.row(n);
   return verified(system, y, c.topRows(n), std::move(b), "lu");
+}
+
+std::optional<ExactSolution> solve_by_inverse(const RidgeSystem& system, const Matrix& y,
+                                              bool intercept, const LinearMap& inverse,
+                                              const LinearMap& product, std::string_view solver) {
+  const Index n = system.size(), targets = y.cols();
+  ExactSolution found{{}, Vector::Zero(targets), solver};
+  Matrix& c = found.coefficients;
+  c = intercept ? inverse((Matrix(n, targets + 1) << y, Vector::Ones(n)).finished()) : inverse(y);
+  const Vector solved_ones = intercept ? c.col(targets) : Vector();
+  c.conservativeResize(n, targets);
+  const Vector diagonal = kernel_diagonal(system.kernel, system.points);
+  for (double last_excess = kInfinity;; ++found.steps) {
+    for (Index t = 0; intercept && t < targets; ++t) {
+      const double shift = c.col(t).sum() / solved_ones.sum();
+      c.col(t) -= shift * solved_ones;
+      found.intercept[t] += shift;
+    }
+    Matrix residual = product(c);
+    double excess = 0;
+    for (Index t = 0; t < targets; ++t) {
+      residual.col(t) = (y.col(t) - residual.col(t)).array() - found.intercept[t];
+      const double terms = std::sqrt(diagonal.maxCoeff() * diagonal.dot(c.col(t).cwiseAbs2()));
+      const double noise = kLargestNoise * kEpsilon * (terms + y.col(t).cwiseAbs().maxCoeff());
+      excess = std::max(excess, residual.col(t).cwiseAbs().maxCoeff() / noise);
+    }
+    found.residual = worst_ratio(residual.colwise().norm(), y);
+    found.stalled = excess > 1;
+    if (!found.stalled || !(excess < kSlowestFall * last_excess)) break;
+    last_excess = excess;
+    c += inverse(residual);
+  }
+  if (!(found.residual <= kLargestResidual)) return std::nullopt;
+  return found;
 }
 
 IterativeAttempt solve_by_iteration(const RidgeSystem& system, const Matrix& y,

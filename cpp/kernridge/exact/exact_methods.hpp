@@ -20,6 +20,12 @@ Vector rounding_floor(const Vector& diagonal, const Matrix& c, const Vector& tar
 std::optional<ExactSolution> solve_by_cholesky(const RidgeSystem&, const Matrix& y, bool intercept);
 std::optional<ExactSolution> solve_by_lu(const RidgeSystem&, const Matrix& y, bool intercept);
 
+// For an inverse that may lose more digits than a Cholesky factor would. It is applied to the
+// residual until that is no more than rounding. Returns nothing if the residual stays large.
+std::optional<ExactSolution> solve_by_inverse(const RidgeSystem&, const Matrix& y, bool intercept,
+                                              const LinearMap& inverse, const LinearMap& product,
+                                              std::string_view solver);
+
 // Multiplies by the system's matrix. `rough` may be empty, and is described in CgOptions.
 struct SystemProduct {
   LinearMap exact, rough = {};

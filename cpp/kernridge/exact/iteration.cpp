@@ -80,6 +80,8 @@ std::optional<ExactSolution> iterate(ExactProblem& problem, std::string_view nam
                                      const std::optional<LinearMap>& precondition,
                                      IterationLimits limits) {
   if (!precondition) return std::nullopt;
+  if (problem.product)
+    return iterate_with({problem.product}, problem, name, precondition, limits.steps);
   const RidgeSystem& system = problem.system;
   std::optional<FastProduct> fast;
   const bool spread = problem.costs.spreads_plain_product();

@@ -18,6 +18,8 @@ struct ExactProblem {
   // What the iterations so far have come to, for the error if all of them fail.
   Index steps = 0;
   double best_residual = 1;
+  // By the system's matrix, if a solver has found one that is quicker than any general product.
+  LinearMap product = {};
 
   bool fits(double bytes) const { return bytes <= options.memory_limit; }
   // Throws MemoryLimitError unless `who` can have so many bytes.
@@ -56,5 +58,9 @@ std::unique_ptr<ExactSolver> mixed_precision_solver(ExactProblem&);
 std::unique_ptr<ExactSolver> low_rank_solver(ExactProblem&);
 // Conjugate gradients, preconditioned by a sparse inverse Cholesky factor and perhaps a few pivots.
 std::unique_ptr<ExactSolver> sparse_solver(ExactProblem&);
+// An eigendecomposition for each of the sets whose combinations the rows are.
+std::unique_ptr<ExactSolver> crossed_solver(ExactProblem&);
+// Kalman's filter and smoother, for Matérn kernels on one column.
+std::unique_ptr<ExactSolver> state_space_solver(ExactProblem&);
 
 }  // namespace kernridge

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernridge/base/errors.hpp"
+#include "kernridge/extended/series_product.hpp"
 #include "kernridge/extended/smoothness.hpp"
 #include "kernridge/extended/tree_product.hpp"
 #include "kernridge/kernels/point_subset.hpp"
@@ -85,6 +86,7 @@ WideMatrix product_at(const Kernel& kernel, const Points& rows, std::span<const 
 WideMatrix cheapest_product(const Kernel& kernel, const Points& rows, const Points& cols,
                             const WideMatrix& v, const Vector& allowed) {
   require(v.high.rows() == cols.count, "there must be one coefficient for each point");
+  if (auto swept = series_product(kernel, rows, cols, v)) return *std::move(swept);
   const auto parts = split_if_it_pays(kernel, rows, cols, v.high.cols());
   if (!parts || !(allowed.array() > 0).all()) return plain_product(kernel, rows, cols, v);
   WideMatrix out = fast_product(*parts, rows, cols, v, allowed);
@@ -101,6 +103,7 @@ WideMatrix cheapest_product(const Kernel& kernel, const Points& rows, const Poin
 
 WideMatrix fitted_sums(const Kernel& kernel, const Points& rows, const Points& cols,
                        const WideMatrix& coefficients) {
+  if (auto swept = series_product(kernel, rows, cols, coefficients)) return *std::move(swept);
   if (!split_if_it_pays(kernel, rows, cols, coefficients.high.cols())) {
     return plain_product(kernel, rows, cols, coefficients);
   }

@@ -1,5 +1,7 @@
 #include "kernridge/kernels/block_builder.hpp"
 
+#include <algorithm>
+
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/finite.hpp"
 #include "kernridge/base/parallel.hpp"
@@ -135,6 +137,12 @@ void kernel_row(const Kernel& kernel, const Points& rows, Index row, const Point
 
 Vector kernel_diagonal(const Kernel& kernel, const Points& points) {
   kernel.check(points, points);
+  // Every point is at no distance from itself.
+  if (points.count > 1 && std::ranges::all_of(kernel.metrics(), &Metric::is_distance)) {
+    Points first = points;
+    first.count = 1;
+    return Vector::Constant(points.count, kernel_diagonal(kernel, first)[0]);
+  }
   constexpr Index kRun = 1024;
   Vector diagonal(round_up(points.count, simd::kLanes));
   Buffer<double> scratch;

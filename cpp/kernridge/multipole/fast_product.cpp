@@ -6,6 +6,7 @@
 #include "kernridge/base/errors.hpp"
 #include "kernridge/kernels/fused_products.hpp"
 #include "kernridge/linalg/matmul.hpp"
+#include "kernridge/series/product.hpp"
 
 namespace kernridge {
 namespace {
@@ -189,6 +190,8 @@ void FastProduct::add_low_rank(ConstView v, View out) const {
 
 void cheapest_kernel_product(const Kernel& kernel, const Points& rows, const Points& cols,
                              ConstView v, View out) {
+  const double plain = plain_flops(kernel, rows, cols, v.cols());
+  if (series::multiply_if_cheaper(kernel, rows, cols, v, out, plain)) return;
   // Several times what a plan on two columns takes, which leaves room for sums of kernels.
   constexpr double kFixedBytes = 64e6, kBytesPerPoint = 600;
   const double points = double(rows.count + cols.count);

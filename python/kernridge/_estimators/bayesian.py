@@ -347,11 +347,8 @@ class BayesianRegressor(KernelRegressor):
         """Either "exact", or "nearest" if some target's error bars come from the nearest rows."""
         posterior = self._posterior
         with self._progress():
-            bounded = any(
-                posterior.variance_bound(alpha) and not posterior.is_bound_loose(alpha)
-                for alpha in set(posterior.alphas.tolist())
-            )
-        return "nearest" if bounded else "exact"
+            exact = all(map(posterior.has_exact_variance, set(posterior.alphas.tolist())))
+        return "exact" if exact else "nearest"
 
     def _errors(self) -> ErrorModel | None:
         """How new observations scatter about the function, or None to ask the family."""

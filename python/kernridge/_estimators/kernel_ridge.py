@@ -24,6 +24,8 @@ from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in, with_more_rows
 from .observing import basis_of, observed_of
 
+_SOLVERS = "auto", "cholesky", "mixed", "sparse", "cg", "crossed", "state_space"
+
 
 def _holds_its_rows(estimator: "KernelRidge") -> bool:
     if isinstance(estimator.kernel, str) and estimator.kernel == "precomputed":
@@ -69,7 +71,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     fixed_effects : list, default=None
         Columns that enter the mean without a penalty: numbers, dates, categories or derived
         columns, by name or position.
-    solver : {"auto", "cholesky", "mixed", "sparse", "cg"}, default="auto"
+    solver : {"auto", "cholesky", "mixed", "sparse", "cg", "crossed", "state_space"}, default="auto"
         How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
     tol : float, default=1e-10
         Predictions are held within 100 × `tol` × std(y) of the exact ones. Iteration also goes on
@@ -271,7 +273,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return self
 
     def _solver_arguments(self) -> tuple[SolverOptions, Floats]:
-        options = SolverOptions.of(self, ("auto", "cholesky", "mixed", "sparse", "cg"))
+        options = SolverOptions.of(self, _SOLVERS)
         return options, check.numbers("alpha", self.alpha)
 
     def _first_rows(

@@ -48,21 +48,26 @@ def has_nearest_rows(kernel: SettledKernel, points: Points) -> bool:
 class NearestVariance:
     """An upper bound on the function's posterior variance, for an amplitude of one."""
 
+    is_exact = False
+
     def __init__(
         self, kernel: SettledKernel, points: Floats, ridge: Floats, options: SolverOptions
     ) -> None:
-        what = f"The search for the nearest of {len(points)} rows"
-        needed = core.NearestRows.bytes(*points.shape)
-        require_memory(needed, what, "Raise memory_limit.", options.memory_limit)
         self._points, self._ridge, self._options = points, ridge, options
         self._rest, self._constant, self._slopes = core.split_trend(kernel.native, points)
         if np.count_nonzero(self._slopes) > _MOST_TREND_COLUMNS:
             self._rest, self._constant, self._slopes = kernel.native, 0.0, 0 * self._slopes
-        self._rows = core.NearestRows(self._rest, points, ridge)
         self.exact = IteratedVariance(kernel, points, ridge, options)
 
     def __call__(self, X: Floats) -> Floats:
-        return self._trend_share(X) + self._rows.variance(X)
+        return self._rows.variance(X) + self._trend_share(X)
+
+    @cached_property
+    def _rows(self) -> "core.NearestRows":
+        what = f"The search for the nearest of {len(self._points)} rows"
+        needed = core.NearestRows.bytes(*self._points.shape)
+        require_memory(needed, what, "Raise memory_limit.", self._options.memory_limit)
+        return core.NearestRows(self._rest, self._points, self._ridge)
 
     @cached_property
     def is_tight(self) -> bool:

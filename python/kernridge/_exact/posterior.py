@@ -19,6 +19,7 @@ from .linear import Coordinates, NormalEquations
 from .nearest import NearestVariance, has_nearest_rows, nearest_if_better
 from .polynomial import MonomialEquations
 from .routing import counted_rows, solve_exact
+from .series import series_cost, series_if_better, series_log_determinant
 from .system import ExtendedFactor, FactoredSystem, Whitens
 
 
@@ -59,16 +60,19 @@ class ExactPosterior(Posterior):
         if alpha not in bounds:
             rows = counted_rows(self.weights, self.alphas)
             kept = slice(None) if rows is None else rows
-            found = nearest_if_better(
-                self.kernel, self.points, self.weights, kept, alpha, self.options
-            )
+            system = self.kernel, self.points, self.weights, kept, alpha, self.options
+            found = series_if_better(*system) or nearest_if_better(*system)
             # Each holds a copy of the rows, so only the last is kept.
             bounds = self._bounds = {a: b for a, b in bounds.items() if not b} | {alpha: found}
         return bounds[alpha]
 
     def is_bound_loose(self, alpha: float) -> bool:
         bound = self.variance_bound(alpha) if self.options.error_bars == "auto" else None
-        return bound is not None and not bound.is_tight
+        return bound is not None and not (bound.is_exact or bound.is_tight)
+
+    def has_exact_variance(self, alpha: float) -> bool:
+        bound = self.variance_bound(alpha)
+        return bound is None or bound.is_exact or self.is_bound_loose(alpha)
 
     def variance_without_factor(self, alpha: float, rows: int) -> Bound:
         bound = self.variance_bound(alpha)
@@ -143,6 +147,10 @@ class ExactPosterior(Posterior):
     def log_determinant(self, alpha: float) -> float:
         """The determinants' part in the restricted likelihood, for the intercept alone."""
         rows, points = np.flatnonzero(self.weights), self._system_points
+        cost = series_cost(self.kernel, points, len(rows), 1)
+        if alpha > 0 and cost and cost[0] < len(rows) ** 3 / 3:
+            ridge = alpha / self.weights[rows]
+            return series_log_determinant(self.kernel, points[rows], ridge, self.has_intercept)
         what, cure = f"The likelihood of {len(rows)} rows", "Fit fewer rows."
         require_memory(core.factor_bytes(len(rows)), what, cure, self.options.memory_limit)
         points = self.kernel.subset(points, rows)

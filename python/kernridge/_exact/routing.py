@@ -49,7 +49,7 @@ def solve_exact(
 ) -> Solution:
     """Solves for each column of y with its alpha, factoring once for each distinct value. A
     `dual_method` stands in for `in_dual`."""
-    if options.solver in ("mixed", "sparse", "cg") and not (
+    if options.solver not in ("auto", "cholesky") and not (
         kernel.is_definite and not kernel.function and alphas.min() > 0
     ):
         raise ValueError(

@@ -78,6 +78,10 @@ class Posterior:
         """Whether that bound is too wide to pass for the variance, and was not asked for."""
         return False
 
+    def has_exact_variance(self, alpha: float) -> bool:
+        """Whether error bars are the variances themselves, and no bound on them."""
+        return True
+
     def variance_without_factor(self, alpha: float, rows: int) -> Bound:
         """What gives the variances of so many rows where the bound is loose."""
         raise NotImplementedError

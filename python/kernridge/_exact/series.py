@@ -1,0 +1,99 @@
+"""Exact error bars and draws on one column, by Kalman's smoother, at any size."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._model.solution import SolverOptions
+from .._runtime.loader import core
+from .._runtime.memory import fits_in_memory, row_slices
+from .._runtime.progress import track
+from .._runtime.types import Floats, Indices, Points
+from ..kernels._settled import SettledKernel
+from .growing import smallest_pivot
+from .nearest import NearestVariance
+from .problem import DualProblem
+from .rounding import vouch_for
+
+# The core draws this many side by side, at the most.
+_DRAWS_AT_ONCE = 8
+
+
+def series_cost(
+    kernel: SettledKernel, points: Points, rows: int, columns: int, slopes: bool = False
+) -> tuple[float, float] | None:
+    """The flops and bytes of smoothing so many rows like these, if the kernel allows it."""
+    if kernel.function or not (isinstance(points, np.ndarray) and points.size):
+        return None
+    return core.series_cost(kernel.native, points, rows, columns, slopes)
+
+
+def series_log_determinant(
+    kernel: SettledKernel, points: Points, ridge: Floats, fit_intercept: bool
+) -> float:
+    """What `FactoredSystem.log_determinant` gives."""
+    ones = np.ones((len(ridge), 1))
+    volume, gram = core.Series(kernel.native, points).likelihood(kernel.native, ridge, ones)
+    if not np.isfinite(volume):
+        raise core.ConditioningError("The likelihood is too ill-conditioned. Raise alpha.")
+    return volume + (float(np.log(gram[0, 0])) if fit_intercept else 0.0)
+
+
+class SeriesVariance(NearestVariance):
+    """The variance itself in place of the bound: beside the trend, all the rows have their say."""
+
+    is_exact = True
+
+    def __init__(
+        self, kernel: SettledKernel, points: Floats, ridge: Floats, options: SolverOptions
+    ) -> None:
+        super().__init__(kernel, points, ridge, options)
+        self._kernel, self._series = kernel, core.Series(kernel.native, points)
+
+    def __call__(self, X: Floats) -> Floats:
+        return self._trend_share(X) + self._series.variance(self._rest, self._ridge, X)
+
+    def errors(self, X: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Draws of the function less its prediction, rows × count. Each is a draw from the prior,
+        less what a fit to that draw predicts (Matheron's rule)."""
+        kernel, points, size = self._kernel, self._points, len(self._points)
+        options, result = replace(self._options, solver="auto"), np.empty((len(X), count))
+        for block in track(row_slices(count, size + len(X), _DRAWS_AT_ONCE), "drawing"):
+            # Each has its own stream, so asking for more leaves the earlier ones as they were.
+            seeds = rng.integers(2**63, size=block.stop - block.start).tolist()
+            prior = self._series.prior_draws(kernel.native, X, seeds)
+            noise = np.array([np.random.default_rng(seed).standard_normal(size) for seed in seeds])
+            y = prior[:size] + (noise * np.sqrt(self._ridge)).T
+            found = DualProblem(kernel, points, y, self._ridge, options).solve()
+            vouch_for(found, options)
+            result[:, block] = prior[size:] - found.expansion(points).values(kernel, X)
+        return result
+
+
+def series_if_better(
+    kernel: SettledKernel,
+    points: Points,
+    weights: Floats,
+    counted: Indices | slice,
+    alpha: float,
+    options: SolverOptions,
+) -> SeriesVariance | None:
+    """None unless one pass over the rows costs less than one row's solve with a factor."""
+    rows = len(weights)
+    cost = series_cost(kernel, points, 2 * rows, 0)
+    if cost is None or alpha == 0 or options.error_bars == "nearest":
+        return None
+    if not fits_in_memory(cost[1], options.memory_limit):
+        return None
+    can_factor = fits_in_memory(core.factor_bytes(rows), options.memory_limit)
+    scales = core.column_scales(kernel.native, points)
+    if not scales.any() or (can_factor and rows**2 < cost[0]):
+        return None
+    # Copies of a row are one heavier row.
+    times = points[counted][:, scales.argmax()]
+    _, firsts, groups = np.unique(times, return_index=True, return_inverse=True)
+    distinct, ridge = points[counted][firsts], alpha / np.bincount(groups, weights[counted])
+    # Only the factor can go on in extended precision.
+    if can_factor and ridge.min() < smallest_pivot(kernel.diagonal(distinct)):
+        return None
+    return SeriesVariance(kernel, distinct, ridge, options)
