@@ -60,7 +60,9 @@ def test_every_answer_agrees_on_a_gap(model, tmp_path):
     assert_allclose(mean, [model.predict([row])[0] for row in rows], atol=1e-8)
     assert_allclose(model.predict(rows, return_cov=True)[1].diagonal(), std**2, atol=1e-8)
     assert_allclose(model.predict_terms(rows).sum(axis=1) + model.intercept_, mean, atol=1e-8)
-    assert np.isfinite(model.predict_gradient(rows, return_std=True)).all()
+    gradient, spread = model.predict_gradient(rows, return_std=True)
+    assert np.isfinite(gradient).all()
+    assert not np.isnan(spread).any()  # it is infinite if the search chose a rough kernel
     save(model, tmp_path / "m.npz")
     assert_array_equal(load(tmp_path / "m.npz").predict(rows), mean)
 

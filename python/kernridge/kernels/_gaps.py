@@ -10,7 +10,7 @@ from .._data.points import dense
 from .._runtime.types import Points
 from ._base import Kernel
 from ._categorical import Categorical
-from ._derived import Derived, Filled
+from ._derived import Days, Derived, Filled, source_of
 from ._settled import SettledKernel
 
 
@@ -21,10 +21,11 @@ def with_gaps_filled(kernel: SettledKernel, X: Points) -> SettledKernel:
     places = {column.name: place for place, column in enumerate(kernel.columns.items)}
 
     def filled(column: Any) -> Any:
-        if isinstance(column, Derived):
+        if isinstance(column, Derived) and not isinstance(column, Days):
             takes_gaps = isinstance(column, Filled) or "category" in column.reads
             return column if takes_gaps else column.of(*map(filled, column.inputs))
-        values = dense(X[:, [places.get(column, column)]])
+        values = dense(X[:, [places.get(source := source_of(column), source)]])
+        values = column.values(values) if isinstance(column, Days) else values
         return Filled(column, float(np.median(values[~np.isnan(values)])))
 
     def rebuilt(expression: Kernel) -> Kernel:
