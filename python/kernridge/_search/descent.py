@@ -63,19 +63,19 @@ class Descent:
                 # factor, so the rows are worth fewer beside the prior.
                 # The held-out error counts every pair of rows twice.
                 self._temperature = max((found.kurtosis() - 1) / 2, 1) * (1 + self._by_error)
-            if step == 0 or (information is not None and not self._by_error):
+            # After a short move the last curvature still holds, and costs as much as a factor.
+            is_far = last is None or np.abs(last[0] / prior.units).max() > settings.FRESH_CURVATURE
+            if is_fresh := step == 0 or (is_far and information is not None and not self._by_error):
                 information = found.information(prior.directions)
             if step == steps:
                 break
             slope = prior.along(found.gradient(self._by_error))
-            if information is not None and not self._by_error:
+            if information is not None and is_fresh:
                 curvature = information
             elif last is not None:
                 curvature = _updated(curvature, last[0], slope - last[1])
             else:
-                curvature = (
-                    np.diag(np.abs(slope) / prior.units) if information is None else information
-                )
+                curvature = np.diag(np.abs(slope) / prior.units)
             if not (
                 np.isfinite(slope).all()
                 and (
@@ -145,6 +145,8 @@ class Descent:
                 if start.flat_prior
                 else Tuning(laplace.count, occam)
             )
+        if self._by_error:  # which is a noisier guide than the likelihood, and fits more by chance
+            tuning = Tuning(2 * tuning.count, tuning.occam)
         choices = start.choices + self._objective.price_of_work(start.kernel)
         return start.scored(
             kernel=start.kernel.with_theta(point.place[1:]),

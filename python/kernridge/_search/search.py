@@ -44,7 +44,7 @@ def search(table: Table, request: Request, earlier: Start | None = None) -> Outc
         survivors = _survivors(scene, stage.survivors, bool(stage.moves))
         winners.clear()
         for survivor in survivors:
-            scene.enter(_tuned(scene, [survivor], record))
+            scene.enter(_tuned(scene, [survivor], record, is_last=stage.survivors == 1))
         for move in stage.moves:
             done += 1
             report_step(
@@ -63,7 +63,11 @@ def search(table: Table, request: Request, earlier: Start | None = None) -> Outc
         )
     report_step("fitting", _SHARE_OF_THE_BAR, 1 - _SHARE_OF_THE_BAR)
     trials = [own for own in record if request.alphas is None or own.alpha in request.alphas]
-    reach = best.score.height(True) + settings.OUT_OF_REACH * scene.size + 2 * settings.PRICE
+    reach = (
+        best.score.height(True)
+        + settings.OUT_OF_REACH * scene.size
+        + 2 * settings.PRICE * best.score.design_effect
+    )
     near = sum(
         own.score.rows == best.score.rows and own.score.height(True) < reach for own in trials
     )
@@ -85,7 +89,11 @@ def _survivors(scene: Scene, count: int, builds_on: bool) -> list[Trial]:
 
 
 def _tuned(
-    scene: Scene, starts: Iterable[Start], record: list[Trial], by_error: bool = False
+    scene: Scene,
+    starts: Iterable[Start],
+    record: list[Trial],
+    by_error: bool = False,
+    is_last: bool = False,
 ) -> Trial | None:
     """The lowest of the starts, once it has been tuned."""
     objective, request = scene.objective, scene.objective.request
@@ -105,6 +113,7 @@ def _tuned(
     gain = settings.EFFORTS[request.effort].haste * (
         settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
     )
+    gain *= settings.LAST_GAIN if is_last and objective.has_curvature else 1
     steps = (
         settings.STEPS
         if objective.has_curvature and not by_error

@@ -90,11 +90,15 @@ LEVELS_DECIDE = 4.0
 
 # A step changes each length by at most e to this power: at first, and after good steps.
 RADIUS, MOST_RADIUS = 1.5, 3.0
+# After a step that is shorter than this, the curvature is updated by BFGS and not computed anew.
+FRESH_CURVATURE = 1.0
 # Newton's method needs 5 to 13 steps from a poor start, and BFGS three times as many.
 STEPS, STEPS_WITHOUT_CURVATURE, RETREATS = 14, 40, 3
 # The least gain for which a descent goes on, and its growth with the rows. A gain for each row is
 # a share of the squared error, and this one is too small for anyone to notice.
 LEAST_GAIN, GAIN_PER_ROW = 0.1, 1.4e-3
+# The winner's last descent goes on to this share of that gain, which a period needs to forecast.
+LAST_GAIN = 0.1
 # With a flat prior, as on a kernel that the user wrote, the optimum itself is wanted.
 FLAT_STEPS, FLAT_GAIN = 100, 0.004
 # Steps shrink by about a fifth at worst, so what is left to gain is this many times the last.

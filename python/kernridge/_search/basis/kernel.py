@@ -41,6 +41,8 @@ from .details import fine_terms
 # The search sees this many rows for each feature, which show more detail than the basis can hold.
 _SEARCH_ROWS_PER_FEATURE, _LEAST_SEARCH_ROWS = 5, 400
 _LEAST_JUDGED_ROWS = 2000
+# About as many kernels are compared, by the search and then on the basis.
+_RIVALS = 30
 # Fewer distinct rows than this cannot tell kernels apart.
 _LEAST_DISTINCT_ROWS = 3
 # A wider sparse table is not made dense. Its columns are counts or indicators, in one unit.
@@ -176,7 +178,9 @@ def tuning_optimism(kernel: SettledKernel, sample: Rows, rows: int, alpha: float
     if descent.begin() == np.inf:
         return 1.0
     trial = descent.run(0, 0.0)
-    return optimism(replace(trial, score=replace(trial.score, freedom=max(rows - 1, 1))))
+    return optimism(
+        replace(trial, rivals=_RIVALS, score=replace(trial.score, freedom=max(rows - 1, 1)))
+    )
 
 
 def _smooth(kernel: Kernel) -> Kernel:

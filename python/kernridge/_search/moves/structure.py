@@ -73,7 +73,8 @@ def scored_levels(scene: Scene) -> Iterator[Start]:
             own[column] = float(np.clip(np.median(lengths), 3, 10 * lengths.min() + 3))
             price += 2 * float(reliability.sum() - reliability.max())  # Akaike's, for each mean
     if price:
-        yield scene.after(base, with_lengths(base.kernel, own), price)
+        # New scores take the place of any from fewer rows, and of their price.
+        yield scene.after(base, with_lengths(base.kernel, own), max(price - base.choices, 0))
 
 
 def importance(scene: Scene, base: Trial) -> dict[Any, float]:
