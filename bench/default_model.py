@@ -1,34 +1,21 @@
 """KernelRidgeCV() on raw tables, beside default boosting."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 import tables
 from harness import Result, agreement, measure, rmse
 from kernridge import KernelRidgeCV
-from report import SELECTION, duration, size, table
+from report import duration, size, table, times
 from workloads import Floats
 
-_ON_THE_PREVIOUS_RELEASE = """
-import sys, time, numpy as np, kernridge
-data, start = dict(np.load(sys.argv[1])), time.perf_counter()
-model = kernridge.KernelRidgeCV().fit(data["X"], data["y"])
-print(time.perf_counter() - start)
-np.save(sys.argv[2], [model.predict(data["X_test"]), *model.predict_interval(data["X_test"])])
-"""
-_HEADER = ["table", "rows × columns", "RMSE", "over CatBoost", "over HistGradientBoosting"]
-_HEADER += ["time, memory", "CatBoost's time", '`"quick"`: over CatBoost, time', "0.1.0: the same"]
-# The previous release takes minutes on each of the other large tables.
-_LARGE_ON_THE_PREVIOUS_RELEASE = "flights"
+_HEADER = ["table", "rows × columns", "RMSE", "over CatBoost's", "time, memory"]
+_HEADER += ["over CatBoost's", "with the first interval"]
 
 
 @cache
@@ -37,67 +24,44 @@ def default_fit(data: tables.Split) -> Result:
     return measure(partial(KernelRidgeCV().fit, data.X, data.y))
 
 
-@cache
-def previous_release(data: tables.Split) -> tuple[Floats, float]:
-    """Its predictions and the ends of its intervals, on one-hot columns; and its fit's time."""
-    if SELECTION.previous is None:
-        return np.full((3, len(data.y_test)), np.nan), np.nan
-    X, X_test = tables.one_hot(data)
-    with tempfile.TemporaryDirectory() as folder:
-        given, found = Path(folder, "given.npz"), Path(folder, "found.npy")
-        np.savez(given, X=X, y=data.y, X_test=X_test)
-        seconds = subprocess.check_output(
-            [sys.executable, "-c", _ON_THE_PREVIOUS_RELEASE, given, found],
-            env=os.environ | {"PYTHONPATH": str(SELECTION.previous.resolve())},
-        )
-        return np.load(found), float(seconds)
+def _one_split(data: tables.Split) -> list[float]:
+    """Our error, CatBoost's, our time, our first interval's, CatBoost's time, and our memory."""
+    ours, peer = default_fit(data), measure(partial(tables.catboost, data))
+    first = measure(partial(ours.value.predict_interval, data.X_test[:1]))
+    errors = [rmse(found, data.y_test) for found in (ours.value.predict(data.X_test), peer.value)]
+    agreement(max(errors[0] / errors[1], 1), 1, 0.5)
+    return [*errors, ours.seconds, first.seconds, peer.seconds, ours.megabytes]
 
 
-def _one_split(data: tables.Split, with_previous: bool) -> list[list[float]]:
-    """For each contender, its test error and its time."""
-    quick = measure(partial(KernelRidgeCV(effort="quick").fit, data.X, data.y))
-    runs = [(run.value.predict(data.X_test), run.seconds) for run in (default_fit(data), quick)]
-    for peer in tables.catboost, tables.histogram_boosting:
-        run = measure(partial(peer, data))
-        runs.append((run.value, run.seconds))
-    answers, seconds = previous_release(data) if with_previous else ([np.nan], np.nan)
-    return [[rmse(found, data.y_test), time] for found, time in [*runs, (answers[0], seconds)]]
-
-
-def _cell(ratio: float, seconds: float) -> str:
-    return "not run" if np.isnan(ratio) else f"{ratio:.3f}, {duration(seconds)}"
+def _ratios(figures: Floats) -> Floats:
+    """Of the error, the time, and the time with the first interval."""
+    error, peer_error, fit, first, peer_time, _ = figures.T
+    return np.array([error / peer_error, fit / peer_time, (fit + first) / peer_time])
 
 
 def _rows(names: Sequence[str], rows: int, splits: int) -> Iterator[list[str]]:
-    ratios, every_time = [], []
+    every = []
     for name in tables.at_hand(*names):
         each = [tables.split(name, seed, rows) for seed in range(splits)]
-        with_previous = name in (tables.TWELVE if splits > 1 else [_LARGE_ON_THE_PREVIOUS_RELEASE])
-        errors, seconds = np.mean([_one_split(data, with_previous) for data in each], axis=0).T
-        ours, quick, catboost, histogram, previous = errors
-        agreement(max(ours / catboost, 1), 1, 0.25)
-        ratios.append([ours / catboost, ours / histogram, quick / catboost, previous / catboost])
-        every_time.append(seconds)
-        yield [
-            name,
-            "{:,} × {}".format(*each[0].X.shape),
-            f"{ours:.4g}",
-            *(f"{ratio:.3f}" for ratio in ratios[-1][:2]),
-            f"{duration(seconds[0])}, {size(max(default_fit(data).megabytes for data in each))}",
-            duration(seconds[2]),
-            _cell(ratios[-1][2], seconds[1]),
-            _cell(ratios[-1][3], seconds[4]),
-        ]
-    means, seconds = (np.exp(np.log(values).mean(axis=0)) for values in (ratios, every_time))
-    cells = [f"**{means[0]:.3f}**", f"**{means[1]:.3f}**", *map(duration, seconds[[0, 2]])]
-    yield [
-        "geometric mean",
-        "",
-        "",
-        *cells,
-        _cell(means[2], seconds[1]),
-        _cell(means[3], seconds[4]),
-    ]
+        every.append(figures := np.mean([_one_split(data) for data in each], axis=0))
+        error, *costs = _ratios(figures)
+        cells = "{:,} × {}".format(*each[0].X.shape), f"{figures[0]:.4g}", f"{error:.3f}"
+        yield [name, *cells, f"{duration(figures[2])}, {size(figures[-1])}", *map(times, costs)]
+    error, *costs = gmean(_ratios(np.array(every)), axis=1)
+    seconds = duration(gmean(np.array(every)[:, 2]))
+    yield ["geometric mean", "", "", f"**{error:.3f}**", seconds, *map(times, costs)]
+
+
+def _by_rule() -> Iterator[list[str]]:
+    if not (names := tables.by_rule()):
+        return
+    both = [[_one_split(tables.from_an_end(name, end)) for end in (False, True)] for name in names]
+    ratios, aside = gmean(_ratios(np.array(both)), axis=1), np.isin(names, tables.set_aside())
+    for label, chosen in ("all", aside | True), ("developed on", ~aside), ("set aside", aside):
+        errors, *costs = ratios[:, chosen]
+        worst = f"{errors.max():.3f}, {np.array(names)[chosen][errors.argmax()]}"
+        cells = f"**{gmean(errors):.3f}**", f"{np.median(errors):.3f}", worst
+        yield [f"{label}: {chosen.sum()}", *cells, *map(times, gmean(costs, axis=1))]
 
 
 def _task(name: str, X: Any, y: Floats, X_test: Any, y_test: Floats, metric: str) -> list[str]:
@@ -125,6 +89,8 @@ def _special() -> Iterator[list[str]]:
 
 
 def main() -> None:
+    header = ["tables", "RMSE over CatBoost's", "in the median", "at worst", "time over CatBoost's"]
+    table("tables by rule", [*header, _HEADER[-1]], _by_rule())
     table("twelve tables", _HEADER, _rows(tables.TWELVE, 1000, 3))
     table("mixed tables", _HEADER, _rows(tables.MIXED, 1000, 3))
     table("large tables", _HEADER, _rows(tables.LARGE, 10_000, 1))

@@ -14,7 +14,7 @@ from scipy.stats import gmean
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import TimeSeriesSplit, train_test_split
 
-from default_model import default_fit, previous_release
+from default_model import default_fit
 from harness import measure, rmse
 from kernridge import KernelRidgeCV
 from report import duration, save, size, table, times, wanted
@@ -82,27 +82,21 @@ def _on_split(data: Split) -> Floats:
     model, y = fit.value, data.y_test
     first = measure(partial(model.predict_interval, data.X_test))
     shares = [inside(model.predict_interval(data.X_test, level), y).mean() for level in LEVELS]
-    peers = [
-        interval_score(ends, y) for ends in (previous_release(data)[0][1:], quantile_boosting(data))
-    ]
+    peer = interval_score(quantile_boosting(data), y)
     fifths = by_fifth(inside(first.value, y), model.predict(data.X_test))
     score = interval_score(first.value, y)
-    return np.hstack([shares, fifths, score, peers, first.seconds / fit.seconds, first.megabytes])
+    return np.hstack([shares, fifths, score, peer, first.megabytes])
 
 
 def _real_tables() -> Iterator[list[str]]:
     ratios = []
     for name in at_hand(*TWELVE):
         means = np.mean([_on_split(split(name, seed, 1000)) for seed in range(SPLITS)], axis=0)
-        shares, fifths, (score, *peers, cost, megabytes) = np.split(means, [3, 8])
-        ratios.append(score / np.array(peers))
+        shares, fifths, (score, peer, megabytes) = np.split(means, [3, 8])
+        ratios.append(score / peer)
         coverage = [f"{share:.1%}" for share in (*shares, fifths.min())]
-        yield [name, *coverage, *map(_ratio, ratios[-1]), times(cost), size(megabytes)]
-    yield ["geometric mean", *[""] * 4, *(f"**{_ratio(r)}**" for r in gmean(ratios)), "", ""]
-
-
-def _ratio(ratio: float) -> str:
-    return "not run" if np.isnan(ratio) else f"{ratio:.2f}"
+        yield [name, *coverage, f"{ratios[-1]:.2f}", size(megabytes)]
+    yield ["geometric mean", *[""] * 4, f"**{gmean(ratios):.2f}**", ""]
 
 
 def _forecast() -> Iterator[list[str]]:
@@ -146,7 +140,7 @@ def main() -> None:
     header = ["training rows", "with noise", "without noise", "first interval, over the fit"]
     table("few rows", header, _few_rows())
     header = ["", *(f"{level:.0%} covers" for level in LEVELS), "95%, in the worst fifth"]
-    header += ["score over 0.1.0's", "over MAPIE's", "first interval, over the fit", "its memory"]
+    header += ["score over MAPIE's", "memory"]
     table("intervals", header, _real_tables())
     header = ["", "RMSE, ppm", "95% covers", "mean width, ppm", "first interval"]
     table("forecast intervals", header, _forecast())

@@ -29,6 +29,12 @@ TABLES = {
     "credit_data": ("modeldata", "Status"),
     "mlc_churn": ("modeldata", "churn"),
     "hpc_data": ("modeldata", "class"),
+    # These five were chosen before any fit, and no design choice may be made on them.
+    "OJ": ("ISLR", "Purchase"),
+    "attrition": ("modeldata", "Attrition"),
+    "SwissLabor": ("AER", "participation"),
+    "fgl": ("MASS", "type"),
+    "HMDA": ("AER", "deny"),
 }
 TRAINING_ROWS = 1000
 
@@ -129,6 +135,7 @@ def _against_catboost() -> Iterator[list[str]]:
             f"{calibration_error(model, ours, y_test):.3f}",
         ]
     yield ["geometric mean", "", "", f"**{np.exp(np.log(ratios).mean()):.2f}**", ""]
+    yield ["median", "", "", f"**{np.median(ratios):.2f}**", ""]
 
 
 def main() -> None:

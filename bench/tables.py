@@ -138,19 +138,3 @@ def catboost(data: Split) -> Floats:
     threads = int(os.environ.get("OMP_NUM_THREADS", -1))
     model = CatBoostRegressor(verbose=False, allow_writing_files=False, thread_count=threads)
     return model.fit(X, data.y, cat_features=text).predict(X_test)
-
-
-def with_categories(data: Split) -> tuple[Any, Any]:
-    """The training and test tables with text as scikit-learn's boosting takes it."""
-    both = pd.concat([data.X, data.X_test])
-    for name in _text_columns(both):
-        levels = data.X[name].value_counts().index[:255]
-        both[name] = pd.Categorical(both[name].where(both[name].isin(levels)), levels)
-    return both.iloc[: len(data.y)], both.iloc[len(data.y) :]
-
-
-def histogram_boosting(data: Split) -> Floats:
-    from sklearn.ensemble import HistGradientBoostingRegressor
-
-    X, X_test = with_categories(data)
-    return HistGradientBoostingRegressor(random_state=0).fit(X, data.y).predict(X_test)
