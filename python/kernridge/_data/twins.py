@@ -22,7 +22,7 @@ _TIGHT = 0.1
 _LARGEST_SHARE = 0.1
 # The share of the clusters found that may be rows which fell close together by chance.
 _FALSE_DISCOVERIES = 0.05
-_NEIGHBOURS = 16
+_NEIGHBOURS, _FIRST_NEIGHBOURS = 16, 4
 # Neighbours may be this many times too far, which is much quicker and hides no tenfold gap.
 _SEARCH_SLACK = 2.0
 # Two values agree if they are within this share of their column's spread.
@@ -198,9 +198,14 @@ def _large_clusters(
 
     Such a cluster is an island in the graph of neighbours that are about as closely surrounded.
     """
-    point, rank = np.nonzero(distances[near, -1] > _TIGHT * distances[:, -1:])
-    alike = distances[point, -1] > _TIGHT * distances[near[point, rank], -1]
-    island = _components(len(points), (point[alike], near[point, rank][alike]))
+    reach = np.ascontiguousarray(distances[:, -1])
+    alike = (reach[near] > _TIGHT * reach[:, None]) & (reach[:, None] > _TIGHT * reach[near])
+    island = np.arange(len(points))
+    # The nearest few join nearly all that belong together, and leave the rest few links to add.
+    for ranks in np.s_[:_FIRST_NEIGHBOURS], np.s_[_FIRST_NEIGHBOURS:]:
+        others = island[near[:, ranks]]
+        point, rank = np.nonzero(alike[:, ranks] & (others != island[:, None]))
+        island = _components(island.max() + 1, (island[point], others[point, rank]))[island]
     leaders = np.unique(island, return_index=True)[1]
     widths = resolution[leaders]
     np.maximum.at(widths, island, np.linalg.norm(points - points[leaders[island]], axis=1))
