@@ -31,10 +31,8 @@ class Series {
     return all.tail(queries.count);
   }
 
-  // At its own rows, and then at the queries.
-  Matrix prior_draws(const Kernel& kernel, const Points& queries,
-                     const std::vector<std::uint64_t>& seeds) const {
-    return series::prior_draws(model(kernel), with(kernel, queries), seeds);
+  Matrix prior_draws(const Kernel& kernel, ConstView normals) const {
+    return series::prior_draws(model(kernel), line_, normals);
   }
 
   StateSpace model(const Kernel& kernel) const {
@@ -121,13 +119,12 @@ void bind_series(py::module_& module) {
              const Points x = as_points(queries);
              return to_numpy(interruptible([&] { return own.variance(kernel, noise, x); }));
            })
-      .def("prior_draws",
-           [](const Series& own, const Kernel& kernel, py::handle queries, const py::list& given) {
-             const Points x = as_points(queries);
-             std::vector<std::uint64_t> seeds;
-             for (const py::handle seed : given) seeds.push_back(seed.cast<std::uint64_t>());
-             return to_numpy(interruptible([&] { return own.prior_draws(kernel, x, seeds); }));
-           });
+      .def("states",
+           [](const Series& own, const Kernel& kernel) { return own.model(kernel).states; })
+      .def("prior_draws", [](const Series& own, const Kernel& kernel, const py::array& normals) {
+        const ConstView z = as_view(normals);
+        return to_numpy(interruptible([&] { return own.prior_draws(kernel, z); }));
+      });
 }
 
 }  // namespace kernridge::bindings

@@ -122,12 +122,10 @@ def test_error_bars_need_no_factor(name):
 
 @each_kernel
 def test_prior_draws_have_the_kernel_as_covariance(kernel):
-    X, count = np.array([[3.0], [0.5], [3.0], [3.0 + 1e-9], [9.0]]), 4000
-    native, both = SettledKernel(kernel, 1).native, np.vstack([X, X[:2] + 1])
-    draws = core.Series(native, X).prior_draws(native, X[:2] + 1, list(range(count)))
-    K = reference_expressions.matrix(kernel, both, both)
-    assert_allclose(draws @ draws.T / count, K, atol=4 * K.max() * np.sqrt(2 / count))
-    assert_allclose(draws[0], draws[3], atol=1e-3)
+    X, native = readings(20)[0], SettledKernel(kernel, 1).native
+    series = core.Series(native, X)
+    root = series.prior_draws(native, np.eye(series.states(native) * len(X)))
+    assert_allclose(root @ root.T, reference_expressions.matrix(kernel, X, X), 1e-12, 1e-13)
 
 
 @pytest.mark.parametrize("name", ["laplacian", "matern32", "matern52", "sum"])

@@ -1,6 +1,5 @@
 #include "kernridge/series/product.hpp"
 
-#include <random>
 #include <utility>
 
 #include "kernridge/base/errors.hpp"
@@ -15,7 +14,7 @@ namespace {
 // Measured: starting up; for each row, its steps, each state of each column, merging two timelines,
 // and each state of a draw.
 constexpr double kStartFlops = 5e5, kStepFlops = 150, kSweepFlops = 50, kMergeFlops = 400,
-                 kDrawFlops = 2000;
+                 kDrawFlops = 500;
 
 // x ← A·x + added, as in Step::move. What rounding takes from each sum is kept in `lost`, and given
 // back at the next (Kahan), since the errors of a long run would outgrow those of a plain product.
@@ -156,29 +155,6 @@ class Sweeps {
   PerWorker<Worker> workers_;
 };
 
-// Box and Muller's method, since the standard library's differs from one to the next.
-class Normals {
- public:
-  explicit Normals(std::uint64_t seed) : random_(seed) {}
-
-  double operator()() {
-    if ((has_spare_ = !has_spare_)) {
-      const double radius = std::sqrt(-2 * std::log(uniform()));
-      const double angle = 2 * std::numbers::pi * uniform();
-      spare_ = radius * std::sin(angle);
-      return radius * std::cos(angle);
-    }
-    return spare_;
-  }
-
- private:
-  double uniform() { return double((random_() >> 11) + 1) * 0x1p-53; }
-
-  std::mt19937_64 random_;
-  double spare_ = 0;
-  bool has_spare_ = false;
-};
-
 double loading_at(const Loading& loading, double time) {
   if (loading.period == 0) return loading.kind == Loading::Kind::one ? 1 : time;
   const double turns = loading.harmonic * std::remainder(time, loading.period) / loading.period;
@@ -188,8 +164,7 @@ double loading_at(const Loading& loading, double time) {
 
 // Each lane is one draw.
 template <int Order>
-void add_draws(const Component& component, const Timeline& line, std::span<Normals> normals,
-               View out) {
+void add_draws(const Component& component, const Timeline& line, ConstView normals, View out) {
   using Square = Eigen::Matrix<double, Order + 1, Order + 1>;
   Lanes<1> x[Order + 1];
   std::ranges::fill(x, 0.0);
@@ -207,7 +182,8 @@ void add_draws(const Component& component, const Timeline& line, std::span<Norma
       const Square root = semidefinite_root(noise);
       for (int b = 0; b <= Order; ++b) {
         Lanes<1> z = 0.0;
-        for (Index lane = 0; lane < out.cols(); ++lane) z[lane] = normals[lane]();
+        for (Index lane = 0; lane < out.cols(); ++lane)
+          z[lane] = normals((component.first_state + b) * line.size() + i, lane);
         for (int a = b; a <= Order; ++a) x[a] += root(a, b) * z;
       }
     }
@@ -252,17 +228,17 @@ bool multiply_if_cheaper(const Kernel& kernel, const Points& rows, const Points&
   return true;
 }
 
-Matrix prior_draws(const StateSpace& model, const Timeline& line,
-                   std::span<const std::uint64_t> seeds) {
-  const Index count = std::ssize(seeds), tasks = ceil_div(count, simd::kLanes);
+Matrix prior_draws(const StateSpace& model, const Timeline& line, ConstView normals) {
+  require(normals.rows() == model.states * line.size(), "each state needs a normal at each row");
+  const Index count = normals.cols(), tasks = ceil_div(count, simd::kLanes);
   Matrix draws = Matrix::Zero(line.size(), count);
   Stage stage("drawing", double(tasks * std::ssize(model.components)));
   parallel_for(tasks, kDrawFlops * double(draws.size() * model.states), [&](Index task) {
     const Index first = task * simd::kLanes, lanes = std::min<Index>(simd::kLanes, count - first);
-    std::vector<Normals> normals(seeds.begin() + first, seeds.begin() + first + lanes);
     for (const Component& component : model.components) {
       Bundle<kAnyModel>::with_order(component.decay.order, [&]<int Order>() {
-        add_draws<Order>(component, line, normals, writable(draws.middleCols(first, lanes)));
+        add_draws<Order>(component, line, view(normals.middleCols(first, lanes)),
+                         writable(draws.middleCols(first, lanes)));
       });
       stage.advance(1);
     }

@@ -1,9 +1,6 @@
 // Products with a state-space kernel, and draws from it, in time linear in the rows.
 #pragma once
 
-#include <cstdint>
-#include <span>
-
 #include "kernridge/series/state_space.hpp"
 #include "kernridge/series/timeline.hpp"
 
@@ -18,8 +15,8 @@ double product_flops(const StateSpace& model, Index rows, Index columns);
 bool multiply_if_cheaper(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
                          View out, double rival);
 
-// The function at each row, drawn from the prior once for each seed.
-Matrix prior_draws(const StateSpace& model, const Timeline& line,
-                   std::span<const std::uint64_t> seeds);
+// The function at each row, drawn from the prior once for each column of standard normal numbers.
+// These have a row for each state at each row of the timeline.
+Matrix prior_draws(const StateSpace& model, const Timeline& line, ConstView normals);
 
 }  // namespace kernridge::series

@@ -1,22 +1,14 @@
-"""Exact error bars and draws on one column, by Kalman's smoother, at any size."""
-
-from dataclasses import replace
+"""Exact error bars and likelihoods on one column, by Kalman's smoother, at any size."""
 
 import numpy as np
 
 from .._model.solution import SolverOptions
 from .._runtime.loader import core
-from .._runtime.memory import fits_in_memory, row_slices
-from .._runtime.progress import track
+from .._runtime.memory import fits_in_memory
 from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import SettledKernel
 from .growing import smallest_pivot
 from .nearest import NearestVariance
-from .problem import DualProblem
-from .rounding import vouch_for
-
-# The core draws this many side by side, at the most.
-_DRAWS_AT_ONCE = 8
 
 
 def series_cost(
@@ -48,26 +40,10 @@ class SeriesVariance(NearestVariance):
         self, kernel: SettledKernel, points: Floats, ridge: Floats, options: SolverOptions
     ) -> None:
         super().__init__(kernel, points, ridge, options)
-        self._kernel, self._series = kernel, core.Series(kernel.native, points)
+        self._series = core.Series(kernel.native, points)
 
     def __call__(self, X: Floats) -> Floats:
         return self._trend_share(X) + self._series.variance(self._rest, self._ridge, X)
-
-    def errors(self, X: Floats, count: int, rng: np.random.Generator) -> Floats:
-        """Draws of the function less its prediction, rows × count. Each is a draw from the prior,
-        less what a fit to that draw predicts (Matheron's rule)."""
-        kernel, points, size = self._kernel, self._points, len(self._points)
-        options, result = replace(self._options, solver="auto"), np.empty((len(X), count))
-        for block in track(row_slices(count, size + len(X), _DRAWS_AT_ONCE), "drawing"):
-            # Each has its own stream, so asking for more leaves the earlier ones as they were.
-            seeds = rng.integers(2**63, size=block.stop - block.start).tolist()
-            prior = self._series.prior_draws(kernel.native, X, seeds)
-            noise = np.array([np.random.default_rng(seed).standard_normal(size) for seed in seeds])
-            y = prior[:size] + (noise * np.sqrt(self._ridge)).T
-            found = DualProblem(kernel, points, y, self._ridge, options).solve()
-            vouch_for(found, options)
-            result[:, block] = prior[size:] - found.expansion(points).values(kernel, X)
-        return result
 
 
 def series_if_better(
