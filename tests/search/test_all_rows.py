@@ -7,9 +7,10 @@ from objectives_of import both_gradients, evaluated, table_of
 from threadpoolctl import threadpool_limits
 
 import reference
-from kernridge import KernelRidgeCV
+from kernridge import KernelRidge, KernelRidgeCV
 from kernridge._runtime.loader import core
 from kernridge._search.objectives.exact import Exact
+from kernridge._search.objectives.series import Series
 from kernridge._search.objectives.sparse import Sparse
 from kernridge._search.request import Request
 from kernridge.kernels import Linear, Mapped, Matern, Periodic, WhiteNoise
@@ -85,7 +86,7 @@ def test_the_default_search_sees_both_scales_and_covers_the_gaps(series):
     X, y, seen = series
     model = KernelRidgeCV(effort="quick").fit(X[seen], y[seen])
     assert model.cv_results_["n_rows"].max() == 12_960  # all but the tenth that is held back
-    assert model.error_bars_ == "nearest"
+    assert model.error_bars_ == "exact"
     # In a gap only the slow waves can be known, and the fast ones have a deviation of one.
     assert np.std(model.predict(X[~seen]) - y[~seen]) < 1.15
     lower, upper = model.predict_interval(X[~seen])
@@ -98,3 +99,35 @@ def test_a_written_kernel_is_tuned_on_all_rows(series):
     lengths = [own.length_scale for own in model.kernel_._walk() if isinstance(own, Matern)]
     assert_allclose(sorted(lengths), [5, 500], rtol=0.3)
     assert model.cv_results_["n_rows"].max() == 12_960  # all but the tenth that is held back
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_series_is_scored_exactly(fit_intercept):
+    X, y, _ = survey(200, 1)
+    rows = table_of(X, np.c_[y, 1 + y**2], np.random.default_rng(1).uniform(0.5, 2, 200))
+    kernel = Periodic(2.0, 0.4) * Matern(0.5) + 0.3 * Matern(0.02, nu=0.5) + WhiteNoise(0.01)
+    request = Request(fit_intercept=fit_intercept)
+    objective = Series(rows, request, kernel, np.inf)
+    exact = evaluated(Exact(rows, [np.arange(200)], request), kernel, 0.02)
+    found = evaluated(objective, kernel, 0.02)
+    assert_allclose(found.score.deviance, exact.score.deviance, atol=1e-10)
+    assert_allclose(*both_gradients(objective, kernel, 0.02, False), atol=1e-6)
+    own, dense = found.cross_fit(), exact.cross_fit()
+    assert_allclose(own.residuals, dense.residuals[own.rows], atol=1e-10)
+    assert_allclose(own.variance, dense.variance[own.rows], atol=1e-10)
+    assert evaluated(objective, Matern(0.5, nu=np.inf), 0.02) is None
+
+
+def test_a_given_kernel_is_tuned_on_all_of_a_series():
+    rng = np.random.default_rng(0)
+    X, truth = rng.uniform(0, 2000, (4000, 1)), KernelRidge(kernel=Matern(7.0))
+    y = np.sin(X[:, 0] / 5) + np.sin(X[:, 0] / 2.1) + 0.2 * rng.normal(size=4000)
+    model = KernelRidgeCV(kernel=Matern(1.0)).fit(X, y)
+
+    def likelihood(alpha, length):
+        truth.set_params(alpha=alpha, kernel=Matern(length), fit_intercept=True)
+        return truth.fit(X, y).log_likelihood_
+
+    best = np.array([model.alpha_, model.kernel_.length_scale])
+    nearby = (best * np.exp(step) for step in 0.3 * np.vstack([np.eye(2), -np.eye(2)]))
+    assert all(likelihood(*best) > likelihood(*other) for other in nearby)

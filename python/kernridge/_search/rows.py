@@ -89,6 +89,11 @@ def patches(points: Floats, most: int) -> list[Indices]:
     """
     rng = np.random.default_rng(0)
     found, pending = [], [rng.permutation(len(points))]
+    if points.shape[1] == 1:  # all cuts are across the same axis
+        rows = pending.pop()
+        found = np.array_split(
+            rows[np.argsort(points[rows, 0], kind="stable")], -(-len(rows) // most)
+        )
     while pending:
         rows = pending.pop()
         if len(rows) <= most:

@@ -16,6 +16,7 @@ from .moves.base import Move
 from .moves.table import Moves
 from .objectives.base import Objective
 from .objectives.exact import Exact
+from .objectives.series import Series, is_cheap_series
 from .objectives.sparse import Sparse
 from .request import Request
 from .rows import patches
@@ -63,6 +64,9 @@ class Schedule:
         block = self.sample(effort.block_rows, grows=True)
         if len(block) == count or (best := leader()) is None:
             yield self._exact([block], effort.survivors, [*moves.later, *moves.last])
+        elif self._is_a_series(sorted(winners.values(), key=lambda trial: trial.merit)[:2]):
+            request = replace(self._request, criterion="likelihood")
+            yield Stage(Series(self._table, request, best.kernel, self._room), 2, moves.on_maps)
         elif self._is_a_map(best):
             yield Stage(self._sparse(best, effort.sparse_rows), 2, moves.on_maps)
             rows = settings.LAST_SPARSE_MULTIPLE * effort.sparse_rows
@@ -105,25 +109,32 @@ class Schedule:
         # kernel is not fitted to a few regions alone.
         return [self.sample(size), *blocks[: min(most, len(blocks)) - 1]]
 
-    def _is_a_map(self, best: Trial) -> bool:
-        request, kernel = self._request, self._table.settle(best.kernel)
+    def _suits_a_likelihood(self, best: Trial) -> bool:
+        """Whether the likelihood of all rows, with one free alpha, can end the search."""
+        request = self._request
         is_free = request.alphas is None and not (request.alpha_per_target or request.labels)
-        if (
-            not is_free
-            or request.criterion == "loo"
-            or self._has_sets
-            or self._count <= settings.MAP_ROWS
-        ):
+        is_noisy = best.score.error.mean() >= settings.NOISE_FREE
+        return bool(is_free and is_noisy and request.criterion != "loo" and not self._has_sets)
+
+    def _is_a_series(self, survivors: list[Trial]) -> bool:
+        # Below a map's size, the later moves are worth more than the rest of the rows.
+        if self._moves.later and self._count <= settings.MAP_ROWS:
             return False
+        rows = self._table.rows
+        return self._suits_a_likelihood(survivors[0]) and all(
+            is_cheap_series(self._table.settle(own.kernel), rows.X, rows.y.shape[1], self._room)
+            for own in survivors
+        )
+
+    def _is_a_map(self, best: Trial) -> bool:
+        if self._count <= settings.MAP_ROWS or not self._suits_a_likelihood(best):
+            return False
+        kernel = self._table.settle(best.kernel)
         few = best.written or (
             len(self._table.numbers + self._table.places) <= FEW_COLUMNS
             and not self._table.categories
         )
-        if (
-            not few
-            or kernel.used.sum() > FEW_COLUMNS
-            or best.score.error.mean() < settings.NOISE_FREE
-        ):
+        if not few or kernel.used.sum() > FEW_COLUMNS:
             return False
         # Added scales have features of their own, and the gradient holds a copy of all.
         width = len(kernel.features) + 2 * FEW_COLUMNS

@@ -40,6 +40,9 @@ OUT_OF_REACH = 0.25
 MAP_ROWS = 10_000
 # The chosen shape of a map is tuned on this many times the rows that compared the shapes.
 LAST_SPARSE_MULTIPLE = 3
+# A row of the sparse likelihood takes about the time of this many flops. A series whose kernel has
+# so many states that its filter would take longer is scored as a map.
+SERIES_FLOPS = 2e5
 # A map that is predicted to within this share of y's variance is free of noise. Its best alpha is
 # then set by rounding, which only an exact factor shows.
 NOISE_FREE = 1e-6
