@@ -130,9 +130,11 @@ def _tuned(
         steps, gain, rival = settings.FLAT_STEPS, settings.FLAT_GAIN * gain, np.inf
     trial = descent.run(0 if start.stays else steps, gain, rival)
     record.append(replace(trial, cross_fit=None))
-    if request.is_default and scene.table.runs_beyond(trial.kernel):
-        # Any order of the rows gives a running index, so one may show an effect by chance.
-        trial = replace(trial, merit=trial.merit + 2 * np.log(scene.size))
+    if request.is_default and (readers := scene.table.index_readers(trial.kernel)):
+        # Any order of the rows gives a running index, so one may show an effect by chance. A curve
+        # along it has one more way to than a line.
+        ways = 1 + any(own._variance is not None for own in readers)
+        trial = replace(trial, merit=trial.merit + ways * np.log(scene.size))
     return with_far_errors(trial, scene.far)
 
 

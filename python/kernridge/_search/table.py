@@ -28,7 +28,7 @@ class Table:
     """A column is named as a kernel's `columns` would list it, and is worked out only once."""
 
     def __init__(self, rows: TuningRows, columns: Columns | None, gaps: Mask | None = None) -> None:
-        """`gaps` marks the columns that have any in the whole table, of which these rows are some."""
+        """`gaps` marks the columns that have any in the whole table, beyond these rows too."""
         self.rows, self.columns, self._gaps = rows, columns, gaps
         self._values: dict[Any, Floats] = {}
         self._sizes: dict[Any, tuple[float, float, float]] = {}
@@ -154,13 +154,12 @@ class Table:
                 return self.numbers[k]
         return None
 
-    def runs_beyond(self, kernel: Kernel) -> bool:
-        """Whether it reads a running index that is one of several columns."""
+    def index_readers(self, kernel: Kernel) -> list[Kernel]:
+        """The kernels in this one that read a running index, if that is one of several columns."""
         if self.index is None or len(self.numbers + self.categories) == 1:
-            return False
-        return any(
-            source_of(c) == source_of(self.index) for k in kernel._walk() for c in k.columns or []
-        )
+            return []
+        source = source_of(self.index)
+        return [own for own in kernel._walk() if source in map(source_of, own.columns or [])]
 
     @cached_property
     def clock(self) -> Any:

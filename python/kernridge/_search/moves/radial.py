@@ -284,11 +284,18 @@ def simulator(scene: Scene) -> Iterator[Start]:
 def without_the_index(scene: Scene) -> Iterator[Start]:
     """New rows lie beyond a running index, where even a faint effect of it is extrapolated."""
     table, base = scene.table, plain(scene)
-    if base and table.runs_beyond(base.kernel):
+    if base and table.index_readers(base.kernel):
         columns, spreads, lengths = lengths_of(scene, base)
         own = {c: v for c, v in zip(columns, lengths * spreads, strict=True) if c != table.index}
         if own:
             yield replace(base, kernel=with_lengths(base.kernel, own))
+
+
+def line_along_the_index(scene: Scene) -> Iterator[Start]:
+    """A real trend along it goes on, where a curve would bend back."""
+    for start in without_the_index(scene):
+        line = Linear(columns=scene.table.standardised([scene.table.index]))
+        yield replace(start, kernel=start.kernel + 0.3 * line)
 
 
 def on_the_globe(scene: Scene) -> Iterator[Start]:
@@ -306,5 +313,5 @@ def on_the_globe(scene: Scene) -> Iterator[Start]:
 def numbers_of(scene: Scene, base: Trial) -> list[Any]:
     """The table's numbers, less a running index that this model does without."""
     table = scene.table
-    has_index = table.runs_beyond(base.kernel) or len(table.numbers) == 1
+    has_index = bool(table.index_readers(base.kernel)) or len(table.numbers) == 1
     return [column for column in table.numbers if has_index or column != table.index]

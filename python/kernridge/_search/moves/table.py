@@ -28,6 +28,7 @@ _SIMPLEST = [
 ]
 _SHAPES = [
     Move("a simulator's model", radial.simulator, "simulator"),
+    Move("a line along the running index", radial.line_along_the_index, "line"),
     Move("without the running index", radial.without_the_index),
     Move("the globe", radial.on_the_globe, "globe"),
     _SCORES,

@@ -62,7 +62,10 @@ class _Block:
                 residuals = covariance * self.dual[sets.rows]
             else:
                 precision = self.projection[sets.rows[:, :, None], sets.rows[:, None, :]]
-                covariance = np.asarray(decompose(np.linalg.inv, precision), np.float64)
+                try:
+                    covariance = np.asarray(decompose(np.linalg.inv, precision), np.float64)
+                except np.linalg.LinAlgError:  # the other rows leave this set to rounding
+                    covariance = np.full_like(precision, np.nan)
                 residuals = covariance @ self.dual[sets.rows]
             found.append((sets, covariance, residuals))
         return found
