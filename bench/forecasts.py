@@ -19,7 +19,10 @@ from workloads import Floats
 SERIES = [
     *(("datasets", name) for name in ("UKgas", "USAccDeaths")),
     *(("forecast", name) for name in ("gas", "wineind")),
-    *(("fpp2", name) for name in ["ausbeer", "austourists", "debitcards", "euretail", "h02", "qcement"]),
+    *(
+        ("fpp2", name)
+        for name in ["ausbeer", "austourists", "debitcards", "euretail", "h02", "qcement"]
+    ),
 ]
 # No design choice may be made on these.
 SET_ASIDE = SERIES[2::3]
