@@ -137,3 +137,12 @@ def test_without_neighbours_it_says_so(kernel, stored):
     X = sparse.random_array((60, 200), density=0.03, random_state=0).toarray()
     with pytest.raises(ValueError, match="needs dense X and a kernel with a length scale"):
         KernelRidge(kernel=kernel, solver="sparse").fit(stored(X), X[:, 0])
+
+
+def test_the_steps_hardly_grow_with_the_density():
+    rng, steps = np.random.default_rng(0), []
+    for rows in 1000, 16_000:
+        X = rng.normal(size=(rows, 2)) * rng.choice([0.001, 0.01], (rows, 1))
+        model = KernelRidge(0.01, kernel="matern32", length_scale=0.03, solver="sparse")
+        steps.append(model.fit(X, np.sin(30 * X[:, 0]) + 0.1 * rng.normal(size=rows)).n_iter_)
+    assert steps[1] <= 1.5 * steps[0]

@@ -11,14 +11,16 @@
 namespace kernridge {
 namespace {
 
-// A box is pooled if the variance of the function's rise between its corners, and that of its bend,
-// are at most these multiples of the noise of its mean. Larger pools are no longer like their
-// centroids, and smaller ones stay noisy.
-constexpr double kRisePerNoise = 4, kBendPerNoise = 1;
+// A box is pooled if the variance of the function's bend between its corners, and that of its rise,
+// are at most these multiples of the noise of its mean. A mean feels only the bend, so that is what
+// keeps a pool like its centroid. The pools around it predict the rise, which is limited only for a
+// pool that stands alone. A tight limit on it would leave pools ever noisier as rows grow denser.
+constexpr double kBendPerNoise = 0.3, kRisePerNoise = 1000;
 // The corners say nothing of the inside of a box that is not small against the length scale.
 constexpr double kLargestSquaredDiagonal = 0.25;
-// Pools that predict a pool's rows: enough to fit a quadratic, twice over, in one or two columns.
-constexpr Index kNeighboursOnALine = 6, kNeighboursElsewhere = 12;
+// Pools that predict a pool's rows. At the edge of a cluster the nearest all lie to one side, and
+// with 12 of them clustered maps took twice the steps.
+constexpr Index kNeighboursOnALine = 6, kNeighboursElsewhere = 32;
 constexpr Index kPoolsPerTask = 256;
 // Fetching one row from wherever it lies.
 constexpr double kFlopsPerRow = 300;

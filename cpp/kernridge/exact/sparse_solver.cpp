@@ -31,7 +31,7 @@ constexpr double kInverseMargin = 128;
 // Most problems are for another solver, so the first look gets a smaller share than the later ones.
 constexpr double kFirstLookShare = 0.02;
 // One row's pooling and share of E, in each step and for each target.
-constexpr double kPoolingStepFlops = 1500;
+constexpr double kPoolingStepFlops = 2500;
 
 struct Plan {
   Index neighbours = 0, rank = 0;
