@@ -50,9 +50,9 @@ class TriangleSweeper {
   using Columns = typename ScaledColumns<T>::Values;
 
   // v is padded to whole panels.
-  TriangleSweeper(const BlockSource<T>& source, Index block_rows, Index block_cols,
-                  const Columns& v)
-      : source_(source), block_rows_(block_rows), block_cols_(block_cols), v_(v) {}
+  TriangleSweeper(const BlockSource<T>& source, const BlockProduct<T>& fused, Index block_rows,
+                  Index block_cols, const Columns& v)
+      : source_(source), fused_(fused), block_rows_(block_rows), block_cols_(block_cols), v_(v) {}
 
   // Adds what the lower triangle's entries in rows [row, row_end) and columns [col, col_end), and
   // their mirror images, contribute to out.
@@ -63,6 +63,10 @@ class TriangleSweeper {
       const auto sums = Panels<T>::in(sums_, std::min(block_rows_, row_end - row), v_.cols());
       sums.set_zero();
       const auto sweep = [&](Index first, Index end, bool is_mirrored) {
+        if (fused_ && v_.cols() == 1 && first < end) {
+          return fused_(row, sums.rows, first, end - first, v_.data(), sums.data,
+                        is_mirrored ? &mirrored_(first - col, 0) : nullptr);
+        }
         for (Index j = first; j < end; j += block_cols_) {
           const Panels<T> block = source_(row, sums.rows, j, std::min(block_cols_, end - j));
           multiply(sums, Update::add, block, Operand<T>(&v_(j, 0), 1, v_.rows()));
@@ -80,6 +84,7 @@ class TriangleSweeper {
 
  private:
   const BlockSource<T>& source_;
+  const BlockProduct<T>& fused_;
   Index block_rows_, block_cols_;
   const Columns& v_;
   Buffer<T> sums_;
@@ -90,7 +95,7 @@ class TriangleSweeper {
 
 template <class T>
 Matrix triangle_product(const BlockSource<T>& source, Index block_rows, Index block_cols,
-                        ConstView v, double flops, Share share) {
+                        ConstView v, double flops, Share share, const BlockProduct<T>& fused) {
   const Index n = v.rows();
   const ScaledColumns<T> padded(v);
   Matrix out = Matrix::Zero(n, v.cols());
@@ -102,7 +107,7 @@ Matrix triangle_product(const BlockSource<T>& source, Index block_rows, Index bl
                  const auto [i, j, turn_of_i, turn_of_j] = pairs.list[task];
                  wait_until(turns_taken[i], turn_of_i);
                  wait_until(turns_taken[j], turn_of_j);
-                 sweepers.get(source, block_rows, block_cols, padded.values)
+                 sweepers.get(source, fused, block_rows, block_cols, padded.values)
                      .add(pairs.start(i), pairs.start(i + 1), pairs.start(j), pairs.start(j + 1),
                           out);
                  turns_taken[i] = turn_of_i + 1;
@@ -112,8 +117,9 @@ Matrix triangle_product(const BlockSource<T>& source, Index block_rows, Index bl
   return out;
 }
 
-template Matrix triangle_product(const BlockSource<float>&, Index, Index, ConstView, double, Share);
-template Matrix triangle_product(const BlockSource<double>&, Index, Index, ConstView, double,
-                                 Share);
+template Matrix triangle_product(const BlockSource<float>&, Index, Index, ConstView, double, Share,
+                                 const BlockProduct<float>&);
+template Matrix triangle_product(const BlockSource<double>&, Index, Index, ConstView, double, Share,
+                                 const BlockProduct<double>&);
 
 }  // namespace kernridge
