@@ -7,9 +7,11 @@
 #if defined(__GNUC__)
 #define KERNRIDGE_UNROLL _Pragma("GCC unroll 16")
 #define KERNRIDGE_INLINE inline __attribute__((always_inline))
+#define KERNRIDGE_INLINE_LAMBDA __attribute__((always_inline))
 #else
 #define KERNRIDGE_UNROLL
 #define KERNRIDGE_INLINE __forceinline
+#define KERNRIDGE_INLINE_LAMBDA
 #endif
 
 namespace kernridge::simd {

@@ -66,17 +66,24 @@ double metric_with_itself(const Metric& metric, const Points& points, Index i) {
   }
 }
 
+bool is_float_table(const Points& points) {
+  return !points.is_sparse() && !points.values.are_bytes();
+}
+
 }  // namespace
 
 BlockBuilder::BlockBuilder(const Kernel& kernel, const Points& rows, const Points& cols)
-    : kernel_(kernel),
-      metrics_(metric_blocks(kernel, rows, cols)),
-      cuts_strips_(kernel.program().scratch_blocks() > 0 && !rows.is_sparse() &&
+    : grouped_(is_float_table(rows) && is_float_table(cols) ? kernel.grouped() : nullptr),
+      program_(grouped_ ? grouped_->program : kernel.program()),
+      metrics_(metric_blocks(kernel, rows, cols, grouped_)),
+      cuts_strips_(program_.scratch_blocks() > 0 && !rows.is_sparse() &&
                    rows.dimension <= kMostStripFeatures) {}
 
 void BlockBuilder::load_rows(Index first, Index count) {
   if (first == first_row_ && count == row_count_) return;
-  for (const auto& metric : metrics_) metric->load_rows(first, count);
+  for (const auto& metric : metrics_) {
+    if (metric) metric->load_rows(first, count);
+  }
   first_row_ = first;
   row_count_ = count;
 }
@@ -87,11 +94,11 @@ void BlockBuilder::fill(Index first_col, Panels<double> out) {
                    : out.cols;
   for (Index col = 0; col < out.cols; col += width) {
     const Panels<double> strip = out.col_range(col, width);
-    kernel_.program().run(strip.count(), kPanelRows * strip.cols, strip.data, strip.stride,
-                          scratch_, [&](Index metric, double* values, Index stride) {
-                            metrics_[metric]->fill(first_col + col,
-                                                   {values, strip.rows, strip.cols, stride});
-                          });
+    program_.run(strip.count(), kPanelRows * strip.cols, strip.data, strip.stride, scratch_,
+                 [&](Index metric, double* values, Index stride) {
+                   metrics_[metric]->fill(first_col + col,
+                                          {values, strip.rows, strip.cols, stride});
+                 });
   }
   // Spare rows stand for the origin, where a kernel can be anything, even NaN.
   if (const Index used = out.rows % kPanelRows) {

@@ -21,7 +21,8 @@ class BlockBuilder {
   Panels<double> values(Index first_col, Index cols);
 
  private:
-  const Kernel& kernel_;
+  const GroupedKernel* grouped_;
+  const Program& program_;
   std::vector<std::unique_ptr<MetricBlock>> metrics_;
   bool cuts_strips_;
   Index first_row_ = -1, row_count_ = 0;

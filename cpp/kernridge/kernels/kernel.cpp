@@ -102,7 +102,8 @@ Kernel::Kernel(std::vector<Metric> metrics, std::vector<Node> nodes)
     : metrics_(std::move(metrics)),
       nodes_(std::move(nodes)),
       folded_(nodes_),
-      program_(std::ssize(metrics_), nodes_, folded_) {
+      program_(std::ssize(metrics_), nodes_, folded_),
+      grouped_(GroupedKernel::of(metrics_, nodes_, folded_)) {
   for (const Metric& metric : metrics_) {
     require((metric.kind == precomputed) == is_precomputed(),
             "a precomputed kernel cannot be combined with one on features");

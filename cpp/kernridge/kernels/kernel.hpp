@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kernridge/kernels/column_terms.hpp"
 #include "kernridge/kernels/expression.hpp"
 #include "kernridge/kernels/folding.hpp"
 #include "kernridge/kernels/points.hpp"
@@ -25,6 +26,8 @@ class Kernel {
   const std::vector<Node>& nodes() const { return nodes_; }
   const FoldedTree& folded() const { return folded_; }
   const Program& program() const { return program_; }
+  // A quicker program for blocks of float64 points, or null.
+  const GroupedKernel* grouped() const { return grouped_.get(); }
 
   // If one metric is precomputed, all are.
   bool is_precomputed() const {
@@ -45,6 +48,7 @@ class Kernel {
   std::vector<Node> nodes_;
   FoldedTree folded_;
   Program program_;
+  std::shared_ptr<const GroupedKernel> grouped_;
 };
 
 }  // namespace kernridge

@@ -113,11 +113,17 @@ Eigen::ArrayXd robust_centre(MetricColumns columns) {
 }
 
 std::vector<std::unique_ptr<MetricBlock>> metric_blocks(const Kernel& kernel, const Points& rows,
-                                                        const Points& cols) {
+                                                        const Points& cols,
+                                                        const GroupedKernel* grouped) {
   kernel.check(rows, cols);
   std::vector<std::unique_ptr<MetricBlock>> blocks;
   for (Index m = 0; m < std::ssize(kernel.metrics()); ++m) {
-    blocks.push_back(metric_block(kernel, m, rows, cols));
+    const bool is_read = !grouped || grouped->reads_metric[m];
+    blocks.push_back(is_read ? metric_block(kernel, m, rows, cols) : nullptr);
+  }
+  if (!grouped) return blocks;
+  for (const ColumnTerms& group : grouped->groups) {
+    blocks.push_back(column_terms_block(group, rows, cols));
   }
   return blocks;
 }

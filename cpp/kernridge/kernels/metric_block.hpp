@@ -61,9 +61,11 @@ class MetricBlock {
   MetricColumns rows_, cols_;
 };
 
-// The best of the ways below, and of integer_block, for each of the kernel's metrics.
+// The best of the ways below, and of integer_block, for each of the kernel's metrics. With
+// `grouped` they are those that its program reads, and the others are null.
 std::vector<std::unique_ptr<MetricBlock>> metric_blocks(const Kernel& kernel, const Points& rows,
-                                                        const Points& cols);
+                                                        const Points& cols,
+                                                        const GroupedKernel* grouped = nullptr);
 
 // Up to here direct differences are as fast as the expansion.
 inline constexpr Index kMostDirectFeatures = 16;
@@ -79,5 +81,7 @@ std::unique_ptr<MetricBlock> direct_block(const Metric&, const Points& rows, con
 std::unique_ptr<MetricBlock> expanded_block(const Metric&, const Points& rows, const Points& cols,
                                             double harmless_size);
 std::unique_ptr<MetricBlock> sparse_block(const Metric&, const Points& rows, const Points& cols);
+std::unique_ptr<MetricBlock> column_terms_block(const ColumnTerms&, const Points& rows,
+                                                const Points& cols);
 
 }  // namespace kernridge
