@@ -187,7 +187,7 @@ def test_what_cannot_be_answered_is_named():
     with pytest.raises(ValueError, match="n_samples"):
         KernelRidge().fit(X, y).sample_y(Z, 0)
     with pytest.raises(MemoryError, match="fewer rows"):
-        KernelRidge().fit(X, y).sample_y(np.broadcast_to(Z[0], (10**6, 3)))
+        KernelRidge().fit(X, y).sample_y(np.broadcast_to(Z[0], (10**6, 3)), method="exact")
     with pytest.raises(ValueError, match="no known gradient"):
         KernelRidge(kernel=np.dot).fit(X, y).predict_std_gradient(Z)
     with pytest.raises(ValueError, match="positive definite"):

@@ -2,10 +2,12 @@
 
 #include "conversions.hpp"
 #include "kernridge/exact/steering_inverse.hpp"
+#include "kernridge/kernels/explained.hpp"
 #include "kernridge/linalg/cholesky.hpp"
 #include "kernridge/linalg/eigensolver.hpp"
 #include "kernridge/linalg/inverse.hpp"
 #include "kernridge/linalg/matmul.hpp"
+#include "kernridge/linalg/root_product.hpp"
 #include "kernridge/linalg/symmetric_products.hpp"
 #include "kernridge/linalg/triangular.hpp"
 
@@ -43,6 +45,18 @@ void bind_linalg(py::module_& module) {
       .def("solve", solved<Sweep::both>)
       .def("whiten", solved<Sweep::forward>)
       .def("whiten_transposed", solved<Sweep::backward>)
+      .def("explained",
+           [](const Factor& factor, const Kernel& kernel, py::handle rows, py::handle points,
+              const py::array& directions, bool full) {
+             const Points x = as_points(rows), z = as_points(points);
+             const ConstView v = as_view(directions);
+             require(x.count > 0, "there must be a row to explain");
+             py::array gram = new_matrix(x.count, full ? x.count : 1);
+             const View out = as_writable(gram);
+             const Matrix along =
+                 interruptible([&] { return explained_covariance(kernel, x, z, factor, v, out); });
+             return py::make_tuple(gram, to_numpy(along));
+           })
       .def("log_determinant", log_determinant<double>)
       .def("inverse_diagonal",
            [](const Factor& factor) {
@@ -59,6 +73,13 @@ void bind_linalg(py::module_& module) {
     const ConstView a = as_view(matrix);
     require(a.rows() == a.cols(), "only a square matrix can be factored");
     return factored(smallest_pivot, [&] { return to_tiles(a); });
+  });
+
+  module.def("root_product", [](const py::array& matrix, const py::array& columns) {
+    const ConstView a = as_view(matrix), z = as_view(columns);
+    require(a.size() > 0 && a.rows() == a.cols() && z.rows() == a.rows(),
+            "the matrix must be square, and match the columns");
+    return to_numpy(interruptible([&] { return root_product(a, z); }));
   });
 
   module.def("as_factor", [](const py::array& lower) {

@@ -1,6 +1,7 @@
 #include "conversions.hpp"
 #include "kernridge/neighbours/column_scales.hpp"
 #include "kernridge/neighbours/nearest_rows.hpp"
+#include "kernridge/neighbours/prior_root.hpp"
 #include "kernridge/neighbours/sparse_likelihood.hpp"
 #include "kernridge/neighbours/trend.hpp"
 
@@ -32,6 +33,23 @@ void bind_nearest_rows(py::module_& module) {
              return py::make_tuple(to_numpy(found.predictions), to_numpy(found.variance));
            })
       .attr("nearest") = NearestRows::kNearest;
+}
+
+template <Matrix (PriorRoot::*Product)(ConstView) const>
+py::array root_times(const PriorRoot& root, const py::array& columns) {
+  const ConstView v = as_view(columns);
+  return to_numpy(interruptible([&] { return (root.*Product)(v); }));
+}
+
+void bind_prior_root(py::module_& module) {
+  py::class_<PriorRoot>(module, "PriorRoot", py::module_local())
+      .def(py::init([](const Kernel& kernel, py::handle points, Index neighbours, Index rank) {
+        const Points x = as_points(points);
+        return interruptible([&] { return PriorRoot(kernel, x, neighbours, rank); });
+      }))
+      .def_static("bytes", &PriorRoot::bytes)
+      .def("times", root_times<&PriorRoot::times>)
+      .def("transposed_times", root_times<&PriorRoot::transposed_times>);
 }
 
 void bind_sparse_likelihood(py::module_& module) {
@@ -83,6 +101,7 @@ void bind_neighbours(py::module_& module) {
     return py::make_tuple(std::move(split.rest), split.constant, to_numpy(split.slopes));
   });
   bind_nearest_rows(module);
+  bind_prior_root(module);
   bind_sparse_likelihood(module);
 }
 

@@ -105,6 +105,38 @@ Matrix SparseFactor::transposed_times(const Matrix& x) const {
   return out;
 }
 
+double SparseFactor::own_weight(Index row) const {
+  const Position* first = positions_.data() + row * width_;
+  return weights_.data()[std::find(first, first + width_, row) - positions_.data()];
+}
+
+void SparseFactor::solve(std::span<const Index> sequence, Matrix& x) const {
+  parallel_for(x.cols(), kFlopsPerWeight * double(x.size() * width_), [&](Index t) {
+    double* values = x.col(t).data();
+    for (const Index i : sequence) {
+      Index k = i * width_;
+      double rest = values[i];
+      for (; positions_.data()[k] != i; ++k)
+        rest -= weights_.data()[k] * values[positions_.data()[k]];
+      values[i] = rest / weights_.data()[k];
+      if (i % kRowsToMultiply == 0) checkpoint();
+    }
+  });
+}
+
+void SparseFactor::solve_transposed(std::span<const Index> sequence, Matrix& x) const {
+  parallel_for(x.cols(), kFlopsPerWeight * double(x.size() * width_), [&](Index t) {
+    double* values = x.col(t).data();
+    for (auto i = sequence.rbegin(); i != sequence.rend(); ++i) {
+      const double value = values[*i] /= own_weight(*i);
+      for (Index k = *i * width_; positions_.data()[k] != *i; ++k) {
+        values[positions_.data()[k]] -= weights_.data()[k] * value;
+      }
+      if (*i % kRowsToMultiply == 0) checkpoint();
+    }
+  });
+}
+
 void SparseFactor::times_transposed(ConstView x, Panels<double> out) const {
   parallel_for(out.count(), double(x.size() * width_) * kFlopsPerWeight / 10, [&](Index panel) {
     Vector sum(x.rows());

@@ -34,8 +34,13 @@ class SparseFactor {
   Matrix transposed_times(const Matrix& x) const;
   // out = U·xᵀ, for x whose columns are contiguous.
   void times_transposed(ConstView x, Panels<double> out) const;
+  // x ← U⁻¹·x and x ← U⁻ᵀ·x, given all the positions in the maximin order.
+  void solve(std::span<const Index> sequence, Matrix& x) const;
+  void solve_transposed(std::span<const Index> sequence, Matrix& x) const;
 
  private:
+  double own_weight(Index row) const;
+
   Index size_, width_;
   // `width_` of each for a row. A row with too few predecessors ends in weights of zero.
   Buffer<Position> positions_;

@@ -8,6 +8,7 @@ from .._data import parameters as check
 from .._data.frames import is_frame, is_lazy, take_rows
 from .._data.points import dense
 from .._data.validation import as_points, as_weights, weight_table
+from .._exact.draws import draws, most_exact_rows
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
 from .._intervals.missing import offsets_with_gaps
@@ -19,7 +20,7 @@ from .._model.inference import (
     variance_given_diagonal,
 )
 from .._model.posterior import Posterior
-from .._model.uncertainty import draws, gradient_std, std_gradient
+from .._model.uncertainty import gradient_std, std_gradient
 from .._runtime.memory import row_slices
 from .._runtime.types import Data, Floats, Mask
 from ..families import Family, Gaussian
@@ -282,11 +283,14 @@ class BayesianRegressor(KernelRegressor):
                 gradient = model.family._slope(eta) * gradient + bent
         return model.like_y(gradient)
 
-    def sample_y(self, X: Data, n_samples: int = 1, random_state: Any = 0) -> Floats:
+    def sample_y(
+        self, X: Data, n_samples: int = 1, random_state: Any = 0, *, method: str = "auto"
+    ) -> Floats:
         """Draw functions from the posterior, and evaluate them at these rows.
 
         The draws have the mean and the covariance that `predict` returns, so they leave out the
-        noise. Their time grows as the cube of the number of rows.
+        noise. Exact draws take time that grows as the cube of the number of rows, and those from
+        nearest neighbours in proportion to it.
 
         Parameters
         ----------
@@ -296,6 +300,10 @@ class BayesianRegressor(KernelRegressor):
             How many functions to draw.
         random_state : int, RandomState, Generator or None, default=0
             The same number gives the same draws. None gives new ones each time.
+        method : {"auto", "exact", "nearest"}, default="auto"
+            "auto" is exact on up to `exact_draw_rows_` rows. On more it draws from nearest
+            neighbours, if a check finds their covariance within 5% of the exact one, and otherwise
+            exactly. "nearest" takes the best that they give, and needs an exact model of dense X.
 
         Returns
         -------
@@ -303,9 +311,17 @@ class BayesianRegressor(KernelRegressor):
             The targets are drawn independently.
         """
         count, rng = check.whole("n_samples", n_samples, 1), check.generator(random_state)
+        check.choice("method", method, ("auto", "exact", "nearest"))
         with self._progress():
-            found = self._model.family._mean(draws(self._model, self._query_table(X), count, rng))
+            found = draws(self._model, self._query_table(X), count, rng, method)
+            found = self._model.family._mean(found)
         return np.ascontiguousarray(found[:, 0] if self._model.flat else found)
+
+    @property
+    def exact_draw_rows_(self) -> float:
+        """The most rows at which `sample_y` is sure to draw exactly. It may be 0 or infinite."""
+        with self._progress():
+            return most_exact_rows(self._model)
 
     @property
     def amplitude_(self) -> Any:

@@ -118,6 +118,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         says where, as in "cg on 8 workers" or "cholesky on one worker".
     error_bars_ : str
         "exact" or "nearest": how `return_std` and the intervals are computed.
+    exact_draw_rows_ : float
+        The most rows at which `sample_y` is sure to draw exactly, and not from nearest neighbours.
     n_iter_ : int
         The steps taken. A direct solve counts as one, and so does each refinement.
     residual_ : float

@@ -133,7 +133,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     loo_predictions_ : ndarray of the shape of y, or None
         Each row's prediction when it is left out of the fit, with its error enlarged by the price
         of tuning. None with `cv`, or above 3,000 distinct rows.
-    dual_coef_, intercept_, amplitude_, error_bars_, n_features_in_, feature_names_in_
+    dual_coef_, intercept_, amplitude_, error_bars_, exact_draw_rows_
+        As in `KernelRidge`.
+    n_features_in_, feature_names_in_
         As in `KernelRidge`.
 
     Examples

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.points import dense, for_core, natural_origin, shifted
 from .._model.posterior import DifferentiableCovariance
-from .._model.queries import Query, inner
+from .._model.queries import Query, Values, inner
 from .._model.solution import Solution, SolverOptions
 from .._runtime.loader import core
 from .._runtime.types import Floats, Points
@@ -18,6 +18,8 @@ from .system import FactoredSystem
 # A variance is the prior less what the data explain, and a squared pivot is such a variance. Below
 # this share of the prior, float64 would leave it fewer than three digits.
 _SMALLEST_PIVOT = 1e3 * EPS
+# With fewer new rows, threads do better to share the factor than the rows.
+_FEWEST_IN_A_STRIP = 6
 
 
 def smallest_pivot(diagonal: Floats) -> float:
@@ -99,7 +101,13 @@ class DualCovariance(DifferentiableCovariance):
         self._origin = growing.origin
 
     def __call__(self, query: Query) -> Floats:
-        return self._system.answer(query.about(self._origin), self._kernel, self._points)
+        query, kernel = query.about(self._origin), self._kernel
+        first, *later = self._system.factor.strips
+        is_many = type(query) is Values and query.X.shape[0] >= _FEWEST_IN_A_STRIP
+        if is_many and not later and not kernel.function:
+            assert isinstance(query, Values)
+            return self._system.of_values(first.corner, query, kernel, self._points)
+        return self._system.answer(query, kernel, self._points)
 
     def variance_and_gradient(self, X: Floats) -> tuple[Floats, Floats]:
         """The variance is the least, over weights w, of that of f(x) - Σ wᵢ yᵢ. So w may be held

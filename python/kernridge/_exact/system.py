@@ -12,9 +12,10 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from .._data.points import for_core
 from .._model import extended
 from .._model.extended import Extended
-from .._model.queries import Query, inner
+from .._model.queries import Query, Values, inner
 from .._runtime.lapack import decompose
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
@@ -141,6 +142,23 @@ class FactoredSystem(Generic[Factor_co]):
             explained = self.factor.whiten(query.cross(kernel, points))
             unexplained = query.prior(kernel) - query.pair(explained)
         return self._with_intercept(unexplained, explained, query.of_constant, query.pair)
+
+    def of_values(
+        self: "FactoredSystem[Whitens]",
+        factor: "core.Factor",
+        query: Values,
+        kernel: SettledKernel,
+        points: Points,
+    ) -> Floats:
+        """The same in one pass, where the core holds both the whole factor and the kernel."""
+        ones = self._whitened_ones if self.fit_intercept else np.empty((self.size, 0))
+        rows = for_core(kernel.prepare(query.X, points))
+        gram, along = factor.explained(kernel.native, rows, for_core(points), ones, query.full)
+        unexplained = query.prior(kernel)
+        unexplained -= gram if query.full else gram[:, 0]
+        if self.fit_intercept:
+            unexplained += query.pair((1 - along.T) / np.linalg.norm(ones))
+        return unexplained
 
     def _with_intercept(
         self: "FactoredSystem[Whitens]",

@@ -21,29 +21,28 @@ _ARRAYS_IN_A_DIFFERENCE = 12
 _LEAST_SLOPES = 96
 
 
-def draws(model: FittedModel, table: Data, count: int, rng: np.random.Generator) -> Floats:
-    """rows × targets × count.
-
-    Each is the mean plus C^½·z for standard normal z. The symmetric root needs nothing added to a
-    singular covariance, and is unique, so a seed gives the same draws on any processor.
-    """
+def exact_deviations(
+    model: FittedModel, table: Data, count: int, rng: np.random.Generator
+) -> Floats:
+    """Draws less the mean, for an amplitude of one: rows × targets × count."""
     posterior, rows = model.finite_posterior, table.shape[0]
-    needed = 8 * rows * (rows * (1 + model.targets) + count * (3 + model.targets))
-    what, cure = f"Drawing {count} samples at {rows} rows", "Use fewer rows, or fewer samples."
-    require_memory(needed + core.eigensolver_bytes(rows), what, cure)
+    what, cure = f"Drawing {count} samples exactly at {rows} rows", "Use fewer rows or samples."
+    require_memory(
+        8 * rows * (rows * (3 + model.targets) + count * (3 + model.targets)), what, cure
+    )
     covariances = model.unit_covariance(table, True)
-    # Samples come first, so that asking for more of them leaves the earlier ones as they were.
-    result = rng.standard_normal((count, model.targets, rows)).T
+    result = standard_normals(rng, rows, model.targets, count)
     for alpha in np.unique(posterior.alphas):
-        targets = np.flatnonzero(posterior.alphas == alpha)
-        values, vectors = core.eigendecompose_in_place(covariances[..., targets[0]].copy())
-        roots = np.sqrt(np.maximum(values, 0))[:, None]
-        for target in targets:
-            along = core.matmul(vectors.T, result[:, target])
-            result[:, target] = core.matmul(vectors, roots * along)
-    result *= np.sqrt(posterior.amplitude)[:, None]
-    result += model.predict(table)[..., None]
+        targets = posterior.alphas == alpha
+        normals = result[:, targets].reshape(rows, -1)
+        own = core.root_product(covariances[..., targets.argmax()], normals)
+        result[:, targets] = own.reshape(rows, -1, count)
     return result
+
+
+def standard_normals(rng: np.random.Generator, rows: int, targets: int, count: int) -> Floats:
+    """Samples are drawn first, so that asking for more leaves the earlier ones as they were."""
+    return rng.standard_normal((count, targets, rows)).T
 
 
 def gradient_std(model: FittedModel, table: Data) -> Floats:
