@@ -9,7 +9,8 @@ from kernridge import KernelRidgeCV
 from kernridge.plot import plot_fit, plot_validation
 
 picture = sys.argv[1] if len(sys.argv) > 1 else "quickstart.png"
-X, y = load_diabetes(return_X_y=True, scaled=False)
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+y = y.rename("disease progression")
 model = KernelRidgeCV().fit(X[:350], y[:350])
 lower, upper = model.predict_interval(X[350:])
 print(model.summary())
@@ -19,8 +20,7 @@ print(
 )
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
-plot_fit(model, X, y, feature=2, ax=left)
-left.set(xlabel="body mass index (other columns at their medians)", ylabel="disease progression")
+plot_fit(model, X, y, feature="bmi", ax=left)
 plot_validation(model, ax=right)
 figure.savefig(picture, dpi=110)
 print(f"wrote {picture}")

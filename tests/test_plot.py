@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_predict
 
 from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
 from kernridge.kernels import RBF, Categorical, Days, Filled, Linear, Missing
-from kernridge.plot import plot_fit, plot_validation
+from kernridge.plot import plot_fit, plot_map, plot_validation
 from support import problem
 
 AWKWARD = r"cost $\notacommand{ in $"
@@ -179,3 +179,27 @@ def test_scikit_learns_displays(model):
     X[:, 0] = found.grid_values[0][0]
     assert found.average[0, 0] == pytest.approx(model.predict(X).mean())
     pyplot.close("all")
+
+
+def test_a_map_shows_the_prediction_and_its_error_bar():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"$a$": rng.random(40), "kind": ["p", "q", "q", "q"] * 10})
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 90, 40), "D")
+    y = X["$a$"] + (X.kind == "q") + np.sin(X.day.dt.day_of_year / 20)
+    model = KernelRidgeCV(effort="quick").fit(X, y)
+    axes = plot_map(model, X, y, features=["day", "$a$"])
+    corner = pd.DataFrame({"$a$": [X["$a$"].max()], "kind": "q", "day": X.day.min()})
+    for ax, expected in zip(axes, model.predict(corner, return_std=True), strict=True):
+        assert ax.collections[0].get_array()[-1, 0] == pytest.approx(expected[0])
+        assert (ax.get_ylabel(), ax.yaxis.label.get_parse_math()) == ("$a$", False)
+    for features, message in (["day", "kind"], "'kind' has none"), ("day", "two different"):
+        with pytest.raises(ValueError, match=message):
+            plot_map(model, X, features=features)
+
+
+def test_a_legend_covers_no_data():
+    X = np.linspace(0, 1, 200)[:, None]
+    y = np.random.default_rng(0).uniform(size=200)
+    ax = plot_fit(KernelRidge(kernel="rbf").fit(X, y), X, y)
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().y0 > ax.transData.transform(np.c_[X, y])[:, 1].max()

@@ -7,16 +7,13 @@ from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.special import ndtri
-from sklearn.base import is_classifier
-from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data import parameters as check
-from .._data.columns import Uses
 from .._data.validation import as_table, as_targets, require_rows, target_table
-from .._estimators.base import KernelEstimator
 from .._estimators.lazy import in_memory
 from .._runtime.types import Data, Floats
+from ._legend import legend_above_data
+from ._models import has_error_bars, require_a_function_of_columns, uses_of_model
 from ._names import AS_TEXT, names_of, position
 from ._slice import Slice
 
@@ -73,7 +70,7 @@ def plot_fit(
     matplotlib Axes
         The axes drawn on.
     """
-    _require_a_function_of_columns(model)
+    require_a_function_of_columns(model)
     X, y = in_memory(X=X, y=y)
     X = as_table("X", X)
     require_rows("X", X)
@@ -83,7 +80,7 @@ def plot_fit(
     output = position("target", target, target_names)
     first = 0 if term is None else _first_column(model, term, bumps)
     column = position("feature", first if feature is None else feature, names_of(X, features, "x"))
-    line = Slice(X, column, _uses(model))
+    line = Slice(X, column, uses_of_model(model))
 
     def of_target(values: Any) -> Floats:
         each = values if predictions.shape[1] == 1 else values[..., output]
@@ -105,9 +102,9 @@ def plot_fit(
         points = residuals + heights(distinct)[each]
     values, cut = np.append(line.curve, line.marks), len(line.curve)
     places, fit, band = line.places(values), heights(values), None
-    if term is None and level is not None and _has_intervals(model):
+    if term is None and level is not None and has_error_bars(model):
         band = np.hstack([of_target(e) for e in model.predict_interval(line.rows(values), level)])
-    elif term is not None and level is not None and _has_intervals(model):
+    elif term is not None and level is not None and has_error_bars(model):
         if check.positive("level", level) >= 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
         std = of_target(model.predict_terms(line.rows(values), return_std=True)[1])[:, [term]]
@@ -125,29 +122,8 @@ def plot_fit(
     line.label_axis(ax)
     is_linked = term is not None and model._model.family._has_link
     ax.set_ylabel(f"{target_names[output]}{', on the scale of the link' * is_linked}", **AS_TEXT)
-    ax.legend()
+    legend_above_data(ax)
     return ax
-
-
-def _uses(model: Any) -> Uses:
-    """Has the table read as the model read its own."""
-    columns = model._model.kernel.columns if isinstance(model, KernelEstimator) else None
-    kinds = enumerate(own.kind for own in (columns.items if columns else ()))
-    return {j: kind == "category" for j, kind in kinds if kind in ("category", "date")}
-
-
-def _require_a_function_of_columns(model: Any) -> None:
-    check_is_fitted(model)
-    if is_classifier(model):
-        raise TypeError(
-            "plot_fit draws a regressor. Pass the classifier's regressor_ to see a class's score, "
-            "or use scikit-learn's DecisionBoundaryDisplay."
-        )
-    if get_tags(model).input_tags.pairwise:
-        raise ValueError(
-            "A precomputed kernel has no columns to draw along. Use scikit-learn's "
-            "PredictionErrorDisplay."
-        )
 
 
 def _first_column(model: Any, term: int, bumps: bool) -> int:
@@ -168,12 +144,6 @@ def _observed(y: Data, shape: tuple[int, ...]) -> Floats:
     if observed.shape != shape:
         raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
     return observed
-
-
-def _has_intervals(model: Any) -> bool:
-    kernel = getattr(getattr(model, "_posterior", None), "kernel", None)
-    is_indefinite = kernel is not None and not kernel.is_definite
-    return hasattr(model, "predict_interval") and not is_indefinite
 
 
 def _draw_points(ax: Axes, line: Slice, heights: Floats, label: str) -> None:

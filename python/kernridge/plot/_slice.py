@@ -1,5 +1,6 @@
 """A line through a table, along one column with the others at typical values, and its axis."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from .._data.columns import Columns, Uses
 from .._data.frames import is_frame
@@ -36,7 +38,7 @@ class Slice:
     """Values are those of `Columns`' encoding, and places are where the axis shows them."""
 
     def __init__(self, table: Data, column: int, uses: Uses) -> None:
-        self._table, self._column = table, column
+        self._table, self.column = table, column
         self._columns, encoded = Columns.read(table, uses)
         matrix = dense(encoded)
         self._own, self.values = self._columns.items[column], matrix[:, column]
@@ -59,17 +61,19 @@ class Slice:
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
         return np.append(common, [np.nan] * (len(self._present) < len(self.values)))
 
-    def rows(self, values: Floats) -> Data:
-        """A table like the user's, with one typical row for each of these values."""
+    def rows(self, values: Floats, others: dict[int, Floats] | None = None) -> Data:
+        """A table like the user's, with one typical row for each of these values, and of
+        those of any `others` of its columns."""
         matrix = np.tile(self._typical, (len(values), 1))
-        matrix[:, self._column] = values
+        for column, own in ({self.column: values} | (others or {})).items():
+            matrix[:, column] = own
         cells = self._columns.decode(matrix)
         if not is_frame(self._table):
             return cells
         names = names_of(self._table, cells.shape[1], "x")
         columns = dict(zip(names, cells.T.tolist(), strict=True))
-        for name, own in zip(names, self._columns.items, strict=True):
-            if own.kind == "duration":
+        for name, item in zip(names, self._columns.items, strict=True):
+            if item.kind == "duration":
                 columns[name] = np.array(columns[name], "m8[ns]")
         return nw.from_dict(columns, backend=nw.get_native_namespace(self._table)).to_native()
 
@@ -86,25 +90,30 @@ class Slice:
         days: Any = values / SECONDS_PER_DAY
         return days + (dates.date2num(np.datetime64(0, "s")) if self._own.kind == "date" else 0)  # type: ignore[no-any-return,no-untyped-call]
 
-    def label_axis(self, ax: Axes) -> None:
-        names = names_of(self._table, len(self._columns), "x")
-        notes = ["days"] * (self._own.kind == "duration")
+    def label_axis(self, ax: Axes, drawn: int = 1) -> None:
+        """The picture runs along `drawn` columns, and holds the rest."""
+        notes = []
         if self.is_categorical:
             self._label_levels(ax)
             if len(self._own.levels) > _MOST_LEVELS:
                 notes.append(f"the commonest {_MOST_LEVELS} of {len(self._own.levels)}")
-        elif len(self.marks):
+        elif len(self.marks) and drawn == 1:
             place, top = self.places(self.marks)[0], ax.get_xaxis_transform()
             ax.text(place, 1.01, "missing", transform=top, ha="center", va="bottom")
-        if self._own.kind == "date":
-            locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        if len(names) > 1:
+        if len(self._columns) > drawn:
             typical = "typical values" if self._columns.categorical.any() else "their medians"
             notes.append(f"other columns at {typical}")
+        self.label_scale(ax.xaxis, notes)
+
+    def label_scale(self, axis: Axis, notes: Sequence[str] = ()) -> None:
+        if self._own.kind == "date":
+            locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        notes = [*["days"] * (self._own.kind == "duration"), *notes]
         suffix = f" ({'; '.join(notes)})" if notes else ""
-        ax.set_xlabel(f"{names[self._column]}{suffix}", **AS_TEXT)
+        name = names_of(self._table, len(self._columns), "x")[self.column]
+        axis.set_label_text(f"{name}{suffix}", **AS_TEXT)
 
     def _label_levels(self, ax: Axes) -> None:
         labels = ["(missing)" if np.isnan(v) else str(self._own.levels[int(v)]) for v in self.marks]

@@ -54,8 +54,8 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
     else:
         _draw_contours(ax, surface, chosen)
     if (name := model._model.kernel.name) != "expression":
-        ax.set_title(f"{name} kernel")
-    ax.legend()
+        ax.set_title(f"{name} kernel", loc="right")
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
     return ax
 
 
