@@ -20,6 +20,18 @@ constexpr Index kStripEntries = 1536, kMostStripFeatures = 256;
 // So many points stay in the cache, and share the work that is done on the point they meet.
 constexpr Index kWidenedAtOnce = 8;
 
+// With one column, packets run across the points. `out` has room for a whole number of them.
+template <class Term>
+void one_column_row(Term term, double x, const double* z, Index step, Index count, double* out) {
+  using namespace simd;
+  for (Index j = 0; j < count; ++j) out[j] = z[j * step];
+  std::fill(out + count, out + round_up(count, kLanes), x);
+  const auto first = [](const double* array) { return splat(*array); };
+  for (Index j = 0; j < count; j += kLanes) {
+    pstoreu(out + j, term.add(splat(0.0), splat(x), load(out + j), first));
+  }
+}
+
 // The metric between one dense point and `count` others.
 void metric_row(const Metric& metric, Eigen::Map<const Vector> point, const MetricColumns& cols,
                 Index first_col, Index count, double* out) {
@@ -32,6 +44,7 @@ void metric_row(const Metric& metric, Eigen::Map<const Vector> point, const Metr
   terms::with_term(metric, [&](auto term) {
     const Index width = cols.width(), step = cols.points().dimension;
     const double* z = cols.row(first_col);
+    if (width == 1) return one_column_row(term, *x, z, step, count, out);
     for (Index j = 0; j < count; ++j, z += step) out[j] = terms::dense_pair(term, x, z, width);
   });
   if (metric.kind == MetricKind::cosine) {
