@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 from kernridge import KernelRidge, NystroemRidge
 from kernridge._exact import draws
@@ -92,3 +93,21 @@ def test_nearest_is_refused_where_it_has_no_meaning():
     for model, Z in (NystroemRidge(kernel=RBF()).fit(X, y), X), (KernelRidge().fit(rows, y), rows):
         with pytest.raises(ValueError, match="method='auto'"):
             model.sample_y(Z, method="nearest")
+
+
+def test_threads_change_no_bit():
+    (X, y), (Z, _) = survey(700), survey(900, seed=1)
+    bits = np.random.default_rng(0).random((700, 500)) < 0.1
+
+    def results(threads):
+        with threadpool_limits(threads, "openmp"):
+            model = KernelRidge(0.01, kernel=RBF(0.1), fit_intercept=True).fit(X, y)
+            return [
+                model.predict(Z, return_std=True),
+                model.sample_y(Z, 3),
+                model.sample_y(Z, 3, method="nearest"),
+                KernelRidge(kernel="cosine").fit(bits, y).predict(bits, return_std=True),
+            ]
+
+    for one, several in zip(results(1), results(2), strict=True):
+        assert_array_equal(one, several)
