@@ -59,7 +59,8 @@ def as_table(name: str, data: Data) -> Data:
 def refuse_unpaired(tables: dict[str, Data]) -> None:
     """For tables whose rows must go together."""
     for name, data in tables.items():
-        if nw.dependencies.is_polars_lazyframe(data):
+        # Asking takes longer than some small fits can spare.
+        if not isinstance(data, np.ndarray | None) and nw.dependencies.is_polars_lazyframe(data):
             raise TypeError(
                 f"{name} is a polars LazyFrame, whose rows may come in another order each time. "
                 "Call collect() once, and take X, y and any weights from the result."

@@ -85,7 +85,9 @@ class Observed:
 
     def checked(self, family: Family, table: Data = None, *, whole: bool = True) -> "Observed":
         """`table` is y as it was given. A row without weight may hold anything."""
-        if not isinstance(family, Gaussian) and self.y.shape[1] > 1:
+        if isinstance(family, Gaussian):
+            return self
+        if self.y.shape[1] > 1:
             raise ValueError(
                 f"The {family._words} family takes one target, but y has {self.y.shape[1]}. Fit "
                 "one model for each, as MultiOutputRegressor does."
