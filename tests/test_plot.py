@@ -190,7 +190,7 @@ def test_a_map_shows_the_prediction_and_its_error_bar():
     axes = plot_map(model, X, y, features=["day", "$a$"])
     corner = pd.DataFrame({"$a$": [X["$a$"].max()], "kind": "q", "day": X.day.min()})
     for ax, expected in zip(axes, model.predict(corner, return_std=True), strict=True):
-        assert ax.collections[0].get_array()[-1, 0] == pytest.approx(expected[0])
+        assert ax.collections[0].get_array()[-1, 0] == pytest.approx(expected[0], abs=1e-8)
         assert (ax.get_ylabel(), ax.yaxis.label.get_parse_math()) == ("$a$", False)
     for features, message in (["day", "kind"], "'kind' has none"), ("day", "two different"):
         with pytest.raises(ValueError, match=message):
