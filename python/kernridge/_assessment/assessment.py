@@ -9,7 +9,7 @@ from .._intervals.held_out import ErrorModel, HeldOutRows
 from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.threads import serial_blas
-from .._runtime.types import Floats
+from .._runtime.types import Floats, Indices
 from ..kernels._settled import SettledKernel
 from .held_back import HeldBack
 from .holes import across_gaps
@@ -36,11 +36,17 @@ class Assessment:
     known_errors: ErrorModel | None = None
     # If each row is left out in turn: the predictions for rows without weight, and NaN for others.
     unweighted: Floats | None = None
-    held: HeldOutRows | None = None  # with variances for an amplitude of one
+    held: HeldOutRows | None = None  # on the family's scale, for an amplitude of one
+    rows: Indices | None = None  # their places in the table
 
     def scores(self, model: FittedModel) -> Scores:
         if self.known_scores is None:
-            held, left_out = self.held_out(model), None
+            held, left_out, family = self.held_out(model), None, model.family
+            eta = held.predictions
+            if model.observed is not None:
+                eta = eta + model.observed.offsets[self.source.rows if self.source else self.rows]
+            y = held.y if not family._has_link else family._unlinked(held.y)
+            held = replace(held, y=y, predictions=family._mean(eta))
             if self.unweighted is not None:
                 left_out = self.unweighted.copy()
                 left_out[np.isnan(left_out[:, 0])] = held.predictions
@@ -49,8 +55,9 @@ class Assessment:
             self.known_scores = Scores(float(each.mean()), each, left_out)
         return self.known_scores
 
-    def errors(self, model: FittedModel) -> ErrorModel:
-        if self.known_errors is None:
+    def errors(self, model: FittedModel) -> ErrorModel | None:
+        """None for counts, whose family gives their quantiles."""
+        if self.known_errors is None and not model.family._counts:
             self.known_errors = Calibration.fit(self._with_variances(model))
         return self.known_errors
 
@@ -61,7 +68,7 @@ class Assessment:
                 model.posterior is not None and np.isfinite(model.posterior.amplitude).all()
             )
             scores, errors = self.scores(model), self.errors(model) if calibrates else None
-            return Assessment(None, scores, errors, held=self.held)
+            return Assessment(None, scores, errors, held=self.held, rows=self.rows)
         return self
 
     def held_out(self, model: FittedModel) -> HeldOutRows:

@@ -23,16 +23,15 @@ class HeldBack:
     def held_out(self, model: FittedModel) -> HeldOutRows:
         """Without variances, which may need a factor that the predictions do not."""
         rest, (X, table) = self._posterior_of_the_rest(model), self._read(model)
-        whole, columns = model.posterior, model.kernel.columns
-        assert isinstance(whole, ExactPosterior)
+        own, columns = model.linked_rows.take(self.rows), model.kernel.columns
         assert rest.y is not None
         alphas = np.where(rest.alphas > FLAT_PRIOR, rest.alphas, 0)
         found = solve_exact(rest.kernel, rest.points, rest.y, rest.weights, alphas, rest.options)
         predictions = replace(model, expansion=found.expansion(rest.points)).predict(table)
         return HeldOutRows(
             X,
-            rest.y[self.rows],
-            whole.weights[self.rows],
+            own.y,
+            own.weights,
             predictions,
             np.zeros_like(predictions),
             rest.alphas,

@@ -43,11 +43,12 @@ def across_gaps(model: FittedModel, rows: Indices, units: Indices) -> HeldOutRow
     predictions, variance = nearest.leave_out(
         posterior.points[twice], np.append(np.zeros(len(rows)), radii), y
     )
+    own = model.linked_rows.take(twice)
     return HeldOutRows(
-        (posterior.points if model.rows is None else model.rows)[twice],
-        posterior.y[twice],
-        posterior.weights[twice],
-        predictions + level,
+        own.X,
+        own.y,
+        own.weights,
+        predictions + level + (model.effects.at(own.X) if model.effects else 0),
         np.repeat(variance[:, None], len(level), axis=1),
         posterior.alphas,
         None if columns is None else columns.categorical,

@@ -14,18 +14,16 @@ from .._search.tune import Tuned
 def held_out_rows(
     found: Tuned, data: Rows, categorical: Mask | None, alphas: Floats
 ) -> HeldOutRows:
-    """In the table's order, with variances for an amplitude of one. The kernel was tuned on these
-    rows too, so each residual is enlarged by the price of that."""
+    """In the table's order, with variances for an amplitude of one."""
     fit, rows = found.best.cross_fit, found.searched
     assert fit is not None
     chosen, place = original_rows(found.merged_row, rows.ids[fit.rows])
-    predictions = rows.y[fit.rows] - optimism(found.best) * fit.residuals
     own, (clock, horizons) = data.take(chosen), _forecast(found, data, categorical)
     return HeldOutRows(
         own.X,
         own.y,
         own.weights,
-        found.y_origin + found.y_units * predictions[place],
+        found.held_out[1],
         fit.variance[place],
         alphas,
         categorical,

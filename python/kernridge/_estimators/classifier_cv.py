@@ -128,7 +128,7 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
             splits = self.cv
             if splits is not None:
                 splits = list(check_cv(splits, labels, classifier=True).split(X, labels, groups))
-            regressor = self._new_regressor(cv=splits)
+            regressor = self._new_regressor(cv=splits, family="gaussian")
             regressor._fit(X, self._code.indicators(labels), weights, groups, labels=True)
             self._hold(regressor)
             self._calibrate()

@@ -11,8 +11,7 @@ from .._assessment.assessment import Assessment, Scores, has_variance
 from .._assessment.held_back import HeldBack
 from .._assessment.record import doubt, held_out_rows
 from .._data import parameters as check
-from .._data.columns import ANY_USE, Columns
-from .._data.rows import Rows
+from .._data.columns import ANY_USE, Columns, Encoded
 from .._data.stand_ins import StandIns
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
@@ -20,16 +19,22 @@ from .._model.solution import ERROR_BARS
 from .._report.summary import lengths_by_column, summary
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
+from .._search.choice import choose
+from .._search.families import Problem, Searched, search_for
 from .._search.request import Request
 from .._search.results import as_start, length_scale
 from .._search.settings import EFFORTS
 from .._search.trials import Start
-from .._search.tune import Tuned, tune
+from .._search.tune import Tuned
+from ..families import Family, Gaussian, NegativeBinomial
+from ..families._arguments import Observed, family_of
 from ..kernels import Kernel
 from ..kernels._arguments import kernel_name, own_copy, uses_of
 from .bayesian import BayesianRegressor
 from .kernel_ridge import KernelRidge
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
+from .more_rows import observed_in
+from .observing import basis_of, observed_of
 
 # A warm start lasts until the rows have grown or shrunk by this factor.
 _GROWTH = 1.5
@@ -39,6 +44,7 @@ _ON_FIRST_USE = "best_score_", "target_scores_", "loo_predictions_"
 @dataclass(frozen=True)
 class _EarlierSearch:
     best: Start
+    family: Family
     layout: list[Any]
     rows: int  # how many there were when the whole search last ran
 
@@ -81,6 +87,11 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         Keyword arguments for a callable kernel, or {"alpha": shape} for "rational_quadratic".
     fit_intercept : bool, default=True
         Whether to add a constant that is not penalised.
+    family : "auto", str or Family, default="auto"
+        As in `KernelRidge`. "auto" takes Student-t, Box-Cox or a family of counts where y suggests
+        it and held-out error confirms it, and predicts nothing negative where y is bounded at zero.
+    fixed_effects : list, default=None
+        As in `KernelRidge`. The likelihood is then REML.
     criterion : {"auto", "loo", "likelihood"}, default="auto"
         "loo" is the held-out squared error, and "likelihood" the marginal likelihood. "auto" fits
         length scales by likelihood, and chooses among candidates mostly by held-out error.
@@ -133,6 +144,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     loo_predictions_ : ndarray of the shape of y, or None
         Each row's prediction when it is left out of the fit, with its error enlarged by the price
         of tuning. None with `cv`, or above 3,000 distinct rows.
+    family_, effects_, variance_components_, log_likelihood_
+        As in `KernelRidge`, which takes `family_` together with `kernel_` and `alpha_`.
     dual_coef_, intercept_, amplitude_, error_bars_, exact_draw_rows_
         As in `KernelRidge`.
     n_features_in_, feature_names_in_
@@ -157,6 +170,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         fit_intercept: bool = True,
+        family: Any = "auto",
+        fixed_effects: Any = None,
         criterion: str = "auto",
         cv: Any = None,
         alpha_per_target: bool = False,
@@ -174,6 +189,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.coef0 = coef0
         self.kernel_params = kernel_params
         self.fit_intercept = fit_intercept
+        self.family = family
+        self.fixed_effects = fixed_effects
         self.criterion = criterion
         self.cv = cv
         self.alpha_per_target = alpha_per_target
@@ -184,7 +201,14 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.error_bars = error_bars
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, groups: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        groups: Data = None,
+        exposure: Data = None,
+    ) -> Self:
         """Tune, and then fit on all rows. If this fails, the estimator stays as it was.
 
         Parameters
@@ -198,6 +222,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             A weight of 2 counts a row twice, and zero drops it.
         groups : array-like of shape (n_samples,), default=None
             Rows with the same label are left out together. With `cv`, these go to the splitter.
+        exposure : float or array-like of shape (n_samples,), default=None
+            For counts: the time, area or size over which each is taken. With it, "auto" is the
+            negative binomial.
 
         Returns
         -------
@@ -206,24 +233,41 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         """
         if is_on_cluster(X):
             tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-            return fit_on_cluster(self, KernelRidgeCV.fit, **tables)
-        return self._fit(X, y, sample_weight, groups, labels=False)
+            return fit_on_cluster(self, KernelRidgeCV.fit, **tables, exposure=exposure)
+        return self._fit(X, y, sample_weight, groups, exposure, labels=False)
 
-    def _fit(self, X: Data, y: Data, sample_weight: Data, groups: Data, *, labels: bool) -> Self:
+    def _fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        groups: Data,
+        exposure: Data = None,
+        *,
+        labels: bool,
+    ) -> Self:
         earlier = self._earlier_search()
         with self._fitting():
             request = replace(self._request(groups is not None), labels=labels)
-            X, y, sample_weight, groups = in_memory(
-                X=X, y=y, sample_weight=sample_weight, groups=groups
+            X, y, sample_weight, groups, exposure = in_memory(
+                X=X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure
             )
             data = self._read(request, X, y, sample_weight)
-            request = replace(request, kernels=self._own_kernels(request))
+            basis = basis_of(self, data, data.columns)
+            request = replace(request, kernels=self._own_kernels(request), basis=basis)
+            asked = self._family(exposure is not None)
+            observed = observed_of(data, asked or Gaussian(), y, exposure)
+            problem = Problem(data.X, observed, data.columns, request, groups, self.cv)
             start, self._searched_rows = None, len(data)
             if earlier and earlier.suits(_layout(self, data.columns, data.y.shape[1]), len(data)):
                 start, self._searched_rows = earlier.best, earlier.rows
             with serial_blas():
-                found = tune(data, data.columns, request, groups, self.cv, start)
-            self._refit(found, data)
+                before = earlier.family if earlier else None
+                searched = (
+                    search_for(problem, asked, start) if asked else choose(problem, start, before)
+                )
+            found = searched.tuned
+            self._refit(searched, data, observed)
             self._assessment = self._assess(found, data)
             self.cv_results_, self._label = found.results, found.best.kernel._words
             # What plot_validation scores on.
@@ -253,6 +297,21 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return self.best_estimator_.amplitude_
 
     @property
+    def effects_(self) -> dict[str, tuple[Any, Any]]:
+        self._require_fitted()
+        return self.best_estimator_.effects_
+
+    @property
+    def variance_components_(self) -> dict[str, Any]:
+        self._require_fitted()
+        return self.best_estimator_.variance_components_
+
+    @property
+    def log_likelihood_(self) -> Any:
+        self._require_fitted()
+        return self.best_estimator_.log_likelihood_
+
+    @property
     def best_score_(self) -> float:
         return self._scores().mean
 
@@ -268,11 +327,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def length_scale_by_column_(self) -> dict[Any, float]:
         return lengths_by_column(self)
 
-    def __dir__(self) -> list[str]:
-        """scikit-learn's reads every attribute, and a notebook's display calls it."""
+    def _costly_attributes(self) -> tuple[str, ...]:
         known = self.__sklearn_is_fitted__() and self._assessment.known_scores is not None
-        names = [name for name in object.__dir__(self) if known or name not in _ON_FIRST_USE]
-        return [name for name in names if hasattr(self, name)]
+        return super()._costly_attributes() + (() if known else _ON_FIRST_USE)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -288,7 +345,15 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             return None
         kernel, targets = self._fitted.kernel, self._fitted.targets
         best = as_start(kernel, np.atleast_1d(self.alpha_), self.kernel is not None)
-        return _EarlierSearch(best, _layout(self, kernel.columns, targets), self._searched_rows)
+        return _EarlierSearch(
+            best, self.family_, _layout(self, kernel.columns, targets), self._searched_rows
+        )
+
+    def _family(self, has_exposure: bool) -> Family | None:
+        """None leaves it to be chosen."""
+        if isinstance(self.family, str) and self.family == "auto":
+            return NegativeBinomial() if has_exposure else None
+        return family_of(self.family, "auto")
 
     def _request(self, grouped: bool) -> Request:
         kernels = self.kernel
@@ -345,17 +410,22 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             return Assessment(HeldBack(back, found.units[back]))
         assert model.posterior is not None
         # A precomputed matrix is not kept.
-        rows = Rows(data.X[:, :0] if model.kernel.is_precomputed else data.X, data.y, data.weights)
+        rows = replace(
+            model.linked_rows, X=data.X[:, :0] if model.kernel.is_precomputed else data.X
+        )
         categorical = None if data.columns is None else data.columns.categorical
         held = held_out_rows(found, rows, categorical, model.posterior.alphas)
-        assessment = Assessment(None, held=held)
-        if self.cv is None and len(held.y) == np.count_nonzero(data.weights):
+        assessment = Assessment(None, held=held, rows=found.held_out[0])
+        if self.cv is None and len(held.y) == np.count_nonzero(found.merged_row >= 0):
             assessment.unweighted = np.full_like(data.y, np.nan)
-            if len(idle := np.flatnonzero(data.weights == 0)):
-                assessment.unweighted[idle] = model.values(model.kernel.points("X", data.X[idle]))
+            if len(idle := np.flatnonzero(found.merged_row < 0)):
+                assessment.unweighted[idle] = model.family._mean(
+                    model.predict(Encoded(data.X[idle])) + observed_in(model).offsets[idle]
+                )
         return assessment
 
-    def _refit(self, found: Tuned, data: TrainingData) -> None:
+    def _refit(self, searched: Searched, data: TrainingData, observed: Observed) -> None:
+        found = searched.tuned
         alphas, arguments = found.best.alphas, found.arguments
         self._kernel, self.gamma_ = arguments["kernel"], arguments.get("gamma")
         self.alpha_ = alphas.copy() if self.alpha_per_target and not data.flat else float(alphas[0])
@@ -364,11 +434,14 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.best_estimator_ = KernelRidge(
             copy.copy(self.alpha_),
             fit_intercept=self.fit_intercept,
+            family=searched.family,
+            fixed_effects=copy.copy(self.fixed_effects),
             memory_limit=self.memory_limit,
             error_bars=self.error_bars,
             verbose=self.verbose,
             **arguments | {"kernel": _copied(self._kernel)},
-        )._fit_rows(data, self)
+        )._fit_rows(data, self, observed, searched.eta)
+        self.best_estimator_.family = self.best_estimator_.family_
         posterior = self.best_estimator_._posterior
         posterior = replace(posterior, amplitude=posterior.amplitude * doubt(found))
         self._fitted = model = replace(self.best_estimator_._fitted, posterior=posterior)
@@ -382,7 +455,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         with self._progress():
             return self._assessment.scores(model)
 
-    def _errors(self) -> ErrorModel:
+    def _errors(self) -> ErrorModel | None:
         return self._assessment.errors(self._fitted)
 
     def _function_variance(self, table: Data, *, tight: bool) -> Floats:

@@ -35,9 +35,9 @@ from .._streaming.reweighting import ChangedSource, StreamedFit, Working, observ
 from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
-from ..families import Gaussian
+from ..families import BoxCox, Gaussian
 from ..families._arguments import family_of
-from ..families._mode import find_mode, first_guess, with_sigma
+from ..families._mode import find_mode, first_guess, with_power, with_sigma
 from ..kernels import Kernel
 from ..kernels._arguments import RADIAL, kernel_name
 from ..kernels._settled import MissingValuesError
@@ -137,8 +137,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
             alphas = np.where(self._posterior.alphas > FLAT_PRIOR, self._posterior.alphas, 0)
             fit = StreamedFit(source, sample, observed, self._featurizer, white, alphas, options)
             earlier, state = model, fit.state_of(self._fitted, model)
+            if isinstance(asked, BoxCox):
+                asked = with_power(asked, observed, fit.energies)
             family, step = find_mode(fit, asked, tol, state)
-            asked = asked if asked._is_iterated else family
             model = replace(fit.model(step.state), effects=step.result)
         assert model is not None
         working = ChangedSource(source, Working(family, model, True), targets)

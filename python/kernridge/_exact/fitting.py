@@ -12,7 +12,7 @@ from .._model.solution import Solution, SolverOptions
 from .._runtime.types import Floats, Points
 from ..families import BoxCox, Family, Gaussian
 from ..families._arguments import Observed
-from ..families._mode import Step, find_mode, share_spent, with_sigma
+from ..families._mode import Step, find_mode, with_power, with_sigma
 from ..kernels._arguments import training_points
 from ..kernels._settled import SettledKernel
 from .effects import solve_with_effects
@@ -61,17 +61,20 @@ class ExactFit:
 
     def solve(self, family: Family, state: Floats | None, tol: float) -> Step[Solved]:
         targets, weights = self.observed.working(family, state)
-        solved = self._solved(targets, weights, replace(self.options, tol=tol))
         if not family._is_iterated:
-            return Step(solved, targets, 0.0, 0.0)
+            return Step(self._solved(targets, weights, self.options), targets, 0.0, 0.0, 0.0)
+        return self.step(targets, weights, tol)
+
+    def step(self, targets: Floats, weights: Floats, tol: float) -> Step[Solved]:
+        solved = self._solved(targets, weights, replace(self.options, tol=tol))
         found, misfits, counted = solved.found, self._misfits(solved), weights > 0
         energy = self.alphas[0] * energy_of(solved.y, weights, found, self.options.fit_intercept)[0]
         free = self.options.fit_intercept + self._columns.shape[1]
         misfit = float(weights @ misfits[:, 0] ** 2)
-        spent = share_spent(misfit, energy, free, int(counted.sum()))
+        penalty, rows = max(float(energy) - misfit, 0), int(counted.sum())
         eta = targets - misfits
         error = np.nan_to_num(found.error) * targets[counted].std() + 8 * EPS * np.abs(eta).max()
-        return Step(solved, eta, spent, float(error))
+        return Step(solved, eta, penalty / rows, free / rows, float(error))
 
     def _misfits(self, solved: Solved) -> Floats:
         """The system itself gives them, but not for a row whose coefficient is next to nothing."""
@@ -94,6 +97,8 @@ class ExactFit:
 
     def model(self, asked: Family, start: Floats | None = None) -> tuple[FittedModel, Solution]:
         """`start` is a function at the rows, from which to seek the mode."""
+        if isinstance(asked, BoxCox):
+            asked = with_power(asked, self.observed, self.energies)
         family, step = find_mode(self, asked, self.options.tol, start)
         solved, points = step.result, self._kept_points
         system = self.kernel, points, solved.y, solved.weights, self.alphas, self.options

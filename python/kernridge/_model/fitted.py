@@ -11,6 +11,7 @@ from scipy import sparse
 from .._data.byte_points import BytePoints, widened
 from .._data.columns import Columns, Encoded
 from .._data.points import values_per_row
+from .._data.rows import Rows
 from .._data.stand_ins import StandIns
 from .._data.validation import is_float32, is_plain, take_rows
 from .._runtime.loader import core
@@ -82,6 +83,14 @@ class FittedModel:
     def filled(self, table: Data) -> Points:
         """Its encoded rows, with the mean of the stand-ins in each gap."""
         return self._over_gaps(lambda X: X, table)
+
+    @property
+    def linked_rows(self) -> Rows:
+        """An exact model's training rows, with y on the scale on which errors are calibrated."""
+        if self.observed is None:
+            own: Any = self.posterior
+            return Rows(self.encoded_rows, own.y, own.weights)
+        return Rows(self.encoded_rows, self.family._linked(self.observed.y), self.observed.weights)
 
     @property
     def encoded_rows(self) -> Points:

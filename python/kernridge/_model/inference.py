@@ -10,7 +10,7 @@ from .._data.points import dense
 from .._runtime.memory import row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats
-from ..kernels import Constant, Kernel, Product
+from ..kernels import Constant, Kernel, Linear, Product
 from ..kernels._derived import column_list, source_of
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
@@ -103,4 +103,5 @@ def _in_words(term: Kernel) -> str:
         return " × ".join(_in_words(own) for own in term.kernels if not isinstance(own, Constant))
     listed: list[Any] = [c for own in term._walk() for c in column_list(own.columns) or []]
     names = [f"x{own}" if isinstance(own, int) else own for own in map(source_of, listed)]
-    return f"{term._words} of {', '.join(dict.fromkeys(names))}" if names else term._words
+    words = "linear" if isinstance(term, Linear) else term._words
+    return f"{words} of {', '.join(dict.fromkeys(names))}" if names else words

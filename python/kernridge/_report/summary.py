@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._data.columns import Encoded
+from .._data.frames import listed
 from .._data.points import dense
 from .._data.unused import why_unused
 from .._model.fitted import FittedModel
 from .._runtime.types import Floats, Mask
+from ..families import StudentT
 from ..kernels import Categorical, Kernel, Mapped, Periodic, Sum, Warped
 from ..kernels._derived import Derived
 from ..kernels._features import Features
@@ -17,6 +19,8 @@ from ..kernels._settled import SettledKernel
 from ..kernels._stationary import Radial
 
 _SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
+# A row counts as discounted if it keeps less than this share of its weight.
+_DISCOUNTED = 0.2
 
 
 def _figure(value: float, digits: int = 3) -> str:
@@ -60,7 +64,8 @@ def _read(model: Any) -> Mask:
     """Which of the table's columns can change a prediction."""
     kernel = model._model.kernel
     read = np.ones(model.n_features_in_, bool) if kernel.is_precomputed else kernel.used
-    return read & np.isfinite(model.length_scale_) if np.ndim(model.length_scale_) else read
+    read = read & np.isfinite(model.length_scale_) if np.ndim(model.length_scale_) else read
+    return read | effects.basis.reader.used if (effects := model._model.effects) else read
 
 
 def lengths_by_column(model: Any) -> dict[Any, float]:
@@ -111,11 +116,18 @@ def _influence(fitted: FittedModel, X: Floats) -> dict[int, float]:
         sizes = np.nan_to_num(np.abs(slopes).mean(axis=(0, 2)) * np.ptp(np.nan_to_num(X), axis=0))
         sizes[[] if kernel.columns is None else kernel.columns.categorical] = np.inf
         columns = columns[np.argsort(-sizes[columns], kind="stable")[: 2 * _SHOWN_COLUMNS]]
-    before, found = fitted.values(kernel.points("X", X)), {}
+    if fitted.effects:
+        columns = np.union1d(columns, np.flatnonzero(fitted.effects.basis.reader.used))
+
+    def values(rows: Floats) -> Floats:
+        own = fitted.values(kernel.points("X", rows))
+        return own + fitted.effects.at(rows) if fitted.effects else own
+
+    before, found = values(X), {}
     for column in columns.tolist():
         shuffled = X.copy()
         shuffled[:, column] = rng.permutation(X[:, column])
-        change = fitted.values(kernel.points("X", shuffled)) - before
+        change = values(shuffled) - before
         found[column] = float(np.sqrt(np.mean(change**2) / 2))
     return dict(sorted(found.items(), key=lambda pair: -pair[1]))
 
@@ -162,13 +174,27 @@ def _column_lines(model: Any) -> list[str]:
     return lines
 
 
+def _family_lines(fitted: FittedModel) -> list[str]:
+    family, observed = fitted.family, fitted.observed
+    notes = [", never below zero"] * getattr(family, "nonnegative", False)
+    notes += [". Effects below are on the scale of its link"] * family._has_link
+    lines = [f"Family: {family._words}{''.join(notes)}."]
+    if isinstance(family, StudentT) and observed:
+        posterior: Any = fitted.posterior
+        rows = np.flatnonzero(posterior.weights < _DISCOUNTED * observed.weights).tolist()
+        lines += [f"Discounted rows, by position: {listed(rows)}."] * bool(rows)
+    return lines
+
+
 def summary(model: Any, label: str) -> str:
     rows, error = model._tuning_rows, np.sqrt(-model.best_score_)
-    y = rows.y * model._y_units
-    spread = np.sqrt(np.average((y - np.average(y, 0, rows.weights)) ** 2, 0, rows.weights).mean())
+    own = model._model.observed
+    y, weights = (own.y, own.weights) if own else (rows.y * model._y_units, rows.weights)
+    spread = np.sqrt(np.average((y - np.average(y, 0, weights)) ** 2, 0, weights).mean())
     ends = dict.fromkeys(_figure(alpha) for alpha in np.unique(model.alpha_)[[0, -1]])
     lines = [
         f"Model: {label}, with alpha {' to '.join(ends)}.",
+        *_family_lines(model._model),
         f"Expected error on a new row: {_figure(error)} (root mean square).",
         f"Predicting the mean would give {_figure(spread)}.",
     ]

@@ -69,7 +69,8 @@ def validation_surface(model: Any) -> Surface:
         alphas = np.geomspace(*ends, len(_ALPHA_MULTIPLES))
     fit_intercept = model._posterior.options.fit_intercept
     table = Table(model._tuning_rows, settled.columns)
-    request = Request(alphas=alphas.tolist(), fit_intercept=fit_intercept)
+    basis = model._model.effects.basis if model._model.effects else None
+    request = Request(alphas=alphas.tolist(), fit_intercept=fit_intercept, basis=basis)
     objective, squared = Exact(table, [np.arange(len(table.rows))], request), []
     with Progress(), serial_blas():
         for kernel in track(kernels, "scoring"):

@@ -38,7 +38,9 @@ def at_best_alpha(objective: Objective, start: Start, record: list[Trial]) -> Tr
     low, high = objective.alpha_limits(start.kernel)
     alphas, rung = best_of(request.alphas or geometric(low, high, settings.RUNG)), settings.RUNG
     # Once is enough for many targets, which would each want rungs of their own.
-    for _ in range(0 if request.alphas or np.isnan(alphas).any() else 2 - (np.ptp(alphas) > 0)):
+    # An estimate of greatest likelihood is reported, and needs more digits.
+    rounds = 1 if np.ptp(alphas) > 0 else 2 if by_error else 4
+    for _ in range(0 if request.alphas or np.isnan(alphas).any() else rounds):
         near = np.outer(np.unique(alphas), rung ** np.linspace(-1, 1, 2 * settings.FINER + 1))
         alphas = best_of(
             np.unique(np.clip(near.astype(np.float32), low, high)).astype(float).tolist()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._model.effects import MeanBasis
 from ..kernels import RationalQuadratic
 from ..kernels._arguments import RADIAL, SHAPE_KEYS, kernel_name, settle_kernel
 
@@ -27,6 +28,7 @@ class Request:
     has_only_numbers: bool = True  # finite ones, so that a named kernel can read the table
     # y holds class indicators. They share one scale, so a rare class has a small say.
     labels: bool = False
+    basis: MeanBasis | None = None  # the fixed effects
 
     @property
     def is_precomputed(self) -> bool:

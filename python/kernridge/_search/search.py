@@ -128,6 +128,7 @@ def _tuned(
     )
     if start.flat_prior and objective.has_curvature:
         steps, gain, rival = settings.FLAT_STEPS, settings.FLAT_GAIN * gain, np.inf
+        gain = settings.REML_GAIN if request.criterion == "likelihood" else gain
     trial = descent.run(0 if start.stays else steps, gain, rival)
     record.append(replace(trial, cross_fit=None))
     if request.is_default and (readers := scene.table.index_readers(trial.kernel)):

@@ -174,3 +174,58 @@ COPIES_GAIN = 0.02
 # This share of the noise stays with alpha, so that solvers need few more steps. It costs a copy
 # 3% of its gain.
 COPIES_NOISE = 0.2
+
+# Families.
+
+# A plain kernel is tuned and its mode found this many times at most, or until alpha moves by less
+# than this share, which moves no prediction by a tenth of its error.
+REWEIGHTINGS, SETTLED_ALPHA = 4, 0.3
+# Those modes only give weights, so a tol that finds them to a hundredth will do.
+ROUGH_MODE, SOLVER_STEPS = 1e-3, 1000
+# Box-Cox's sigma is at most this many times the residuals' spread. More would be mending a drift.
+MOST_SIGMA = 1.5
+# A family is tried on about this many rows, for this many steps from the Gaussian kernel.
+TRIAL_ROWS, TRIAL_STEPS = 1000, 4
+# The likelihood hardly tells closer powers apart. None bends a y that varies by less than this
+# share of its largest value.
+POWERS, LEAST_RANGE = (0.0, 0.25, 0.5), 0.2
+# It earns a search of its own if it might lower the squared error by this share. Less is not worth
+# twice the time.
+WORTH_A_SEARCH = 0.03
+# A rise in squared error speaks against a family from this many of its standard errors.
+GAINSAID = 1.0
+# A fit is close if it leaves less than this share of the variance. Seasonal series mostly do.
+CLOSE_FIT = 0.08
+# A sign or a skew is plain at this many, which chance gives once in eighty times.
+PLAINLY = 2.5
+# y is bounded at zero if this many of its values should be negative. None is, once in twenty times.
+MISSING_NEGATIVES = 3.0
+# At most this share of the rows are wild. More would be a second kind of row.
+WILD_SHARE = 0.1
+# The tail beneath a gap is judged on this many rows, at least and at most.
+TAIL_ROWS = 5, 200
+# It counts as no lighter than the Gaussian's, where the ratios of ties would say so.
+LIGHTEST_TAIL = 0.15
+# A gap has these odds against chance, and is at least this ratio, or it would harm no fit.
+WILD_ODDS, LEAST_GAP = 1000.0, 2.0
+# A wild row's error is at least this share of y's median deviation. A noiseless fit has gaps too.
+VISIBLE = 0.25
+# Wild values can hide lesser ones, so the search is run again up to this many times.
+WILD_ROUNDS = 3
+# With these degrees of freedom Student-t keeps nineteen twentieths of the Gaussian's efficiency.
+WILD_DEGREES = 6.0
+# Where the other rows have a skewed tail, whose mean is wanted, the scale is this many times their
+# spread. It is at least this share of y's range, so that a noiseless fit discounts no good row.
+WIDER_SCALE, LEAST_SCALE = 3.0, 1e-3
+# Beyond this many median deviations, or four standard ones, Gaussian errors hold a thousandth of
+# their squares. Tails are heavy where they hold this share, as with 2.5 degrees of freedom.
+FAR_OUT, HEAVY_SHARE = 6.0, 0.5
+
+# Fixed effects.
+
+# Estimates of greatest likelihood are reported, and this gain is a thousandth of a standard error.
+REML_GAIN = 1e-6
+
+# A level that only one row has cannot be predicted without that row. A prior of this share of the
+# rows' own information keeps its error finite, and moves the likelihood by as little.
+EFFECTS_PRIOR = 1e-6

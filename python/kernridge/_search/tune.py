@@ -1,6 +1,7 @@
 """From checked training rows to the arguments of the model that suits them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from ..kernels._function import Function
 from ..kernels._settled import PRECOMPUTED
 from . import settings
 from .designs import with_untested_bends
+from .merit import optimism
+from .objectives.effects import effects_of
 from .request import Request
 from .results import as_arguments, results_table
-from .rows import TuningRows, group_labels, merge_twins, user_splits
+from .rows import TuningRows, group_labels, merge_twins, original_rows, user_splits
 from .search import search
 from .table import Table
 from .trials import Start, Trial
@@ -39,6 +42,17 @@ class Tuned:
     merged_row: Indices  # for each of the table's rows: its id among the merged, or -1
     units: Indices  # likewise, a label that it shares with its group or its twins
     held_back: Indices  # the table's rows that the search never saw
+    trend: Floats  # for each of the table's rows, what least squares on the effects took from y
+
+    @cached_property
+    def held_out(self) -> tuple[Indices, Floats]:
+        """The table's held-out rows, in order, and what was predicted for them. The kernel
+        was tuned on these rows too, so each residual is enlarged by the price of that."""
+        if (fit := self.best.cross_fit) is None:
+            return np.zeros(0, np.intp), self.trend[:0]
+        rows, place = original_rows(self.merged_row, self.searched.ids[fit.rows])
+        predictions = self.searched.y[fit.rows] - optimism(self.best) * fit.residuals
+        return rows, self.y_origin + self.trend[rows] + self.y_units * predictions[place]
 
 
 def tune(
@@ -62,6 +76,9 @@ def tune(
     twins = _twins(data, columns, request)
     if request.is_precomputed:
         data, request = _by_row_number(data, request)
+    # The effects are fitted again with each kernel. This lets the moves see what they leave.
+    trend = _least_squares(data, request)
+    data = replace(data, y=data.y - trend)
     origin, units = _units(data, request)
     data = replace(data, y=(data.y - origin) / np.where(units > 0, units, np.inf))
     units = np.where(units > 0, units, 1)
@@ -104,6 +121,17 @@ def tune(
         merged_row,
         merged_row if labels is None else labels,
         held_back,
+        trend,
+    )
+
+
+def _least_squares(data: Rows, request: Request) -> Floats:
+    if not (effects := effects_of(data, request)).size:
+        return np.zeros_like(data.y)
+    columns = np.hstack([effects, np.ones((len(data), int(request.fit_intercept)))])
+    roots = np.sqrt(data.weights)[:, None]
+    return np.asarray(
+        effects @ np.linalg.lstsq(columns * roots, data.y * roots)[0][: effects.shape[1]]
     )
 
 

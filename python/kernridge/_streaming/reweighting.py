@@ -17,7 +17,7 @@ from .._runtime.loader import core
 from .._runtime.types import Floats, Indices
 from ..families import BoxCox, Family
 from ..families._arguments import Observed
-from ..families._mode import Step, share_spent
+from ..families._mode import Step
 from .featurizer import Featurizer, centring
 from .model import fitted_model
 from .solve import solve
@@ -160,10 +160,10 @@ class StreamedFit:
 
     def solve(self, family: Family, state: Floats | None, tol: float) -> Step[Effects | None]:
         working = Working(family, None if state is None else self.model(state))
-        state, objective, effects, penalty = self._solved([working])
+        state, _, effects, penalty = self._solved([working])
         free = len(state) - len(self.featurizer.basis) - (not self.options.fit_intercept)
-        spent = share_spent(objective[0] - penalty, objective[0], free, self.source.rows)
-        return Step(effects, state, spent, self.options.tol * float(self.eta(state).std()))
+        rows, error = self.source.rows, self.options.tol * float(self.eta(state).std())
+        return Step(effects, state, penalty / rows, free / rows, error)
 
     def energies(self, families: list[BoxCox]) -> Floats:
         return self._solved([Working(family) for family in families])[1]

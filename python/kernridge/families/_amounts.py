@@ -56,7 +56,7 @@ class Gamma(LogLinked):
         return self._mean(values)
 
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
-        return np.log(y)
+        return np.asarray(np.log((y + np.average(y[:, 0], weights=weights)) / 2))
 
     def _log_density(self, y: Floats, eta: Floats) -> Floats:
         shape, ratio = 1 / self._dispersion, np.log(y) - eta
@@ -69,6 +69,15 @@ class Gamma(LogLinked):
 
     def _ranges(self, y: Floats) -> Ranges:
         return {"shape": _SHAPES}
+
+    @property
+    def _stepping(self) -> "Gamma":
+        return _NewtonGamma(self.shape)
+
+
+class _NewtonGamma(Gamma):
+    def _curvature(self, y: Floats, mean: Floats) -> Floats:
+        return y / mean
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,6 +18,8 @@ Ranges = dict[str, tuple[float, float, float]]
 
 # A mean stays within e to this power of one while the mode is sought, so that its square is finite.
 _LARGEST_LOGARITHM = 300.0
+# A row's curvature counts as at least this share of the expected, which bounds its working target.
+_FLATTEST = 1e-3
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,7 +37,6 @@ class Family:
     _takes: ClassVar[str] = "any number"
     _cure: ClassVar[str] = ""
     _is_iterated: ClassVar[bool] = False  # its working targets depend on η
-    _is_newton: ClassVar[bool] = False  # its weights are the likelihood's own curvature
     _counts: ClassVar[bool] = False
     _has_link: ClassVar[bool] = False  # η is not in the units of y
 
@@ -86,6 +87,12 @@ class Family:
 
     # Only an iterated family has the rest.
 
+    @property
+    def _stepping(self) -> "Family":
+        """The same, with the weights that find the mode soonest. Its own are Fisher's, which do not
+        depend on y, and so suit error bars and tuning."""
+        return self
+
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
         raise NotImplementedError
 
@@ -125,6 +132,11 @@ class LogLinked(Family):
     def _finite_mean(self, eta: Floats) -> Floats:
         return np.exp(np.clip(eta, -_LARGEST_LOGARITHM, _LARGEST_LOGARITHM))
 
+    def _curvature(self, y: Floats, mean: Floats) -> Floats | float:
+        """Its weights, over Fisher's."""
+        return 1.0
+
     def _working(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        weights = self._information(eta) * (self._dispersion or 1)
-        return eta + y / self._finite_mean(eta) - 1, weights
+        mean, weights = self._finite_mean(eta), self._information(eta) * (self._dispersion or 1)
+        curvature = np.maximum(self._curvature(y, mean), _FLATTEST)
+        return eta + (y / mean - 1) / curvature, weights * curvature

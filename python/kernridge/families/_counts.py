@@ -44,7 +44,6 @@ class Poisson(_Counts):
     """
 
     _words = "Poisson"
-    _is_newton = True
 
     def _information(self, eta: Floats) -> Floats:
         return self._finite_mean(eta)
@@ -99,3 +98,12 @@ class NegativeBinomial(_Counts):
 
     def _ranges(self, y: Floats) -> Ranges:
         return {"dispersion": _DISPERSIONS}
+
+    @property
+    def _stepping(self) -> "NegativeBinomial":
+        return _NewtonNegativeBinomial(self.dispersion)
+
+
+class _NewtonNegativeBinomial(NegativeBinomial):
+    def _curvature(self, y: Floats, mean: Floats) -> Floats:
+        return (self._size + y) / (self._size + mean)

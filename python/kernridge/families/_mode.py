@@ -12,23 +12,25 @@ from .._runtime.loader import core
 from .._runtime.types import Floats
 from ._amounts import BoxCox
 from ._arguments import Observed
-from ._base import Family, LogLinked
+from ._base import Family
 
 Result_co = TypeVar("Result_co", covariant=True)
 
-# Newton's method needs about 6 steps, and the other families 10 to 40.
-_MOST_STEPS = 200
-# No row's logarithm rises by more in one step. From above, steps never overshoot.
-_LONGEST_RISE = 2.0
+# Newton's method needs about 6 steps, and the EM algorithm of Student-t 10 to 100.
+_MOST_STEPS = 400
+# No row's logarithm moves by more in one step, which keeps Newton's method from overshooting.
+_LONGEST_STEP = 2.0
 # Anderson's extrapolation looks back over this many steps.
 _MEMORY = 6
+# Where it cannot be used, a step is made at most this many times as long.
+_LONGEST_STRIDE = 8.0
 # A family's parameters are held once a step moves them by less than this share, far below their
 # standard errors, or after this many steps.
 _SETTLED, _MOST_TUNING_STEPS = 1e-3, 30
 # So many rows fix them to about a hundredth.
 _TUNING_ROWS = 20_000
-# A solve's tolerance is this share of the next step, which keeps its error to a hundredth of that.
-_SLACK = 1e-4
+# A solve's tolerance is this share of the next step, which keeps its error to a tenth of that.
+_SLACK = 1e-3
 # Box and Cox's likelihood is smooth in the power, so a spline through these finds its peak.
 POWERS = np.linspace(0, 2, 9)
 
@@ -39,7 +41,8 @@ class Step(Generic[Result_co]):
 
     result: Result_co
     state: Floats  # any vector in which the function is linear
-    spent: float  # the share of the rows' degrees of freedom that it used up
+    penalty: float  # alpha times the function's squared norm, for each row
+    free: float  # the coefficients without a penalty, for each row
     error: float  # how far rounding may have moved the function
 
 
@@ -55,9 +58,6 @@ class Reweighted(Protocol[Result_co]):
     def solve(self, family: Family, state: Floats | None, tol: float) -> Step[Result_co]:
         """For the family's working targets at this state."""
 
-    def energies(self, families: list[BoxCox]) -> Floats:
-        """yᵀc, for the working targets of each."""
-
 
 def find_mode(
     solver: Reweighted[Result_co],
@@ -65,10 +65,8 @@ def find_mode(
     tol: float,
     state: Floats | None = None,
 ) -> tuple[Family, Step[Result_co]]:
-    """The family with its open parameters tuned, but for Box-Cox's sigma, and the last solve."""
+    """The family, with any open parameters tuned if it is iterated, and the last solve."""
     observed = solver.observed
-    if isinstance(asked, BoxCox):
-        asked = with_power(asked, observed, solver.energies)
     if not asked._is_iterated:
         return asked, solver.solve(asked, None, tol)
     if asked._counts and not observed.y[observed.weights > 0].any():
@@ -76,32 +74,38 @@ def find_mode(
     counted = np.flatnonzero(observed.weights)
     family = first_guess(asked, observed)
     if state is not None and asked._open:
-        family = _retuned(asked, family, observed, solver.eta(state), 0.0)
+        family = _retuned(asked, family, observed, solver.eta(state), None)
     eta = observed.first_eta(family) if state is None else solver.eta(state)
     is_tuning, expected, history = bool(asked._open), 1.0, _History()
     for count in range(_MOST_STEPS):
         own_tol = tol if _is_close(family, 0.1 * expected, tol) else max(tol, _SLACK * expected)
         try:
-            step = solver.solve(family, state, own_tol)
+            step = solver.solve(family if state is None else family._stepping, state, own_tol)
         except core.ConditioningError as error:
             if count == 0:
                 raise
             raise _no_mode(family, count) from error
-        moves = (solver.eta(step.state) - eta)[counted, 0] / _unit(family, eta[counted])
+        unit = _unit(family, eta[counted])
+        moves = (solver.eta(step.state) - eta)[counted, 0] / unit
         size = float(np.abs(moves).max())
-        is_rounding = size * _unit(family, eta[counted]) <= 2 * step.error
-        if own_tol == tol and not is_tuning and (is_rounding or _is_close(family, size, tol)):
-            return family, step
-        expected = min(size**2 if family._is_newton else size / 10, 1)
+        is_there = size * unit <= 2 * step.error or _is_close(family, size, tol)
+        if is_there and own_tol == tol and not is_tuning:
+            is_last = family._stepping is family
+            return family, step if is_last else solver.solve(family, step.state, tol)
+        expected = min(size**2 if family._has_link else size / 10, 1)
         if state is None:
             state = step.state
+        elif family._has_link:
+            state = state + (step.state - state) * _LONGEST_STEP / max(size, _LONGEST_STEP)
         else:
-            state = history.next(solver, family, state, step.state, moves)
+            state = history.extrapolated(state, step.state, moves)
         eta = solver.eta(state)
         if is_tuning:
-            before, family = family, _retuned(asked, family, observed, eta, step.spent)
+            before, family = family, _retuned(asked, family, observed, eta, step)
             changes = [abs(getattr(family, n) / getattr(before, n) - 1) for n in asked._open]
-            is_tuning = max(*changes, size / 10) > _SETTLED and count < _MOST_TUNING_STEPS
+            is_tuning = (
+                max(*changes, size / 10) > max(_SETTLED, 10 * tol) and count < _MOST_TUNING_STEPS
+            )
             history = _History() if family != before else history
     raise _no_mode(family, _MOST_STEPS)
 
@@ -116,7 +120,7 @@ def _no_mode(family: Family, steps: int) -> Exception:
 
 def _is_close(family: Family, step: float, tol: float) -> bool:
     """Whether the error after a step of this size is a tenth of what a solver promises."""
-    return (step**2 if family._is_newton else step) <= core.promised_error(tol) / 10
+    return (step**2 if family._has_link else step) <= core.promised_error(tol) / 10
 
 
 def _unit(family: Family, eta: Floats) -> float:
@@ -124,31 +128,29 @@ def _unit(family: Family, eta: Floats) -> float:
 
 
 class _History:
-    """Extrapolates a slow iteration from its last steps (Walker and Ni, SIAM Journal on Numerical
+    """Extrapolates the EM algorithm from its last steps (Walker and Ni, SIAM Journal on Numerical
     Analysis 49, 2011)."""
 
     def __init__(self) -> None:
         self._states: list[Floats] = []
         self._moves: list[Floats] = []
+        self._stride = 1.0
 
-    def next(
-        self, solver: Reweighted[object], family: Family, old: Floats, new: Floats, moves: Floats
-    ) -> Floats:
-        if family._is_newton or (
-            self._moves and moves @ moves > 4 * self._moves[-1] @ self._moves[-1]
-        ):
-            self._states, self._moves = [], []
-        self._states, self._moves = (
-            [*self._states, new][-_MEMORY:],
-            [*self._moves, moves][-_MEMORY:],
-        )
-        if len(self._moves) > 1:
-            shares = np.linalg.lstsq(np.diff(self._moves, axis=0).T, moves, rcond=1e-10)[0]
-            new = new - np.tensordot(shares, np.diff(self._states, axis=0), 1)
-        if isinstance(family, LogLinked):
-            rise = float((solver.eta(new) - solver.eta(old))[solver.observed.weights > 0].max())
-            new = old + (new - old) * _LONGEST_RISE / max(rise, _LONGEST_RISE)
-        return new
+    def extrapolated(self, old: Floats, new: Floats, moves: Floats) -> Floats:
+        last = self._moves[-1] if self._moves else 0 * moves
+        if last.any() and moves @ moves > last @ last:
+            # Steps grow on the way off a saddle, to which extrapolation would lead back.
+            self._stride = min(2 * self._stride, _LONGEST_STRIDE) if moves @ last > 0 else 1.0
+            self._states, self._moves = [new], [moves]
+            return old + self._stride * (new - old)
+        self._states = [*self._states, new][-_MEMORY:]
+        self._moves, self._stride = [*self._moves, moves][-_MEMORY:], 1.0
+        if len(self._moves) == 1:
+            return new
+        shares = np.linalg.lstsq(np.diff(self._moves, axis=0).T, moves, rcond=1e-10)[0]
+        leap = -np.tensordot(shares, np.diff(self._states, axis=0), 1)
+        is_ahead = np.vdot(leap + new - old, new - old) > 0
+        return new + leap if is_ahead else new
 
 
 def first_guess(asked: Family, observed: Observed) -> Family:
@@ -160,7 +162,9 @@ def first_guess(asked: Family, observed: Observed) -> Family:
     return replace(asked, **{name: ranges[name][0] for name in asked._open if name in ranges})
 
 
-def _retuned(asked: Family, now: Family, observed: Observed, eta: Floats, spent: float) -> Family:
+def _retuned(
+    asked: Family, now: Family, observed: Observed, eta: Floats, step: Step[object] | None
+) -> Family:
     """Maximises Laplace's approximation to the likelihood, with the function held still. Its
     determinant gives back what the fit took from the residuals (Cox and Reid, 1987)."""
     rows = np.flatnonzero(observed.weights)
@@ -171,6 +175,11 @@ def _retuned(asked: Family, now: Family, observed: Observed, eta: Floats, spent:
         own.weights / own.weights.sum(),
         now._ranges(own.y),
     )
+    # Under the prior, the penalty's share of yᵀc is the share of the freedom that the kernel uses.
+    targets, weights = own.working(now, eta - own.offsets)
+    misfit, spent = float(np.mean(weights * (targets + own.offsets - eta)[:, 0] ** 2)), 0.0
+    if step and misfit > 0:
+        spent = min(1 - (1 - step.free) * misfit / (misfit + step.penalty), 1 - 1 / (len(rows) + 1))
     values = np.array([getattr(now, name) for name in names])
 
     def moved(logs: Floats) -> Family:
@@ -191,7 +200,8 @@ def _retuned(asked: Family, now: Family, observed: Observed, eta: Floats, spent:
 def with_power(
     asked: BoxCox, observed: Observed, energies: Callable[[list[BoxCox]], Floats]
 ) -> BoxCox:
-    """That of greatest likelihood. In units of y's geometric mean the Jacobian is constant."""
+    """That of greatest likelihood. In units of y's geometric mean the Jacobian is constant.
+    `energies` gives yᵀc for the working targets of each family."""
     if asked.power is not None:
         return replace(asked, unit=asked.unit or 1.0)
     middle = float(np.exp(np.log(observed.y[observed.weights > 0]).mean()))
@@ -205,10 +215,3 @@ def with_sigma(family: Family, noise: float) -> Family:
     """With Box-Cox's sigma, if that is open, from the variance of the noise."""
     is_open = isinstance(family, BoxCox) and family.sigma is None
     return replace(family, sigma=float(np.sqrt(noise))) if is_open else family  # type: ignore[call-arg]
-
-
-def share_spent(misfit: float, energy: float, free: int, rows: int) -> float:
-    """Under the prior, the penalty's share of yᵀc is the share of the freedom that the kernel uses.
-    `misfit` is the rest of it, and `free` counts the coefficients without a penalty."""
-    left = misfit / energy if energy > 0 else 1.0
-    return float(np.clip(1 - left * (1 - free / rows), 0, 1 - 1 / (rows + 1)))

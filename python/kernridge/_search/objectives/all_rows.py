@@ -12,6 +12,7 @@ from ..request import Request
 from ..table import Table
 from ..trials import Score
 from .base import Evaluation, Objective, Reading
+from .effects import effects_of
 
 _EPS = float(np.finfo(float).eps)
 
@@ -41,13 +42,13 @@ class GramEvaluation(Evaluation):
     reading: Reading
     points: Floats
     alpha: float
-    shares: Floats  # the likelihood's derivative in the Gram matrix of the whitened y and ones
+    shares: Floats  # the likelihood's derivative in the Gram matrix of the whitened y and basis
 
     def gradient(self, by_error: bool) -> Floats:
         kernel, own = self.reading.kernel, self.objective
         (native, with_inputs), ridge = kernel.for_derivatives(), self.alpha + kernel.noise
         found, by_log_ridge = own.likelihood.gradient(
-            native, self.points, ridge / own.weights, own.y_and_ones, self.shares, with_inputs
+            native, self.points, ridge / own.weights, own.y_and_basis, self.shares, with_inputs
         )
         on_ridge = by_log_ridge / ridge
         by_theta = kernel.in_theta(self.reading.blocks[0], found)
@@ -68,7 +69,9 @@ class AllRows(Objective):
     ) -> None:
         super().__init__(table, [order], request)
         self.likelihood, ones = likelihood, np.ones((len(order), int(request.fit_intercept)))
-        self.y_and_ones = np.hstack([table.rows.y[order], ones])
+        self.y_and_basis = np.hstack(
+            [table.rows.y[order], ones, effects_of(table.rows, request)[order]]
+        )
 
     def alpha_limits(self, kernel: Kernel) -> tuple[float, float]:
         """No factor is at hand to show rounding, which moves a fit's predictions by about eps·√n
@@ -84,14 +87,17 @@ class AllRows(Objective):
             kernel.features.of(reading.blocks[0]),
             (alpha + kernel.noise) / self.weights,
         )
-        volume, gram = self.likelihood.evaluate(kernel.native, points, ridges, self.y_and_ones)
-        freedom = self.count - self.request.fit_intercept
-        # Each column of this takes one target's best intercept away from it.
+        volume, gram = self.likelihood.evaluate(kernel.native, points, ridges, self.y_and_basis)
+        freedom = self.count - (len(gram) - targets)
+        # Each column of this takes one target's best intercept and effects away from it.
         centring, shares = np.eye(len(gram), targets), np.zeros_like(gram)
         with np.errstate(all="ignore"):
-            if self.request.fit_intercept:
-                centring[-1], shares[-1, -1] = -gram[-1, :-1] / gram[-1, -1], 1 / gram[-1, -1]
-                volume += float(np.log(gram[-1, -1]))
+            if len(own := gram[targets:, targets:]) and 0 < np.trace(own) < np.inf:
+                # The rows that are scored may lack a rare level.
+                own = own + _EPS * np.trace(own) * np.eye(len(own))
+                shares[targets:, targets:] = np.linalg.inv(own)
+                centring[targets:] = -shares[targets:, targets:] @ gram[targets:, :targets]
+                volume += float(np.linalg.slogdet(own)[1])
             amplitudes = np.maximum(((gram @ centring) * centring).sum(axis=0), _EPS) / freedom
             shares += centring / amplitudes / targets @ centring.T
             deviance = np.log(amplitudes) + volume / freedom

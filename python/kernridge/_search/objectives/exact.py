@@ -30,6 +30,7 @@ from ..rows import LeftOutSets, TuningRows, design_effect
 from ..table import Table
 from ..trials import CrossFit, Score
 from .base import Evaluation, Objective, Reading
+from .effects import SystemWithEffects, effects_of
 from .inverses import Spectrum, TiledInverse, spectrum_pays
 
 _TINY = 1e-300
@@ -72,6 +73,8 @@ class _Block:
 
     def likelihood_weights(self, shares: Floats) -> tuple[Any, Floats, Floats]:
         """M = P - Σ c·cᵀ / amplitude, as a matrix plus left·rightᵀ."""
+        if isinstance(self.system, SystemWithEffects):
+            return self.projection, -shares * self.dual, self.dual
         right = np.hstack([self.system.solved_ones, self.dual])
         factors = np.append(1 / self.system.intercept_precision, shares)
         return self.system.factor.tiles, -factors * right, right
@@ -81,6 +84,7 @@ class _Block:
         each set."""
         count, factor = len(self.dual), self.system.factor
         is_diagonal = all(sets.rows.shape[1] == 1 for sets in self.rows.left_out_sets)
+        is_diagonal &= not isinstance(self.system, SystemWithEffects)
         pulls, B = np.zeros_like(self.dual), np.zeros(count if is_diagonal else (count, count))
         for sets, covariance, residuals in self.left_out:
             own = covariance @ ((self.rows.weights[sets.rows] * sets.tested)[..., None] * residuals)
@@ -207,6 +211,7 @@ class Exact(Objective):
     def __init__(self, table: Table, blocks: list[Indices], request: Request) -> None:
         super().__init__(table, blocks, request)
         self._rows = [table.rows.take(block) for block in blocks]
+        self._effects = [effects_of(own, request) for own in self._rows]
         pairs = zip(blocks, self._rows, strict=True)
         self.tested = np.concatenate(
             [block[sets.rows[sets.tested]] for block, own in pairs for sets in own.left_out_sets]
@@ -252,15 +257,20 @@ class Exact(Objective):
     ) -> ExactEvaluation | None:
         kernel, blocks, ridge = reading.kernel, [], alpha + reading.kernel.noise
         for place, (X, own) in enumerate(zip(reading.blocks, self._rows, strict=True)):
-            points = kernel.features.of(X)
+            points, effects = kernel.features.of(X), self._effects[place]
+            first = np.hstack([own.y, np.ones((len(own), int(self.request.fit_intercept)))])
             factor = (
                 spectra[place].inverse(ridge)
                 if spectra
-                else self._inverse(reading, own, points, ridge, rough)
+                else self._inverse(reading, own, points, np.hstack([first, effects]), ridge, rough)
             )
             if factor is None:
                 return None
-            system = FactoredSystem(factor, len(own), self.request.fit_intercept)
+            system: FactoredSystem[Any] = FactoredSystem(
+                factor, len(own), self.request.fit_intercept
+            )
+            if effects.size:
+                system = SystemWithEffects(factor, first, effects, self.request.fit_intercept)
             blocks.append(_Block(own, X, points, system))
             by_svd = spectra and kernel.name == "linear"
             if not (by_svd or self._is_sound(kernel, blocks[-1], ridge)):
@@ -268,12 +278,17 @@ class Exact(Objective):
         return ExactEvaluation(self, kernel, alpha, blocks)
 
     def _inverse(
-        self, reading: Reading, own: TuningRows, points: Points, ridge: float, rough: bool
+        self,
+        reading: Reading,
+        own: TuningRows,
+        points: Points,
+        columns: Floats,
+        ridge: float,
+        rough: bool,
     ) -> TiledInverse | None:
         kernel, points = reading.kernel.for_solver(points, self.request.memory_limit)
-        columns = np.hstack([own.y, np.ones((len(own), int(self.request.fit_intercept)))])
         # The inverse of a part of P would magnify float32's rounding.
-        single = rough and own.groups is None and own.splits is None
+        single = rough and own.groups is None and own.splits is None and self.request.basis is None
         single &= len(own) >= settings.SINGLE_PRECISION_ROWS
         single &= self._too_fine[0] is not reading.blocks or ridge > 3 * self._too_fine[1]
         for precision in [True] * single + [False]:

@@ -15,6 +15,7 @@ from ..table import Table
 from ..trials import CrossFit
 from .all_rows import AllRows, GramEvaluation
 from .base import Evaluation, Reading
+from .effects import inverse_information
 
 
 def is_cheap_series(kernel: SettledKernel, X: Floats, targets: int, room: float) -> bool:
@@ -57,11 +58,11 @@ class _SeriesEvaluation(GramEvaluation):
             (self.alpha + kernel.noise) / own.weights,
             core.Series(kernel.native, self.points),
         )
-        dual, diagonal = series.solve_and_invert(kernel.native, ridge, own.y_and_ones)
-        if own.request.fit_intercept:
-            dual, ones = dual[:, :-1], dual[:, -1]
-            dual = dual - np.outer(ones, dual.sum(axis=0) / ones.sum())
-            diagonal = diagonal - ones**2 / ones.sum()
+        dual, diagonal = series.solve_and_invert(kernel.native, ridge, own.y_and_basis)
+        targets = own.table.rows.y.shape[1]
+        dual, solved, basis = dual[:, :targets], dual[:, targets:], own.y_and_basis[:, targets:]
+        shares = solved @ inverse_information(basis.T @ solved, own.request.fit_intercept)[0]
+        dual, diagonal = dual - shares @ (basis.T @ dual), diagonal - (shares * solved).sum(axis=1)
         variance = np.broadcast_to((1 / diagonal - ridge)[:, None], dual.shape)
         return CrossFit(own.blocks[0], own.blocks[0], dual / diagonal[:, None], variance)
 
