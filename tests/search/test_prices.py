@@ -161,3 +161,10 @@ def test_a_kernel_in_python_is_tuned_as_its_built_in_twin_is(kernel):
     ]
     assert_allclose(found[0].kernel_.theta, found[1].kernel_.theta, atol=0.02)
     assert_close(found[0].predict(Z), found[1].predict(Z), y, 2e-3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_columns_that_matter_only_together_are_found(seed):
+    X = np.random.default_rng(seed).uniform(-1, 1, (700, 12))
+    y = np.cos(np.pi * X[:, 3]) * np.sin(np.pi * X[:, 7])
+    assert rmse(KernelRidgeCV().fit(X[:300], y[:300]), X[300:], y[300:]) < 0.05

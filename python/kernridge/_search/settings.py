@@ -137,6 +137,8 @@ SCAN_RATIO = 4.0
 # A simulator's model is tried where less than this share of y's variance is left unexplained.
 # With more rows than this for each length, the prior has little say anyway.
 NEARLY_EXACT, FEW_RUNS = 0.1, 10
+# A model that leaves this share of y's variance may have missed the signal altogether.
+NOTHING_EXPLAINED = 0.85
 # Idle columns are tried again at this length, in spreads, times the root of their number.
 REVIVED_LENGTH = 3.0
 # A column this many times longer than the shortest changes the kernel by under a millionth.

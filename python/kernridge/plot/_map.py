@@ -56,7 +56,9 @@ def plot_map(
     X = as_table("X", X)
     require_rows("X", X)
     across, up = _sides(model, X, features)
-    grid = np.meshgrid(*(np.linspace(side.curve[0], side.curve[-1], _CELLS) for side in (across, up)))
+    grid = np.meshgrid(
+        *(np.linspace(side.curve[0], side.curve[-1], _CELLS) for side in (across, up))
+    )
     rows = across.rows(grid[0].ravel(), {up.column: grid[1].ravel()})
     found = model.predict(rows, return_std=True) if has_error_bars(model) else [model.predict(rows)]
     names = names_of(y, np.size(found[0]) // _CELLS**2, "y")

@@ -18,6 +18,7 @@ from ...kernels._internal import Distance
 from ...kernels._settled import SettledKernel
 from ...kernels._stationary import Radial
 from .. import settings
+from ..descent import Descent
 from ..ladder import geometric
 from ..trials import Free, Start, Trial
 from .base import Scene
@@ -254,6 +255,27 @@ def metric(scene: Scene) -> Iterator[Start]:
     kernel = product([Mapped(inner, np.eye(len(kept)), columns=scaled), categorical])
     # The lengths that scale its columns were tuned too.
     yield scene.after(base, kernel, settings.PRICE * base.tuned)
+
+
+def without_noise(scene: Scene) -> Iterator[Start]:
+    """Columns that matter only together show nothing by themselves. A model that may not call y
+    noise has to explain it, and finds them."""
+    table, base = scene.table, scene.best(*PLAIN)
+    if base is None or base.score.error.mean() < settings.NOTHING_EXPLAINED:
+        return
+    if 2 < len(table.numbers) <= settings.MOST_LENGTHS and not table.places:
+        lengths = np.sqrt(len(table.numbers)) * table.spreads(table.numbers)
+        kernel = with_lengths(base.kernel, dict(zip(table.numbers, lengths, strict=True)))
+        start = scene.start(kernel, settings.FIRST_NOISE)
+        alpha = float(np.clip(start.alpha, *scene.objective.alpha_limits(kernel)))
+        forced = Descent(scene.objective.with_alpha(alpha), start)
+        if forced.begin() < np.inf:
+            found = forced.run(
+                settings.STEPS, settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
+            )
+            # It has picked about as many columns as it has tuned numbers.
+            picked = min(round(found.tuned), len(lengths) // 2)
+            yield replace(found, choices=_price_of_choosing(picked, len(lengths)))
 
 
 def revived(scene: Scene) -> Iterator[Start]:

@@ -14,6 +14,7 @@ from .base import Move
 _LENGTHS = [
     Move("a length scale for each column", radial.own_lengths, "own"),
     Move("the columns that show an effect alone", radial.screened, "own"),
+    Move("a model with little noise", radial.without_noise, "own"),
     Move("idle columns again", radial.revived, "own"),
 ]
 _SMOOTHNESS = [
