@@ -182,7 +182,7 @@ def _family_lines(fitted: FittedModel) -> list[str]:
     if isinstance(family, StudentT) and observed:
         posterior: Any = fitted.posterior
         rows = np.flatnonzero(posterior.weights < _DISCOUNTED * observed.weights).tolist()
-        lines += [f"Discounted rows, by position: {listed(rows)}."] * bool(rows)
+        lines += [f"Discounted rows, by position: {listed(rows)}."] if rows else []
     return lines
 
 
