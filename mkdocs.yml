@@ -11,6 +11,8 @@ nav:
   - kernels.md
   - tuning.md
   - intervals.md
+  - families.md
+  - effects.md
   - classification.md
   - plots.md
   - sequential.md

@@ -20,7 +20,18 @@ def run(*arguments, cwd, check=True):
 
 
 @pytest.mark.parametrize(
-    "name", ["quickstart", "error_bars", "maps", "kernel_pca", "svr", "hougen_watson", "co2"]
+    "name",
+    [
+        "quickstart",
+        "error_bars",
+        "maps",
+        "kernel_pca",
+        "svr",
+        "families",
+        "effects",
+        "hougen_watson",
+        "co2",
+    ],
 )
 def test_an_example_draws_its_picture(name, tmp_path):
     run(EXAMPLES / f"{name}.py", cwd=tmp_path)
