@@ -1,5 +1,6 @@
 #include "conversions.hpp"
 
+#include "kernridge/base/huge_pages.hpp"
 #include "kernridge/kernels/packing.hpp"
 
 namespace kernridge::bindings {
@@ -54,7 +55,9 @@ View as_writable(py::array& matrix) {
 
 Vector as_vector(const py::array& vector) {
   const auto [data, array] = contiguous<double>(vector, 1);
-  return Vector::Map(data, array.size());
+  Vector copy = on_huge_pages<Vector>(array.size());
+  copy = Vector::Map(data, array.size());
+  return copy;
 }
 
 Points as_points(py::handle points) {

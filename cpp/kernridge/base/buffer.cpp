@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <new>
 
+#include "kernridge/base/huge_pages.hpp"
+
 #ifdef __linux__
 #include <sys/mman.h>
 #endif
@@ -15,6 +17,8 @@ namespace {
 
 constexpr std::size_t kCacheLine = 64;
 
+}  // namespace
+
 void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::size_t bytes) {
 #ifdef __linux__
   constexpr std::uintptr_t kPage = 4096, kHugePage = 2 << 20;
@@ -23,8 +27,6 @@ void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] std::siz
   madvise(static_cast<char*>(memory) + skipped, bytes - skipped, MADV_HUGEPAGE);
 #endif
 }
-
-}  // namespace
 
 // Aligned by hand, so that malloc can hand the same warm block to the next fit of this size.
 RawMemory allocate(std::size_t bytes) {

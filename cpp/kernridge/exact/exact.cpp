@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernridge/base/errors.hpp"
+#include "kernridge/base/huge_pages.hpp"
 #include "kernridge/base/sentence.hpp"
 #include "kernridge/exact/cluster.hpp"
 #include "kernridge/exact/solver.hpp"
@@ -110,7 +111,8 @@ ExactSolution solve_exact(const RidgeSystem& system, ConstView y, const ExactOpt
   require(y.size() > 0 && y.rows() == system.size() && system.ridge.size() == system.size(),
           "y and the weights must have one row for each point");
   // The solvers see targets near 1, so y's units and offset cannot matter.
-  Matrix scaled = y;
+  Matrix scaled = on_huge_pages(y.rows(), y.cols());
+  scaled = y;
   Vector offsets = Vector::Zero(y.cols()), units(y.cols());
   for (Index t = 0; t < y.cols(); ++t) {
     if (options.fit_intercept) {

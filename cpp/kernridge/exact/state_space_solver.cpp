@@ -1,4 +1,5 @@
 #include "kernridge/base/errors.hpp"
+#include "kernridge/base/huge_pages.hpp"
 #include "kernridge/exact/exact_methods.hpp"
 #include "kernridge/exact/solver.hpp"
 #include "kernridge/series/product.hpp"
@@ -40,7 +41,7 @@ class StateSpaceSolver final : public ExactSolver {
       return series::smooth(*model_, line, system.ridge, view(y), {.solution = true}).solution;
     };
     const auto product = [&](const Matrix& v) {
-      Matrix image(v.rows(), v.cols());
+      Matrix image = on_huge_pages(v.rows(), v.cols());
       series::multiply(*model_, line, view(v), writable(image));
       image += system.ridge.asDiagonal() * v;
       return image;

@@ -4,6 +4,7 @@
 
 #include "kernridge/base/errors.hpp"
 #include "kernridge/base/finite.hpp"
+#include "kernridge/base/huge_pages.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/kernels/terms.hpp"
 
@@ -161,7 +162,9 @@ Vector kernel_diagonal(const Kernel& kernel, const Points& points) {
   if (points.count > 1 && std::ranges::all_of(kernel.metrics(), &Metric::is_distance)) {
     Points first = points;
     first.count = 1;
-    return Vector::Constant(points.count, kernel_diagonal(kernel, first)[0]);
+    Vector diagonal = on_huge_pages<Vector>(points.count);
+    diagonal.setConstant(kernel_diagonal(kernel, first)[0]);
+    return diagonal;
   }
   constexpr Index kRun = 1024;
   Vector diagonal(round_up(points.count, simd::kLanes));

@@ -7,6 +7,7 @@
 // joints.
 // 3. Each is filtered once more, and then walked back while it is in the cache.
 #include "kernridge/series/smoother.hpp"
+#include "kernridge/base/huge_pages.hpp"
 
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
@@ -53,7 +54,7 @@ class Smoother {
     if (wanted_.likelihood) sum_likelihood();
     if (!goes_back) return std::move(found_);
     parallel_for(1, 0, [&](Index) { scan_back(); });
-    if (wanted_.solution) found_.solution.resize(y_.rows(), columns_);
+    if (wanted_.solution) found_.solution = on_huge_pages(y_.rows(), columns_);
     if (wanted_.diagonal) found_.diagonal.resize(line_.size());
     each_bundle(&Smoother::walk_back);
     if (wanted_.slopes) sum_slopes();
