@@ -116,6 +116,10 @@ def test_a_series_is_scored_exactly(fit_intercept):
     assert_allclose(own.residuals, dense.residuals[own.rows], atol=1e-10)
     assert_allclose(own.variance, dense.variance[own.rows], atol=1e-10)
     assert evaluated(objective, Matern(0.5, nu=np.inf), 0.02) is None
+    one = table_of(X, y[:, None], rows.rows.weights)
+    both = Series(one, request, kernel, np.inf), Exact(one, [np.arange(200)], request)
+    own, dense = (evaluated(each, kernel, 0.02).information(None) for each in both)
+    assert_allclose(own, dense, atol=1e-5 * dense.max())
 
 
 def test_a_given_kernel_is_tuned_on_all_of_a_series():

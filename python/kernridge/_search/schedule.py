@@ -66,7 +66,10 @@ class Schedule:
             yield self._exact([block], effort.survivors, [*moves.later, *moves.last])
         elif self._is_a_series(sorted(winners.values(), key=lambda trial: trial.merit)[:2]):
             request = replace(self._request, criterion="likelihood")
-            yield Stage(Series(self._table, request, best.kernel, self._room), 2, moves.on_maps)
+            series = Series(self._table, request, best.kernel, self._room)
+            if moves.on_maps or len(winners) > 1:
+                yield Stage(series, 2, moves.on_maps)
+            yield Stage(series, 1, [])
         elif self._is_a_map(best):
             yield Stage(self._sparse(best, effort.sparse_rows), 2, moves.on_maps)
             rows = settings.LAST_SPARSE_MULTIPLE * effort.sparse_rows

@@ -49,6 +49,18 @@ class Evaluation(ABC):
         return None
 
 
+def semidefinite(matrix: Floats) -> Floats:
+    """Rounding can leave a curvature a little indefinite, or on a perfect fit not finite."""
+    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
+    matrix += np.diag(1e-9 * np.abs(matrix.diagonal()) + 1e-9)
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrix)
+        return np.asarray(vectors * (np.abs(values) + 1e-12 * np.abs(values).max()) @ vectors.T)
+    return matrix
+
+
 class Objective(ABC):
     has_curvature = False
 

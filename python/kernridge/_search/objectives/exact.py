@@ -29,7 +29,7 @@ from ..request import Request
 from ..rows import LeftOutSets, TuningRows, design_effect
 from ..table import Table
 from ..trials import CrossFit, Score
-from .base import Evaluation, Objective, Reading
+from .base import Evaluation, Objective, Reading, semidefinite
 from .effects import SystemWithEffects, effects_of
 from .inverses import Spectrum, TiledInverse, spectrum_pays
 
@@ -179,7 +179,7 @@ class ExactEvaluation(Evaluation):
             V -= np.outer(y, along)
             total += core.matmul(V.T, block.system.solve(V)[0])
         share = sum(block.system.freedom for block in blocks) / self._freedom
-        return _semidefinite(len(self._amplitudes) / share * (total + total.T) / 2)
+        return semidefinite(len(self._amplitudes) / share * (total + total.T) / 2)
 
     def cross_fit(self) -> CrossFit:
         objective = self._objective
@@ -191,18 +191,6 @@ class ExactEvaluation(Evaluation):
         ridge = (self._alpha + self._kernel.noise) / objective.table.rows.weights[objective.tested]
         each = np.broadcast_to((np.concatenate(variance) - ridge)[:, None], self._residuals.shape)
         return CrossFit(objective.tested, objective.tested_sets, self._residuals, each)
-
-
-def _semidefinite(matrix: Floats) -> Floats:
-    """Rounding can leave a curvature a little indefinite, or on a perfect fit not finite."""
-    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
-    matrix += np.diag(1e-9 * np.abs(matrix.diagonal()) + 1e-9)
-    try:
-        np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(matrix)
-        return np.asarray(vectors * (np.abs(values) + 1e-12 * np.abs(values).max()) @ vectors.T)
-    return matrix
 
 
 class Exact(Objective):

@@ -1,6 +1,7 @@
 """The exact likelihood of all the rows of a series, by Kalman's filter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,8 +15,12 @@ from ..request import Request
 from ..table import Table
 from ..trials import CrossFit
 from .all_rows import AllRows, GramEvaluation
-from .base import Evaluation, Reading
+from .base import Evaluation, Reading, semidefinite
 from .effects import inverse_information
+
+# The step in theta of a difference. It turns a million cycles by a small angle, and leaves digits
+# enough for a curvature.
+_STEP = 1e-8
 
 
 def is_cheap_series(kernel: SettledKernel, X: Floats, targets: int, room: float) -> bool:
@@ -51,26 +56,55 @@ class _Filter:
 
 @dataclass(eq=False)
 class _SeriesEvaluation(GramEvaluation):
-    def cross_fit(self) -> CrossFit:
-        """Each row is left out alone, as in `FactoredSystem.leave_out`."""
-        own, kernel = self.objective, self.reading.kernel
-        ridge, series = (
-            (self.alpha + kernel.noise) / own.weights,
-            core.Series(kernel.native, self.points),
-        )
-        dual, diagonal = series.solve_and_invert(kernel.native, ridge, own.y_and_basis)
-        targets = own.table.rows.y.shape[1]
+    @cached_property
+    def _ridge(self) -> Floats:
+        return (self.alpha + self.reading.kernel.noise) / self.objective.weights
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats]:
+        """c = P·y and the diagonal of P, as `FactoredSystem` defines them."""
+        native, own = self.reading.kernel.native, self.objective
+        series = core.Series(native, self.points)
+        dual, diagonal = series.solve_and_invert(native, self._ridge, own.y_and_basis)
+        targets = len(self.score.error)
         dual, solved, basis = dual[:, :targets], dual[:, targets:], own.y_and_basis[:, targets:]
         shares = solved @ inverse_information(basis.T @ solved, own.request.fit_intercept)[0]
-        dual, diagonal = dual - shares @ (basis.T @ dual), diagonal - (shares * solved).sum(axis=1)
-        variance = np.broadcast_to((1 / diagonal - ridge)[:, None], dual.shape)
-        return CrossFit(own.blocks[0], own.blocks[0], dual / diagonal[:, None], variance)
+        return dual - shares @ (basis.T @ dual), diagonal - (shares * solved).sum(axis=1)
+
+    def information(self, directions: Floats | None) -> Floats:
+        """The average information VᵀPV, where V is (∂A/∂θ)·c for one blend of the targets."""
+        own, kernel, targets = self.objective, self.reading.kernel, len(self.score.error)
+        blend = np.random.default_rng(0).normal(size=(targets, 1))
+        blend /= np.sqrt(self.score.error)[:, None]
+        c, theta = self._solved[0] @ blend, kernel.expression.theta
+
+        def image(step: Floats) -> Floats:
+            moved = replace(kernel, expression=kernel.expression.with_theta(theta + step))
+            return moved.product(self.points, self.points, c) + moved.noise * by_ridge
+
+        by_ridge, steps = c / own.weights[:, None], _STEP * np.eye(len(theta))
+        by_theta = ((image(step) - image(-step)) / (2 * _STEP) for step in steps)
+        V = np.hstack([self.alpha * by_ridge, *by_theta])
+        V = V if directions is None else V @ directions
+        # The amplitude and the mean are profiled out, and their own columns are y and the basis.
+        columns = np.hstack([V, own.y_and_basis[:, :targets] @ blend, own.y_and_basis[:, targets:]])
+        gram = own.likelihood.evaluate(kernel.native, self.points, self._ridge, columns)[1]
+        size = V.shape[1]
+        inverse = np.linalg.pinv(gram[size:, size:], hermitian=True)
+        left = gram[:size, :size] - gram[:size, size:] @ inverse @ gram[size:, :size]
+        return semidefinite(self.score.freedom * targets * inverse[0, 0] * (left + left.T) / 2)
+
+    def cross_fit(self) -> CrossFit:
+        """Each row is left out alone."""
+        (dual, diagonal), rows = self._solved, self.objective.blocks[0]
+        variance = np.broadcast_to((1 / diagonal - self._ridge)[:, None], dual.shape)
+        return CrossFit(rows, rows, dual / diagonal[:, None], variance)
 
 
 class Series(AllRows):
     """It passes over a kernel that is no cheap series."""
 
-    evaluation = _SeriesEvaluation
+    evaluation, has_curvature = _SeriesEvaluation, True
 
     def __init__(self, table: Table, request: Request, like: Kernel, room: float) -> None:
         kernel = table.settle(like)
