@@ -66,6 +66,15 @@ def test_nearest_draws_have_the_exact_covariance(kernel, arguments):
     assert np.abs((covariance_of_draws(model, Z, 1300, "nearest") - exact) / spreads).max() < 0.1
 
 
+def test_a_long_series_is_drawn_exactly():
+    (X, y), (Z, _) = survey(900, 1), survey(12, 1, seed=1)
+    model = KernelRidge(0.01, kernel=Matern(0.1, nu=0.5), fit_intercept=True)
+    exact = model.fit(X, y).predict(Z, return_cov=True)[1]
+    assert model.exact_draw_rows_ == math.inf
+    assert_allclose(covariance_of_draws(model, Z, 1830, "auto"), exact, atol=1e-9 * exact.max())
+    assert model.sample_y(np.linspace(0, 1, 100_000)[:, None], method="exact").shape == (100_000, 1)
+
+
 def test_auto_is_exact_up_to_its_attribute():
     X, y = survey(50, 1)
     model = KernelRidge(0.1, kernel=RBF(0.3)).fit(X, np.c_[y, -y])

@@ -3,22 +3,25 @@
 The second way draws f from the prior at the training rows and the new ones together, adds noise to
 the first, and fits the model to that. What the fit misses of f at the new rows is a draw of the
 posterior's deviation (Matheron's rule). Only the prior's draw is approximate, and the fit is exact.
+On a series, that draw is exact too.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._data.points import dense
 from .._model.fitted import FittedModel
+from .._model.posterior import Posterior
 from .._model.uncertainty import exact_deviations, standard_normals
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory, require_memory
 from .._runtime.types import Data, Floats
 from .posterior import ExactPosterior
 from .routing import counted_rows
+from .series import SeriesRoot, series_cost
 
 # The covariance of this many rows is factored in under a second.
 _CHEAP_ROWS = 5000
@@ -49,9 +52,18 @@ def most_exact_rows(model: FittedModel) -> float:
     if not _can_use_neighbours(model):
         return math.inf
     assert isinstance(posterior, ExactPosterior)
-    if posterior.options.error_bars == "exact":
+    if posterior.options.error_bars == "exact" or _is_a_series(model):
         return math.inf
+    return _most_factored_rows(posterior)
+
+
+def _most_factored_rows(posterior: Posterior) -> int:
     return 0 if any(map(posterior.variance_bound, set(posterior.alphas.tolist()))) else _CHEAP_ROWS
+
+
+def _is_a_series(model: FittedModel) -> bool:
+    points = model.expansion.points
+    return _can_use_neighbours(model) and series_cost(model.kernel, points, 1, 1) is not None
 
 
 def draws(
@@ -66,6 +78,8 @@ def draws(
     result = None
     if method == "nearest" or (method == "auto" and table.shape[0] > most_exact_rows(model)):
         result = _NearestDraws(model, table).deviations(count, rng, insist=method == "nearest")
+    elif _is_a_series(model) and table.shape[0] > _most_factored_rows(model.finite_posterior):
+        result = _NearestDraws(model, table).deviations_of_a_series(count, rng)
     if result is None:
         result = exact_deviations(model, table, count, rng)
     result *= np.sqrt(model.finite_posterior.amplitude)[:, None]
@@ -85,22 +99,39 @@ class _NearestDraws:
 
     def deviations(self, count: int, rng: np.random.Generator, insist: bool) -> Floats | None:
         """For an amplitude of one. None if exact draws are to be made after all."""
-        model, alphas, (rows, known) = self._model, self._posterior.alphas, self._sizes
-        what = f"Drawing {count} samples at {rows} rows"
-        needed = 8 * (rows + known) * count * (3 * model.targets + 5)
-        require_memory(needed, what, "Use fewer rows or samples.")
+        needed = self._require_memory(count, 1)
         if (found := self._best_root(needed, insist)) is None:
             return None
-        root, rank = found
+        return self._deviations(found[0].times, len(self._points) + found[1], count, rng)
+
+    def deviations_of_a_series(self, count: int, rng: np.random.Generator) -> Floats:
+        """Its prior is drawn exactly."""
+        root = SeriesRoot(self._model.kernel, self._points)
+        self._require_memory(count, root.states)
+        return self._deviations(root.times, len(self._points) * root.states, count, rng)
+
+    def _require_memory(self, count: int, normals_per_row: int) -> float:
+        what = f"Drawing {count} samples at {len(self._X)} rows"
+        needed = (
+            8 * len(self._points) * count * ((1 + 2 * normals_per_row) * self._model.targets + 5)
+        )
+        require_memory(needed, what, "Use fewer rows or samples.")
+        return needed
+
+    def _deviations(
+        self, root: Callable[[Floats], Floats], size: int, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """`root` turns columns of `size` normal numbers into draws of the prior."""
+        model, alphas, (rows, known) = self._model, self._posterior.alphas, self._sizes
         effects = len(model.effects.coefficients) if model.effects else 0
-        ends = np.cumsum([known + rows + rank, known, rows, effects])
+        ends = np.cumsum([size, known, rows, effects])
         normals = standard_normals(rng, int(ends[-1]), model.targets, count)
         result = np.empty((rows, model.targets, count))
         for alpha in np.unique(alphas).tolist():
             targets = alphas == alpha
             own = normals[:, targets].reshape(len(normals), -1)
             of_prior, of_noise, _, of_effects = np.split(own, ends[:-1])
-            prior, y = root.times(of_prior), np.zeros((len(self._posterior.weights), own.shape[1]))
+            prior, y = root(of_prior), np.zeros((len(self._posterior.weights), own.shape[1]))
             y[self._counted] = prior[:known] + np.sqrt(self._ridge(alpha)) * of_noise
             fit = self._posterior.solved(alpha, y).expansion(self._posterior.points)
             missed = prior[known:] - fit.values(model.kernel, self._X)

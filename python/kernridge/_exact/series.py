@@ -1,4 +1,4 @@
-"""Exact error bars and likelihoods on one column, by Kalman's smoother, at any size."""
+"""Exact error bars, likelihoods and draws on one column, by Kalman's smoother, at any size."""
 
 import numpy as np
 
@@ -29,6 +29,17 @@ def series_log_determinant(
     if not np.isfinite(volume):
         raise core.ConditioningError("The likelihood is too ill-conditioned. Raise alpha.")
     return volume + (float(np.log(gram[0, 0])) if fit_intercept else 0.0)
+
+
+class SeriesRoot:
+    """A matrix R with R·Rᵀ = K, which has a column for each state at each point."""
+
+    def __init__(self, kernel: SettledKernel, points: Floats) -> None:
+        self._native, self._series = kernel.native, core.Series(kernel.native, points)
+        self.states = self._series.states(kernel.native)
+
+    def times(self, normals: Floats) -> Floats:
+        return self._series.prior_draws(self._native, normals)
 
 
 class SeriesVariance(NearestVariance):
