@@ -1,20 +1,15 @@
 """Rough kernels on maps and long series: exact fits, error bars, and tuning against GPBoost."""
 
-import json
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sklearn import kernel_ridge
 from sklearn.gaussian_process.kernels import Matern
 
 from fast_product import clustered
-from harness import Result, agreement, measure, race, rmse
+from harness import Result, agreement, in_release, measure, race, rmse
 from kernridge import KernelRidge, KernelRidgeCV
 from kernridge._runtime.loader import core
 from kernridge._runtime.types import Floats
@@ -156,17 +151,9 @@ def _tuning() -> Iterator[list[str]]:
         yield [name, duration(run.seconds), size(run.megabytes), *cells]
 
 
-def _protein_by(folder: Path | None) -> Any:
-    command = [sys.executable, Path(__file__).with_name("rough_protein.py"), str(PROTEIN_ROWS)]
-    path = {"PYTHONPATH": str(folder.resolve())} if folder else {}
-    found = json.loads(subprocess.check_output(command, env=os.environ | path))
-    if folder and not Path(found["file"]).is_relative_to(folder.resolve()):
-        raise SystemExit(f"kernridge came from {found['file']}, and not from {folder}.")
-    return found
-
-
 def _protein(previous: Path | None) -> Iterator[list[str]]:
-    runs = [_protein_by(folder) for folder in [previous] * bool(previous) + [None]]
+    folders = [previous] * bool(previous) + [None]
+    runs = [in_release(folder, "rough_protein.py", PROTEIN_ROWS) for folder in folders]
     for run in runs:
         error = agreement(np.array(run["answer"]), runs[0]["answer"], 2e-8)
         name = "this release" if run is runs[-1] else run["version"]
