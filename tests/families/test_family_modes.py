@@ -199,3 +199,19 @@ def test_a_mode_that_does_not_exist_is_refused():
     X = np.c_[np.arange(8.0), np.arange(8) < 3]
     with pytest.raises(ConvergenceError, match="count zero"):
         KernelRidge(family="poisson", fixed_effects=[1], **RBF).fit(X, [0, 0, 0, 2, 1, 4, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("family", "law"),
+    [
+        (Poisson(), stats.poisson),
+        (NegativeBinomial(2.0), lambda mean: stats.nbinom(0.5, 0.5 / (0.5 + mean))),
+    ],
+)
+def test_quantiles_of_counts_are_exact_and_end_at_any_mean(family, law):
+    shares, means = np.array([[0.001], [0.3], [0.975]]), np.geomspace(1e-4, 1e5, 30)
+    assert_array_equal(family._quantile(shares, np.log(means), np.ones(1)), law(means).ppf(shares))
+    for own in family, NegativeBinomial(1e-8):
+        far = own._quantile(shares, np.array([-900.0, 60.0, 900.0]), np.ones(1))
+        assert np.isfinite(far).all()
+        assert (np.diff(far, axis=0) >= 0).all()

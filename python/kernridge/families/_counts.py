@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
-from scipy.special import betaln, gammaln
+from scipy.special import betainc, betaln, gammaincc, gammaln
 
 from .._runtime.types import Floats, Mask
 from ._base import LogLinked, Ranges
 
 # At the least, counts of up to a million are as good as Poisson's.
 _DISPERSIONS = 0.5, 1e-8, 1e3
+# Whole numbers that are closer than this share may be one float.
+_RESOLUTION = 1e-15
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +26,23 @@ class _Counts(LogLinked):
 
     def _refuses(self, y: Floats) -> Mask:
         return y < 0
+
+    def _at_most(self, counts: Floats, mean: Floats, weights: Floats) -> Floats:
+        """The distribution function of the sum of so many observations."""
+        raise NotImplementedError
+
+    def _quantile(self, shares: Floats, eta: Floats, weights: Floats) -> Floats:
+        """By bisection between Cantelli's bounds. SciPy's own search may never end at the huge
+        means that lie far from the data."""
+        mean, odds = self._finite_mean(eta), np.sqrt(shares / np.maximum(1 - shares, 1e-16))
+        spread = mean * np.sqrt(weights / self._information(eta))
+        low = np.maximum(np.floor(weights * mean - spread / np.maximum(odds, 1e-8)), 0) - 1
+        high = np.ceil(weights * mean + spread * odds)
+        while (high - low > np.maximum(1, _RESOLUTION * high)).any():
+            middle = np.ceil((low + high) / 2)
+            is_enough = self._at_most(middle, mean, weights) >= shares
+            low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+        return np.asarray(high / weights)
 
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
         """Zeros are raised to half a count, or less if the counts are mostly zeros."""
@@ -51,8 +69,8 @@ class Poisson(_Counts):
     def _log_density(self, y: Floats, eta: Floats) -> Floats:
         return np.asarray(y * eta - self._finite_mean(eta) - gammaln(y + 1))
 
-    def _quantile(self, shares: Floats, eta: Floats, weights: Floats) -> Floats:
-        return np.asarray(stats.poisson.ppf(shares, weights * self._mean(eta)) / weights)
+    def _at_most(self, counts: Floats, mean: Floats, weights: Floats) -> Floats:
+        return np.asarray(gammaincc(counts + 1, weights * mean))
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,9 +110,8 @@ class NegativeBinomial(_Counts):
         ways = -betaln(size, y + 1) - np.log(size + y)
         return np.asarray(ways + y * odds - (size + y) * np.logaddexp(0, odds))
 
-    def _quantile(self, shares: Floats, eta: Floats, weights: Floats) -> Floats:
-        chance = 1 / (1 + self._mean(eta) / self._size)
-        return np.asarray(stats.nbinom.ppf(shares, weights * self._size, chance) / weights)
+    def _at_most(self, counts: Floats, mean: Floats, weights: Floats) -> Floats:
+        return np.asarray(betainc(weights * self._size, counts + 1, 1 / (1 + mean / self._size)))
 
     def _ranges(self, y: Floats) -> Ranges:
         return {"dispersion": _DISPERSIONS}
