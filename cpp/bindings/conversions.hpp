@@ -61,6 +61,7 @@ void bind_kernels(py::module_& module);
 void bind_multipole(py::module_& module);
 void bind_neighbours(py::module_& module);
 void bind_series(py::module_& module);
+void bind_slopes(py::module_& module);
 void bind_streaming(py::module_& module);
 void bind_solvers(py::module_& module);
 void bind_extended(py::module_& module);

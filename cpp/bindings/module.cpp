@@ -8,6 +8,7 @@ PYBIND11_MODULE(KERNRIDGE_MODULE, module) {
   kernridge::bindings::bind_multipole(module);
   kernridge::bindings::bind_neighbours(module);
   kernridge::bindings::bind_series(module);
+  kernridge::bindings::bind_slopes(module);
   kernridge::bindings::bind_solvers(module);
   kernridge::bindings::bind_cluster(module);
   kernridge::bindings::bind_streaming(module);
