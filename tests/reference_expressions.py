@@ -43,6 +43,11 @@ def matrix(kernel, X, Z):
             return matrix(
                 kernel.kernel, *((A - origin) @ np.transpose(kernel.matrix) for A in (X, Z))
             )
+        case k.Symmetric():
+            orders = kernel.permutations
+            return np.mean(
+                [matrix(kernel.kernel, X[:, p], Z[:, q]) for p in orders for q in orders], 0
+            )
         case k.RationalQuadratic():
             squares = ((differences / kernel.length_scale) ** 2).sum(axis=2)
             return (1 + squares / (2 * kernel.alpha)) ** -kernel.alpha
@@ -94,6 +99,10 @@ LEAVES = [
     k.Constant(0.4),
     k.Mapped(k.Matern(1.0, nu=2.5), [[1.0, -0.4, 0.2], [0.3, 0.8, 0]], columns=[0, WARP, 2]),
     k.Mapped(k.Linear(columns=[1]) + k.RBF(), np.eye(2) + 0.2, columns=[0, 2], origin=[1.0, 0.5]),
+]
+SYMMETRIC = [
+    k.Symmetric(k.Matern(1.2, nu=2.5), [[0, 1], [1, 0]], columns=[0, WARP]),
+    k.Symmetric(k.RBF([0.8, 1.9], columns=[0, 1]), [[0, 1, 2, 3], [2, 1, 0, 3]]),
 ]
 INDEFINITE = [k.Sigmoid(0.2, coef0=0.3), k.AdditiveChi2(columns=[0, 1])]
 

@@ -10,12 +10,12 @@ from sklearn.base import clone
 import reference
 from kernridge import KernelRidge, kernel_matrix, kernels, load, save
 from kernridge.kernels._arguments import settle_kernel
-from reference_expressions import INDEFINITE, LEAVES, matrix, random_expression, table
+from reference_expressions import INDEFINITE, LEAVES, SYMMETRIC, matrix, random_expression, table
 
 RANDOM = [random_expression(np.random.default_rng(seed), 2 + seed % 2) for seed in range(25)]
 X, Z = table(53), table(30, seed=1)
 y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 3]
-every_kernel = pytest.mark.parametrize("kernel", LEAVES + INDEFINITE + RANDOM)
+every_kernel = pytest.mark.parametrize("kernel", LEAVES + SYMMETRIC + INDEFINITE + RANDOM)
 
 
 def assert_same(actual, expected, tolerance=1e-13):
@@ -24,7 +24,9 @@ def assert_same(actual, expected, tolerance=1e-13):
 
 def test_every_public_kernel_is_covered():
     classes = [getattr(kernels, name) for name in kernels.__all__]
-    covered = {type(own) for kernel in LEAVES + INDEFINITE + RANDOM for own in kernel._walk()}
+    covered = {
+        type(own) for kernel in SYMMETRIC + INDEFINITE + RANDOM + LEAVES for own in kernel._walk()
+    }
     missing = {kind for kind in classes if issubclass(kind, kernels.Kernel)} - covered
     # WhiteNoise is in test_expressions, and the other two in test_python_kernels.
     assert missing == {kernels.Kernel, kernels.Function, kernels.WhiteNoise}

@@ -7,6 +7,7 @@ import numpy as np
 from .._data import parameters as check
 from .._data.frames import is_frame, is_lazy, take_rows
 from .._data.points import dense
+from .._data.slopes import as_jacobian
 from .._data.validation import as_points, as_weights, weight_table
 from .._exact.draws import draws, most_exact_rows
 from .._intervals.gaussian import GaussianErrors
@@ -20,7 +21,7 @@ from .._model.inference import (
     variance_given_diagonal,
 )
 from .._model.posterior import Posterior
-from .._model.uncertainty import gradient_std, std_gradient
+from .._model.uncertainty import along, gradient_std, std_gradient
 from .._runtime.memory import row_slices
 from .._runtime.types import Data, Floats, Mask
 from ..families import Family, Gaussian
@@ -193,7 +194,7 @@ class BayesianRegressor(KernelRegressor):
             return found
         return np.stack([found[:, t :: model.targets] for t in range(model.targets)], axis=-1)
 
-    def predict_gradient(self, X: Data, return_std: bool = False) -> Any:
+    def predict_gradient(self, X: Data, return_std: bool = False, *, jacobian: Data = None) -> Any:
         """The analytic derivative of the prediction in each feature.
 
         Where "laplacian" and "matern12" have a kink, this is the mean of the two slopes.
@@ -204,6 +205,8 @@ class BayesianRegressor(KernelRegressor):
             Where to differentiate.
         return_std : bool, default=False
             Also return the standard deviation of each slope.
+        jacobian : array-like of shape (n_rows, n_features, n_directions), default=None
+            How each row moves along some directions. The result has the slope along each.
 
         Returns
         -------
@@ -214,8 +217,9 @@ class BayesianRegressor(KernelRegressor):
             reads, since the functions that they describe are too rough to have slopes.
         """
         table, model = self._query_table(X), self._model
+        directions = None if jacobian is None else as_jacobian(jacobian, table.shape)
         with self._progress():
-            gradient, slopes = model.gradient(table), np.ones(1)
+            gradient, slopes = along(model.gradient(table), directions), np.ones(1)
             if model.family != Gaussian():
                 eta = model.predict(table)[:, None]
                 slopes = model.family._slope(eta)
@@ -224,7 +228,7 @@ class BayesianRegressor(KernelRegressor):
                 )
             if not return_std:
                 return model.like_y(gradient)
-            std = np.where(slopes > 0, gradient_std(model, table), 0) * slopes
+            std = np.where(slopes > 0, gradient_std(model, table, directions), 0) * slopes
         return model.like_y(gradient), model.like_y(std)
 
     def predict_terms(self, X: Data, return_std: bool = False) -> Any:

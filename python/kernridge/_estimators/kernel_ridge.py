@@ -13,8 +13,12 @@ from .._data.validation import TrainingData, training_data
 from .._exact.fitting import ExactFit
 from .._exact.likelihood import log_likelihood
 from .._exact.posterior import ExactPosterior
+from .._exact.rounding import promise, vouch_for
 from .._exact.sequential import Growth
-from .._model.solution import SolverOptions
+from .._exact.slopes import fit_to_slopes
+from .._model.fitted import FittedModel
+from .._model.solution import Solution, SolverOptions
+from .._runtime.loader import core
 from .._runtime.types import Data, Floats, Points
 from ..families._arguments import Observed, family_of
 from ..kernels._arguments import kernel_name, kernel_of, uses_of
@@ -23,6 +27,7 @@ from .bayesian import BayesianRegressor
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in, with_more_rows
 from .observing import basis_of, observed_of
+from .slopes import SlopeData, refuse_with_gradients, slope_data
 
 _SOLVERS = "auto", "cholesky", "mixed", "sparse", "cg", "crossed", "state_space"
 
@@ -71,6 +76,9 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     fixed_effects : list, default=None
         Columns that enter the mean without a penalty: numbers, dates, categories or derived
         columns, by name or position.
+    gradient_alpha : float or array-like of shape (n_directions,), default=None
+        What `alpha` is for y, for the slopes in `gradients`: one value, or one for each of their
+        columns. None is `alpha`.
     solver : {"auto", "cholesky", "mixed", "sparse", "cg", "crossed", "state_space"}, default="auto"
         How to reach the answer, which is the same for all. "auto" takes the cheapest that fits.
     tol : float, default=1e-10
@@ -154,6 +162,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         fit_intercept: bool = False,
         family: Any = "gaussian",
         fixed_effects: Any = None,
+        gradient_alpha: Any = None,
         solver: str = "auto",
         tol: float = 1e-10,
         max_iter: int | None = None,
@@ -171,6 +180,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.fit_intercept = fit_intercept
         self.family = family
         self.fixed_effects = fixed_effects
+        self.gradient_alpha = gradient_alpha
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
@@ -178,7 +188,16 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.error_bars = error_bars
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data = None,
+        sample_weight: Data = None,
+        exposure: Data = None,
+        *,
+        gradients: Data = None,
+        jacobian: Data = None,
+    ) -> Self:
         """Fit the model. If this fails, the estimator stays as it was.
 
         Parameters
@@ -186,17 +205,28 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, or their kernel matrix if it is precomputed.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets.
+            The targets. With `gradients` there is one, which may have gaps or be None.
         sample_weight : float or array-like of shape (n_samples,), default=None
             A weight of 2 counts a row twice, and zero drops it.
         exposure : float or array-like of shape (n_samples,), default=None
             For counts: the time, area or size over which each is taken. None is 1.
+        gradients : array-like of shape (n_samples, n_features), default=None
+            The slope of y in each feature, with NaN where it is not known. With `jacobian`, it has
+            a column for each direction instead.
+        jacobian : array-like of shape (n_samples, n_features, n_directions), default=None
+            How each row moves along the directions in which the slopes were taken.
 
         Returns
         -------
         KernelRidge
             This estimator.
         """
+        if gradients is not None or jacobian is not None:
+            refuse_with_gradients({"exposure": exposure is not None})
+            with self._fitting():
+                uses = uses_of(self.kernel)
+                self._solve_slopes(slope_data(self, X, y, sample_weight, gradients, jacobian, uses))
+            return self
         if is_on_cluster(X):
             return fit_on_cluster(
                 self, KernelRidge.fit, X=X, y=y, sample_weight=sample_weight, exposure=exposure
@@ -233,6 +263,7 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             This estimator.
         """
         first = not self.__sklearn_is_fitted__()
+        refuse_with_gradients({"partial_fit": not first and bool(self._fitted.expansion.slopes)})
         with self._fitting(afresh=first):
             options, alphas = self._solver_arguments()
             X, y, sample_weight, exposure = in_memory(
@@ -264,15 +295,46 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         """Fits rows that another estimator has read, and that nothing will change. `start` is a
         function at them that is near the mode."""
         with self._fitting():
-            for name in "n_features_in_", "feature_names_in_", "_integer_labels":
-                if name in vars(reader):
-                    setattr(self, name, deepcopy(getattr(reader, name)))
+            self._take_features(reader)
             options, alphas = self._solver_arguments()
             columns = None if uses_of(self.kernel) is None else data.columns
             kernel = kernel_of(self, data.X, data.weights, self.gamma, columns)
             observed = observed or observed_of(data, family_of(self.family), None, None)
             self._solve(kernel, data, observed, alphas, options, start=start)
         return self
+
+    def _take_features(self, reader: Any) -> None:
+        for name in "n_features_in_", "feature_names_in_", "_integer_labels":
+            if name in vars(reader):
+                setattr(self, name, deepcopy(getattr(reader, name)))
+
+    def _solve_slopes(self, data: SlopeData, *, insist: bool = True) -> bool:
+        """Unless it must `insist`, it gives False for a fit that misses the promise."""
+        (options, alphas), rows = self._solver_arguments(), data.rows
+        is_known = options.solver in ("auto", "cholesky", "cg")
+        refuse_with_gradients({f"solver={options.solver!r}": not is_known})
+        (alpha,) = check.one_or_each("alpha", alphas, 1, "target").tolist()
+        given = alpha if self.gradient_alpha is None else self.gradient_alpha
+        noise = check.numbers("gradient_alpha", given)
+        noise = check.one_or_each("gradient_alpha", noise, data.slopes.shape[1], "slope")
+        columns = None if uses_of(self.kernel) is None else rows.columns
+        kernel = kernel_of(self, rows.X, rows.weights, self.gamma, columns)
+        try:
+            model, found = fit_to_slopes(kernel, rows.X, data.observations(noise), alpha, options)
+        except (core.ConditioningError, core.ConvergenceError):
+            if insist:
+                raise
+            return False
+        if insist or found.error <= promise(options):
+            vouch_for(found, options)
+            self._keep(model, found, rows)
+            return True
+        return False
+
+    def _keep(self, model: FittedModel, found: Solution, data: TrainingData) -> None:
+        self._fitted = replace(model, flat=data.flat, float32=data.float32)
+        self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
+        self.numerical_error_ = found.error
 
     def _solver_arguments(self) -> tuple[SolverOptions, Floats]:
         options = SolverOptions.of(self, _SOLVERS)
@@ -299,10 +361,8 @@ class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         basis, family = basis_of(self, data, data.columns), family_of(self.family)
         fit = ExactFit(kernel, data.X, observed, basis, alphas, options, growth)
         model, found = fit.model(family, start)
-        self._fitted = replace(model, flat=data.flat, float32=data.float32)
+        self._keep(model, found, data)
         assert isinstance(model.posterior, ExactPosterior)
-        self.solver_, self.n_iter_, self.residual_ = found.solver, found.steps, found.residual
-        self.numerical_error_ = found.error
         return model.posterior
 
     @property

@@ -7,7 +7,9 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._data.frames import is_lazy
+from .._data.slopes import as_jacobian
 from .._data.validation import as_weights, require_some_weight, weight_table
+from .._model.uncertainty import along
 from .._runtime.types import Data, Floats
 from ..families._arguments import log_exposure
 from ..kernels._settled import require_finite
@@ -67,7 +69,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
             require_some_weight(weights.max())
         return float(r2_score(y, predictions, sample_weight=weights))
 
-    def predict_gradient(self, X: Data) -> Floats:
+    def predict_gradient(self, X: Data, *, jacobian: Data = None) -> Floats:
         """The analytic derivative of the prediction in each feature.
 
         Where "laplacian" and "matern12" have a kink, this is the mean of the two slopes.
@@ -76,14 +78,18 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         ----------
         X : array-like or sparse matrix of shape (n_rows, n_features)
             Where to differentiate.
+        jacobian : array-like of shape (n_rows, n_features, n_directions), default=None
+            How each row moves along some directions. The result has the slope along each.
 
         Returns
         -------
         ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
             In units of y for each unit of the feature: a day for dates. A category has zero.
         """
+        table, model = self._query_table(X), self._model
+        directions = None if jacobian is None else as_jacobian(jacobian, table.shape)
         with self._progress():
-            return self._model.like_y(self._model.gradient(self._query_table(X)))
+            return model.like_y(along(model.gradient(table), directions))
 
     def predict_terms(self, X: Data) -> Floats:
         """The prediction split into the kernel's additive terms. `intercept_` is the rest.

@@ -32,8 +32,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         names = ", ".join(kind.__name__ for kind in STATES)
         raise TypeError(f"model must be one of {names}, but it is a {type(model).__name__}.")
     kernel = model._model.kernel
-    if kernel.function or getattr(model, "_objects", None):
-        part = kernel.python_part if kernel.function else "a Python callable"
+    if kernel.python_part or getattr(model, "_objects", None):
+        part = kernel.python_part or "a Python callable"
         raise ValueError(
             f"A model whose kernel holds {part} cannot be saved, because loading it would have to "
             "run code. Use pickle, or the built-in kernels."

@@ -11,8 +11,8 @@ from .._files.assessment_records import ASSESSMENT
 from .._files.classifiers import LABEL_CODE, LINKS
 from .._files.fields import Array, Each, Either, Field, Plain, Reading, Record
 from .._files.records import (
+    ANY_EXACT_POSTERIOR,
     COUNT,
-    EXACT_POSTERIOR,
     FINITE,
     NUMBER,
     PER_TARGET,
@@ -114,7 +114,7 @@ def _check_support(model: SVR, reading: Reading) -> None:
 
 
 _FUNCTION: dict[str, Field] = {"fitted": fitted_model()}
-_EXACT: dict[str, Field] = {"fitted": fitted_model(EXACT_POSTERIOR)}
+_EXACT: dict[str, Field] = {"fitted": fitted_model(ANY_EXACT_POSTERIOR)}
 _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
 
 STATES: dict[type, dict[str, Field]] = {

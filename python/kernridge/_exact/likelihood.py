@@ -15,6 +15,8 @@ def log_likelihood(model: FittedModel) -> Floats:
     mode exchanged for that of y.
     """
     posterior, effects, family = model.finite_posterior, model.effects, model.family
+    if (known := posterior.log_likelihood()) is not None:
+        return known
     assert isinstance(posterior, ExactPosterior)
     counted, volumes = posterior.weights > 0, np.empty(model.targets)
     for place, alpha in enumerate(np.unique(posterior.alphas).tolist()):

@@ -76,15 +76,19 @@ class FactoredSystem(Generic[Factor_co]):
         return max(1, self.size - self.fit_intercept)
 
     @cached_property
+    def of_constant(self) -> Floats:
+        """The column 1: each observation of a constant function. A slope's is zero instead."""
+        return np.ones((self.size, 1))
+
+    @cached_property
     def solved_ones(self) -> Floats:
         """u as a column, or zeros without an intercept."""
-        ones = np.full((self.size, 1), float(self.fit_intercept))
-        return self.factor.solve(ones) if self.fit_intercept else ones
+        return self.factor.solve(self.of_constant) if self.fit_intercept else 0 * self.of_constant
 
     @cached_property
     def intercept_precision(self) -> float:
         """Σu, which is one over the intercept's variance, or 1 without an intercept."""
-        return float(self.solved_ones.sum()) if self.fit_intercept else 1.0
+        return float((self.of_constant * self.solved_ones).sum()) if self.fit_intercept else 1.0
 
     def solve(self, y: Floats) -> tuple[Floats, Floats]:
         """c and b for each column of y."""
@@ -94,14 +98,14 @@ class FactoredSystem(Generic[Factor_co]):
             solved = self.factor.solve(y)
         else:
             # One more column costs far less than one more pass over the factor.
-            both = self.factor.solve(np.hstack([y, np.ones((self.size, 1))]))
+            both = self.factor.solve(np.hstack([y, self.of_constant]))
             solved, self.solved_ones = both[:, :-1], both[:, -1:].copy()
-        intercept = solved.sum(axis=0) / self.intercept_precision
+        intercept = (self.of_constant * solved).sum(axis=0) / self.intercept_precision
         return solved - self.solved_ones * intercept, intercept
 
     @cached_property
     def _whitened_ones(self: "FactoredSystem[Whitens]") -> Floats:
-        return self.factor.whiten(np.ones((self.size, 1)))
+        return self.factor.whiten(self.of_constant)
 
     def covariance(
         self: "FactoredSystem[Whitens]", cross: Floats, prior: Floats, full: bool
@@ -134,13 +138,18 @@ class FactoredSystem(Generic[Factor_co]):
         self: "FactoredSystem[Whitens]", query: Query, kernel: SettledKernel, points: Points
     ) -> Floats:
         """The same for any query, where the system is that of this kernel on these points."""
-        if isinstance(self.factor, ExtendedFactor):
-            wide = Extended(*self.factor.wide.whiten(query.extended_cross(kernel, points).parts))
-            left = query.extended_prior(kernel) - extended.inner(*query.sides(wide), query.full)
-            explained, unexplained = wide.high, left.high
-        else:
-            explained = self.factor.whiten(query.cross(kernel, points))
-            unexplained = query.prior(kernel) - query.pair(explained)
+        if not isinstance(self.factor, ExtendedFactor):
+            return self.given_cross(query, query.cross(kernel, points), query.prior(kernel))
+        wide = Extended(*self.factor.wide.whiten(query.extended_cross(kernel, points).parts))
+        left = query.extended_prior(kernel) - extended.inner(*query.sides(wide), query.full)
+        return self._with_intercept(left.high, wide.high, query.of_constant, query.pair)
+
+    def given_cross(
+        self: "FactoredSystem[Whitens]", query: Query, cross: Floats, prior: Floats
+    ) -> Floats:
+        """The same from the query's covariances with the observations, and its own."""
+        explained = self.factor.whiten(cross)
+        unexplained = prior - query.pair(explained)
         return self._with_intercept(unexplained, explained, query.of_constant, query.pair)
 
     def of_values(

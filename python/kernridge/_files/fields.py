@@ -117,6 +117,21 @@ class Either(Field):
 
 
 @dataclass
+class OneOf(Field):
+    """The first record if it has this key or attribute, and otherwise the second."""
+
+    key: str
+    first: Field
+    second: Field
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        return (self.first if hasattr(value, self.key) else self.second).write(value, encoder)
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        return (self.first if self.key in stored else self.second).read(stored, reading, where)
+
+
+@dataclass
 class Each(Field):
     """A list that is not empty."""
 

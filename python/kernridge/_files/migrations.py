@@ -42,6 +42,7 @@ _ADDED_IN_VERSION_3: dict[str, dict[str, Any]] = {
     "estimator": {"integer_labels": None},
     "expansion": {"stand_ins": None, "effects": None, "observed": None}
     | {"family": {"family": ["Gaussian", {"dict": {}}]}},
+    "dual": {"slopes": None},
     "options": {"matrix": None},
     "levels": {"zoned": None},
 }

@@ -10,10 +10,12 @@ from typing import Any
 from .._data.columns import Column, Columns
 from .._data.stand_ins import StandIns
 from .._exact.posterior import ExactPosterior
+from .._exact.slopes import SlopePosterior
 from .._model.effects import Effects, Kriged, MeanBasis
-from .._model.expansion import Expansion, LowParts
+from .._model.expansion import Expansion, LowParts, SlopeTerms
 from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
+from .._model.observations import Observations
 from .._model.solution import ERROR_BARS, SolverOptions
 from .._search.rows import TuningRows
 from ..families import Family
@@ -21,7 +23,7 @@ from ..families._arguments import Observed
 from ..kernels import Kernel
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
-from .fields import Array, Each, Either, Field, Plain, Points, Reading, Record
+from .fields import Array, Each, Either, Field, OneOf, Plain, Points, Reading, Record
 
 VERSION = 3
 
@@ -94,6 +96,13 @@ MONOMIALS = Record(
 )
 
 
+_SLOPE_TERMS = Record(
+    SlopeTerms,
+    {"by_column": Array("points", "features"), "by_coordinate": Array("points", "coordinates")},
+    lambda _, reading: reading.agree("a model of slopes", "targets", 1),
+)
+
+
 def _expansion(targets: str) -> Record:
     """`targets` names its last axis."""
     sums: dict[str, Field] = {"dual": Array("points", targets), "intercept": Array(targets)}
@@ -105,6 +114,7 @@ def _expansion(targets: str) -> Record:
         "primal": Either(Array("coordinates", targets)),
         "low": Either(Record(LowParts, sums)),
         "polynomial": Either(polynomial),
+        "slopes": Either(_SLOPE_TERMS),
     }
     return Record(Expansion, {"points": Points(), **sums, **others})
 
@@ -128,6 +138,30 @@ EXACT_POSTERIOR = Record(
     | {"monomials": Either(MONOMIALS), "y": Either(Array("points", "targets"))}
     | {"matrix": Either(Array("points", "points"))},
 )
+
+
+def _check_observations(seen: Observations, reading: Reading) -> None:
+    reading.agree("the observations", "features", seen.weights.shape[1] - 1)
+    if not (len(seen) and 0 <= seen.owners.min() <= seen.owners.max() < reading.sizes["points"]):
+        raise ValueError("its observations are not at its rows")
+
+
+_OBSERVATIONS = Record(
+    Observations,
+    {
+        "owners": Array("observations", kind="i"),
+        "weights": Array("observations", "one and features"),
+    }
+    | {"y": Array("observations"), "noise": Array("observations")},
+    _check_observations,
+)
+_SLOPE_POSTERIOR = Record(
+    SlopePosterior,
+    POSTERIOR
+    | {"kernel": KERNEL, "X": Array("points", "features", finite=False)}
+    | {"observations": _OBSERVATIONS, "ridge": Array("observations"), "options": OPTIONS},
+)
+ANY_EXACT_POSTERIOR = OneOf("observations", _SLOPE_POSTERIOR, EXACT_POSTERIOR)
 TUNING_ROWS = Record(
     TuningRows,
     {

@@ -1,6 +1,6 @@
 """A fitted function, Σ cᵢ k(xᵢ, x) + b, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from .._data.points import dense
 from .._runtime.types import Floats, Indices, Points
 from ..kernels._settled import SettledKernel
+from ..kernels._smooth import Functionals
 from . import extended
 from .extended import Extended
 from .monomials import PolynomialFunction
@@ -23,8 +24,16 @@ class LowParts:
 
 
 @dataclass(frozen=True, eq=False)
+class SlopeTerms:
+    """The bᵢ of the terms bᵢ·∇k(xᵢ, x) that observed slopes add, for the one target."""
+
+    by_column: Floats  # points × the table's columns
+    by_coordinate: Floats  # the same, in the kernel's own coordinates
+
+
+@dataclass(frozen=True, eq=False)
 class Expansion:
-    """Each optional field is a more accurate way to evaluate the same function."""
+    """Each optional field but the last is a more accurate way to evaluate the same function."""
 
     points: Points
     dual: Floats  # points × targets
@@ -32,6 +41,20 @@ class Expansion:
     primal: Floats | None = None  # features × targets, for the linear kernel
     low: LowParts | None = None
     polynomial: PolynomialFunction | None = None
+    slopes: SlopeTerms | None = None
+
+    def under(self, kernel: SettledKernel, rows: Points) -> "Expansion":
+        """The same coefficients, for another kernel on the points' encoded rows."""
+        slopes = self.slopes and replace(
+            self.slopes,
+            by_coordinate=kernel.by_feature(rows, np.arange(len(self.dual)), self.slopes.by_column),
+        )
+        return replace(self, points=kernel.points("X", rows), slopes=slopes)
+
+    @cached_property
+    def _terms(self) -> Functionals:
+        assert self.slopes
+        return Functionals.one_each(self.points, np.hstack([self.dual, self.slopes.by_coordinate]))
 
     @property
     def is_plain_sum(self) -> bool:
@@ -53,7 +76,9 @@ class Expansion:
     def values(self, kernel: SettledKernel, X: Points) -> Floats:
         if self.polynomial is not None:
             return self.polynomial.values(X)
-        if self.primal is not None:
+        if self.slopes:
+            values = kernel.smooth.sum_at(dense(X), self._terms, False)
+        elif self.primal is not None:
             with np.errstate(over="ignore", invalid="ignore"):
                 values = np.ascontiguousarray(X @ self.primal)
         elif self.low is not None:
@@ -67,12 +92,14 @@ class Expansion:
 
     def gradient(self, kernel: SettledKernel, X: Points) -> Floats:
         """rows × coordinates × targets."""
+        if self.slopes:
+            return kernel.smooth.sum_at(dense(X), self._terms, True)[:, 1:, None]
         if self.primal is not None:
             return np.broadcast_to(self.primal, (X.shape[0], *self.primal.shape))
         if self.polynomial is not None:
             return self.polynomial.gradient(X)
         points = dense(self._supported(self.points))
-        if self.low is None:
+        if self.low is None or kernel.function:
             each = [kernel.gradient(X, points, column) for column in self._supported(self.dual).T]
             return np.stack(each, axis=-1)
         dual, result = self._extended_dual(self.low), np.empty((*X.shape, len(self.intercept)))
@@ -85,6 +112,8 @@ class Expansion:
 
     def contributions(self, kernel: SettledKernel, X: Points) -> Floats:
         """rows × points × targets."""
+        if self.slopes:
+            return kernel.smooth.matrix(Functionals.of_values(dense(X)), self._terms)[..., None]
         matrix = kernel.matrix(X, self._supported(self.points))
         bumps: Floats = matrix[:, :, None] * self._supported(self.dual)
         if self._support is None:

@@ -165,8 +165,7 @@ class FittedModel:
 
     def require_gradient(self) -> None:
         if self.kernel.is_precomputed or self.kernel.function:
-            what = self.kernel.python_part if self.kernel.function else "a precomputed kernel"
-            raise ValueError(f"There is no known gradient for {what}. Use the built-in kernels.")
+            self.kernel.smooth  # noqa: B018 - refuses a kernel that has none
 
     def gradient(self, table: Data) -> Floats:
         """rows × features × targets."""
@@ -196,7 +195,7 @@ class FittedModel:
         if len(kernels) < 2:
             return (self.predict(table) - fitted.intercept)[:, None]  # type: ignore[no-any-return]
         own = fitted.points if self.rows is None else self.rows
-        expansions = [replace(fitted, points=kernel.points("X", own)) for kernel in kernels]
+        expansions = [fitted.under(kernel, own) for kernel in kernels]
 
         def each(X: Points) -> Floats:
             pairs = zip(kernels, expansions, strict=True)

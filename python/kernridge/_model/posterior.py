@@ -70,6 +70,10 @@ class Posterior:
     def intercept_variance(self, alpha: float) -> float:
         raise NotImplementedError
 
+    def log_likelihood(self) -> Floats | None:
+        """For each target, where the posterior alone decides it."""
+        return None
+
     def variance_bound(self, alpha: float) -> Bound | None:
         """What gives variances in place of `covariance`, if its factor is too large."""
         return None

@@ -7,7 +7,7 @@ once, in terms of a query's columns.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -15,16 +15,18 @@ from .._data.points import dense, shifted
 from .._runtime.loader import core
 from .._runtime.types import Floats, Mask, Points
 from ..kernels._settled import SettledKernel
+from ..kernels._smooth import Functionals
 from ..kernels._waves import Waves
 from . import extended
 from .extended import Extended
 
 Columns = TypeVar("Columns", Floats, Extended)
 
-# A slope is a central difference in extended precision, over these shares of the distance in which
-# the kernel changes. The short step is exact to float64 and nearly so at a Matérn kernel's kink.
-# The long one leaves 20 digits for sums that cancel, which happens only under smooth kernels.
-_SHORT_STEP, _LONG_STEP = 2.0**-26, 2.0**-17
+# In extended precision a slope is a central difference, over this share of the distance in which
+# the kernel changes. That leaves 20 digits for sums that cancel.
+_STEP = 2.0**-17
+# Along a rough kernel's kinks that distance is taken to be this share of the points' span.
+_KINK = 2.0**-13
 
 
 class FeatureMap(Protocol):
@@ -59,6 +61,11 @@ class Query(ABC):
         return inner(*self.sides(columns), self.full)
 
     @property
+    def functionals(self) -> Functionals:
+        """The quantities, in the form that observed slopes have too."""
+        raise NotImplementedError
+
+    @property
     @abstractmethod
     def of_constant(self) -> Floats | float:
         """Each quantity for the function 1."""
@@ -85,6 +92,10 @@ class Query(ABC):
 @dataclass(frozen=True, eq=False)
 class Values(Query):
     """The variance of the function at each row or, with `full`, its covariance between them."""
+
+    @property
+    def functionals(self) -> Functionals:
+        return Functionals.of_values(dense(self.X))
 
     @property
     def of_constant(self) -> float:
@@ -168,10 +179,11 @@ class Slopes(Query):
         slopes = cls(X, False, directions, reach, False)
         if not is_waves:
             # The prior's standard deviation over that of its slope is the length scale.
-            change = np.abs(slopes._prior(kernel, _SHORT_STEP).high) * reach**2
+            change = np.abs(slopes.prior(kernel)) * reach**2
             size = np.abs(kernel.diagonal(X)).repeat(slopes._per_row)
             shorter = (change > size) & (size > 0)
             reach[shorter] *= _power_of_two(np.sqrt(size[shorter] / change[shorter]))
+            reach[slopes.are_unbounded(kernel)] *= _KINK
         return replace(slopes, reach=reach, with_values=with_values)
 
     @property
@@ -186,49 +198,30 @@ class Slopes(Query):
     def _rows(self) -> Floats:
         return dense(self.X).repeat(self._per_row, axis=0)
 
-    def _ends(self, kernel: SettledKernel, rows: Floats, step: float) -> list[Extended]:
-        moves = self.directions * (step * self.reach)[:, None]
-        if isinstance(kernel.expression, Waves):
-            moves = kernel.expression.lifted_moves(moves)
+    @property
+    def functionals(self) -> Functionals:
+        values, count = self._values.functionals, len(self.directions)
+        weights = np.vstack([values.weights, np.column_stack([np.zeros(count), self.directions])])
+        owners = np.append(values.owners, np.arange(count) // self._per_row)
+        return Functionals(dense(self.X), weights, owners)
+
+    def _ends(self, kernel: SettledKernel, rows: Floats) -> list[Extended]:
+        moves = _lifted(kernel, self.directions * (_STEP * self.reach)[:, None])
         return [Extended.sum_of(rows, moves), Extended.sum_of(rows, -moves)]
 
-    def _quotient(self, ahead: Extended, behind: Extended, step: float) -> Extended:
-        difference, widths = (ahead - behind).T, 2 * step * self.reach
+    def _quotient(self, ahead: Extended, behind: Extended) -> Extended:
+        difference, widths = (ahead - behind).T, 2 * _STEP * self.reach
         return Extended(difference.high / widths, difference.low / widths)
-
-    def _cross(self, kernel: SettledKernel, points: Points, step: float) -> Extended:
-        points = dense(points)
-        ends = self._ends(kernel, kernel.prepare(self._rows, points), step)
-        ahead, behind = (extended.matrix(kernel, end, points) for end in ends)
-        return self._quotient(ahead, behind, step)
-
-    def _prior(self, kernel: SettledKernel, step: float) -> Extended:
-        rows = self._rows
-        ahead, behind = self._ends(kernel, rows, step)
-
-        def slope_with(other: "Floats | Extended") -> Extended:
-            ends = (extended.pairs(kernel, end, other) for end in (ahead, behind))
-            return self._quotient(next(ends), next(ends), step)
-
-        if self.with_values:
-            return slope_with(rows)
-        return self._quotient(slope_with(ahead), slope_with(behind), step)
 
     def of_sum(self, kernel: SettledKernel, points: Points, dual: Extended) -> Floats:
         """slopes × targets, for the function Σ cᵢ k(xᵢ, x)."""
-        points, ends = dense(points), self._ends(kernel, self._rows, _LONG_STEP)
+        points, ends = dense(points), self._ends(kernel, self._rows)
         ahead, behind = (extended.product(kernel, end, points, dual) for end in ends)
-        return self._quotient(ahead, behind, _LONG_STEP).high.T
+        return self._quotient(ahead, behind).high.T
 
     def are_unbounded(self, kernel: SettledKernel) -> Mask:
-        """Where the prior has no slope, the variance of a difference quotient grows as its step
-        shrinks, at least in proportion."""
-        if isinstance(kernel.expression, Waves):
-            return np.zeros(len(self.directions), bool)  # a finite sum of waves is smooth
-        long, short = (self._prior(kernel, step).high for step in (_LONG_STEP, _SHORT_STEP))
-        size = np.abs(kernel.diagonal(self.X)).repeat(self._per_row)
-        noise = np.finfo(float).eps * size / self.reach**2
-        return short > (_LONG_STEP / _SHORT_STEP) ** 0.5 * (np.abs(long) + noise)  # type: ignore[no-any-return]
+        """Where the prior's functions have no slope."""
+        return np.asarray(_lifted(kernel, self.directions)[:, kernel.smooth.rough].any(axis=1))
 
     def sides(self, columns: Columns) -> tuple[Columns, Columns]:
         if not self.with_values:
@@ -245,18 +238,41 @@ class Slopes(Query):
         return np.hstack([self._values.of_features(features), slopes])
 
     def cross(self, kernel: SettledKernel, points: Points) -> Floats:
-        slopes = self._cross(kernel, points, _SHORT_STEP).high
-        return np.hstack([self._values.cross(kernel, points), slopes])
+        own, points = self.functionals, dense(points)
+        weights = np.column_stack([own.weights[:, 0], _lifted(kernel, own.weights[:, 1:])])
+        own = Functionals(kernel.prepare(own.points, points), weights, own.owners)
+        return kernel.smooth.matrix(Functionals.of_values(points), own)
 
     def prior(self, kernel: SettledKernel) -> Floats:
-        return self._prior(kernel, _SHORT_STEP).high
+        every = self.functionals
+        return kernel.smooth.pairs(*(every[side[0]] for side in self.sides(_places(every))))
 
     def extended_cross(self, kernel: SettledKernel, points: Points) -> Extended:
-        both = self._values.extended_cross(kernel, points), self._cross(kernel, points, _LONG_STEP)
+        ends = self._ends(kernel, kernel.prepare(self._rows, dense(points)))
+        ahead, behind = (extended.matrix(kernel, end, dense(points)) for end in ends)
+        both = self._values.extended_cross(kernel, points), self._quotient(ahead, behind)
         return Extended(*map(np.hstack, zip(*(each.parts for each in both), strict=True)))
 
     def extended_prior(self, kernel: SettledKernel) -> Extended:
-        return self._prior(kernel, _LONG_STEP)
+        rows = self._rows
+        ahead, behind = self._ends(kernel, rows)
+
+        def slope_with(other: "Floats | Extended") -> Extended:
+            return self._quotient(*(extended.pairs(kernel, end, other) for end in (ahead, behind)))
+
+        if self.with_values:
+            return slope_with(rows)
+        return self._quotient(slope_with(ahead), slope_with(behind))
+
+
+def _places(every: Functionals) -> Any:
+    """As one row of columns."""
+    return np.arange(len(every))[None]
+
+
+def _lifted(kernel: SettledKernel, moves: Floats) -> Floats:
+    own = kernel.expression
+    return own.lifted_moves(moves) if isinstance(own, Waves) else moves
 
 
 def _power_of_two(values: Floats) -> Floats:

@@ -45,18 +45,27 @@ def standard_normals(rng: np.random.Generator, rows: int, targets: int, count: i
     return rng.standard_normal((count, targets, rows)).T
 
 
-def gradient_std(model: FittedModel, table: Data) -> Floats:
-    """The standard deviation of each slope: rows × features × targets."""
+def along(gradient: Floats, jacobian: Floats | None) -> Floats:
+    """From rows × features × targets, to the same for the jacobian's directions."""
+    return gradient if jacobian is None else np.einsum("ijt,ijk->ikt", gradient, jacobian)
 
-    def spreads(covariance: Covariance, X: Points) -> Floats:
-        slopes = _slopes(model, X, False)
-        variance = np.maximum(require_finite(covariance(slopes).reshape(X.shape)), 0)
-        unbounded = slopes.are_unbounded(model.kernel).reshape(X.shape)
+
+def gradient_std(model: FittedModel, table: Data, jacobian: Floats | None = None) -> Floats:
+    """The standard deviation of each slope: rows × features or directions × targets."""
+
+    def spreads(covariance: Covariance, X: Points, rows: slice) -> Floats:
+        slopes = _slopes(model, X, False, None if jacobian is None else jacobian[rows])
+        variance = np.maximum(require_finite(covariance(slopes).reshape(X.shape[0], -1)), 0)
+        unbounded = slopes.are_unbounded(model.kernel).reshape(variance.shape)
         return np.where(unbounded, np.inf, np.sqrt(variance))
 
-    std = _for_each_slope(model, table, spreads)
+    std = _for_each_slope(
+        model, table, spreads, (table if jacobian is None else jacobian).shape[-1]
+    )
     for targets, shortfall, root in _shortfalls(model):
-        added = np.linalg.norm(shortfall.gradient(table) @ root, axis=-1)[..., None]
+        added = np.linalg.norm(along(shortfall.gradient(table), jacobian) @ root, axis=-1)[
+            ..., None
+        ]
         added = added * np.sqrt(model.finite_posterior.amplitude[targets])
         std[..., targets] = np.hypot(std[..., targets], added)
     return std
@@ -72,7 +81,7 @@ def _shortfalls(model: FittedModel) -> list[tuple[Mask, FittedModel, Floats]]:
 def std_gradient(model: FittedModel, table: Data) -> Floats:
     """The slope of the standard deviation: rows × features × targets."""
 
-    def slopes(covariance: Covariance, X: Points) -> Floats:
+    def slopes(covariance: Covariance, X: Points, _: slice) -> Floats:
         points = model.kernel.points("X", X)
         if isinstance(covariance, DifferentiableCovariance):
             variance, gradient = covariance.variance_and_gradient(dense(points))
@@ -84,7 +93,7 @@ def std_gradient(model: FittedModel, table: Data) -> Floats:
         std = np.sqrt(np.maximum(require_finite(variance[:, None]), 0))
         return require_finite(gradient) / np.where(std > 0, 2 * std, np.inf)
 
-    gradient = _for_each_slope(model, table, slopes)
+    gradient = _for_each_slope(model, table, slopes, table.shape[1])
     for targets, shortfall, root in _shortfalls(model):
         own = replace(model, effects=None).unit_covariance(
             table, False, with_gaps=False, tight=True
@@ -99,11 +108,14 @@ def std_gradient(model: FittedModel, table: Data) -> Floats:
 
 
 def _for_each_slope(
-    model: FittedModel, table: Data, function: Callable[[Covariance, Points], Floats]
+    model: FittedModel,
+    table: Data,
+    function: Callable[[Covariance, Points, slice], Floats],
+    features: int,
 ) -> Floats:
-    """`function` gives a value for each entry of some encoded rows, for an amplitude of one."""
+    """`function` gives so many values for each of some encoded rows, for an amplitude of one."""
     model.require_gradient()
-    posterior, (rows, features) = model.finite_posterior, table.shape
+    posterior, rows = model.finite_posterior, table.shape[0]
     count, coordinates = model.expansion.points.shape
     per_row = _ARRAYS_IN_A_DIFFERENCE * (features + 1) * (posterior.size + coordinates)
     least = -(-_LEAST_SLOPES // features)
@@ -114,16 +126,17 @@ def _for_each_slope(
     for alpha in np.unique(posterior.alphas):
         covariance, targets = posterior.covariance(float(alpha)), posterior.alphas == alpha
         for block in track(row_slices(rows, per_row, least), "differentiating"):
-            result[block, :, targets] = function(covariance, encoded[block])[..., None]
+            result[block, :, targets] = function(covariance, encoded[block], block)[..., None]
     # An amplitude of zero leaves the function no room to vary, however rough the kernel.
     return np.where(posterior.amplitude > 0, result, 0) * np.sqrt(posterior.amplitude)
 
 
-def _slopes(model: FittedModel, X: Points, with_values: bool) -> Slopes:
-    """The query for the slope in each column of these encoded rows."""
-    kernel, points = model.kernel, model.kernel.points("X", X)
-    rows, coordinates = points.shape
-    # The chain rule, applied to each coordinate alone, gives how the point moves with each column.
-    each = dense(X).repeat(coordinates, axis=0), np.tile(np.eye(coordinates), (rows, 1))
-    directions = kernel.by_column(*each).reshape(rows, coordinates, -1).transpose(0, 2, 1)
-    return Slopes.of(kernel, model.expansion.points, points, directions, with_values)
+def _slopes(
+    model: FittedModel, X: Points, with_values: bool, jacobian: Floats | None = None
+) -> Slopes:
+    """The query for the slope in each column of these encoded rows, or along each direction."""
+    kernel, (rows, columns) = model.kernel, X.shape
+    moves = np.tile(np.eye(columns), (rows, 1, 1)) if jacobian is None else jacobian.swapaxes(1, 2)
+    owners = np.arange(rows).repeat(moves.shape[1])
+    directions = kernel.by_feature(X, owners, moves.reshape(-1, columns))
+    return Slopes.of(kernel, model.expansion.points, kernel.points("X", X), directions, with_values)

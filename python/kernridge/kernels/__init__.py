@@ -15,6 +15,7 @@ from ._inner_product import Cosine, Linear, Polynomial, Sigmoid, Tanimoto
 from ._mapped import Mapped
 from ._sphere import Sphere
 from ._stationary import RBF, Laplacian, Matern, Periodic, RationalQuadratic
+from ._symmetric import Symmetric
 
 __all__ = [
     "RBF",
@@ -42,6 +43,7 @@ __all__ = [
     "Sigmoid",
     "Sphere",
     "Sum",
+    "Symmetric",
     "Tanimoto",
     "Warped",
     "WhiteNoise",

@@ -94,7 +94,7 @@ def uses_of(*kernels: Any) -> Uses | None:
 
 
 def _readings(kernel: Kernel) -> Iterator[tuple[Any, bool]]:
-    if kernel._children and not isinstance(kernel, Mapped):
+    if kernel._children and not (isinstance(kernel, Mapped) or kernel._in_python):
         for child in kernel._children:
             yield from _readings(child)
     elif not isinstance(kernel, Constant | WhiteNoise):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._runtime.types import Data, Floats
+from .._runtime.types import Data, Floats, Indices
 from ._blocks import on_blocks
 from ._derived import column_list, read_as
 from ._features import Features
@@ -16,6 +16,7 @@ from ._parameter import Parameter, is_tunable
 from ._printing import printed
 from ._prior import Extents, Prior
 from ._program import Program, Slope
+from ._smooth import Unfolded
 
 
 def _read_signature(kind: Any) -> dict[str, inspect.Parameter]:
@@ -101,6 +102,22 @@ class Kernel:
         program = Program(Features(X.shape[1], keeps_table=True), None, share=True)
         bare._emit(program)
         return on_blocks(program).matrix(program.features.of(X), program.features.of(Z))
+
+    @property
+    def _is_code(self) -> bool:
+        """Whether it runs a user's code, which no file can hold."""
+        return self._in_python
+
+    def _runs(self, features: Indices) -> list[Any]:
+        """Where `evaluate` is given these features, those that each free parameter bears on."""
+        return [features for _ in self._free_parameters()]
+
+    def _unfolded(self, width: int) -> Unfolded:
+        """What `evaluate` does on so many columns, in built-in nodes."""
+        raise ValueError(
+            f"There is no known gradient for the Python callable {self!r}. Use the built-in "
+            "kernels."
+        )
 
     def _calls_each_pair(self, points: Any) -> bool:
         return False

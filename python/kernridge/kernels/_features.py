@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data.points import dense
 from .._runtime.loader import core
-from .._runtime.types import Floats, Points
+from .._runtime.types import Floats, Indices, Points
 from ._derived import Derived
 
 
@@ -128,6 +128,30 @@ class Features:
             by_matrix.insert(0, core.matmul(pulled.T, self.centred(linear, X)))
             send(linear.inputs, core.matmul(pulled, linear.matrix).T)
         return by_column, by_matrix
+
+    def push_forward(self, X: Points, rows: Indices, moves: Floats) -> Floats:
+        """From a move in the columns at each of these rows, to the move in its features."""
+        if self.is_table:
+            return moves
+        outputs, moved = dict[int, Floats](), dict[int, Floats]()
+
+        def move_of(feature: Any) -> Any:
+            if isinstance(feature, Derived):
+                values = (self._values(own, X, outputs) for own in feature.inputs)
+                pairs = zip(feature.inputs, feature.partials(*values), strict=True)
+                rates = ((own, np.broadcast_to(rate, X.shape[0])[rows]) for own, rate in pairs)
+                return sum(np.nan_to_num(rate) * move_of(own) for own, rate in rates)
+            if not isinstance(feature, Output):
+                return moves[:, feature]
+            if feature.map not in moved:
+                linear = self.maps[feature.map]
+                moved[feature.map] = core.matmul(moves_of(linear.inputs), linear.matrix.T)
+            return moved[feature.map][:, feature.row]
+
+        def moves_of(features: Sequence[Any]) -> Floats:
+            return np.column_stack([move_of(feature) for feature in features])
+
+        return moves_of(self.every)
 
     def readers(self, feature: Any, reader: Derived | None = None) -> list[tuple[int, Any]]:
         """The table's columns beneath a feature, each with what reads it first, or None."""

@@ -114,6 +114,8 @@ def with_origins(settled: Any, X: Points) -> Kernel:
     sample = X[:: X.shape[0] // _ROWS_FOR_AN_ORIGIN + 1]
 
     def rebuilt(kernel: Kernel) -> Kernel:
+        if kernel._in_python:  # its operands are not in this program
+            return kernel
         if not isinstance(kernel, Mapped):
             return kernel._with_children([rebuilt(child) for child in kernel._children])
         inputs = next(maps).inputs

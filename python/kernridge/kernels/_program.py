@@ -47,7 +47,7 @@ class Program:
         self.nodes: list[Node] = []
         self.in_python: list[tuple[Any, slice]] = []  # each such kernel, and the features it reads
         self.slopes: list[Slope] = []
-        self.runs: list[slice] = []  # the features that each free parameter's kernel reads
+        self.runs: list[Any] = []  # the features that each free parameter's kernel reads
         self._last_run = slice(0)
         self.shares_scales = False
         self._known: dict[Any, int] = {}
@@ -56,7 +56,7 @@ class Program:
         if kernel._in_python:
             self.node("python", len(self.in_python))
             self.in_python.append((kernel, self._place(self.resolve(kernel.columns))))
-            self.runs += [self._last_run for _ in kernel._free_parameters()]
+            self.runs += kernel._runs(np.arange(self._last_run.start, self._last_run.stop))
             return
         slopes, free = kernel._emit(self), kernel._free()
         self.slopes += [slopes[parameter.name] for parameter in free]

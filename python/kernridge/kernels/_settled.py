@@ -15,7 +15,7 @@ from .._data.validation import as_points
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Mask, Points
+from .._runtime.types import Data, Floats, Indices, Mask, Points
 from ._algebra import Constant, Sum, WhiteNoise
 from ._base import Kernel
 from ._blocks import Blocks, on_blocks
@@ -25,6 +25,7 @@ from ._features import Features
 from ._internal import Precomputed
 from ._mapped import Mapped
 from ._program import Derivatives, Program
+from ._smooth import Functionals, Smooth, Unfolded
 from ._waves import Waves
 
 # A central difference with this step in theta is right to about eight digits.
@@ -54,11 +55,13 @@ def _keeps_table(expression: Kernel) -> bool:
     return expression.columns is None and not isinstance(expression, Constant | WhiteNoise)
 
 
-def by_differences(expression: Kernel, measure: Callable[[Kernel], Any]) -> Iterator[Any]:
+def by_differences(
+    expression: Kernel, measure: Callable[[Kernel], Any], size: float = _STEP
+) -> Iterator[Any]:
     """The slope of a measure in each entry of theta. At a bound the difference is one-sided."""
     theta = expression.theta
     for j in range(len(theta)):
-        step = _STEP * (np.arange(len(theta)) == j)
+        step = size * (np.arange(len(theta)) == j)
         up, down = expression.with_theta(theta + step), expression.with_theta(theta - step)
         yield (measure(up) - measure(down)) / (up.theta[j] - down.theta[j] or 1)
 
@@ -126,10 +129,22 @@ class SettledKernel:
         """What evaluates it, if some part is written in Python. It then has no `native`."""
         return on_blocks(self._program) if self._program.in_python else None
 
+    @cached_property
+    def smooth(self) -> Smooth:
+        """The same kernel among values and slopes. One that has no known gradient is refused."""
+        if self.is_precomputed:
+            raise ValueError(
+                "There is no known gradient for a precomputed kernel. Use the built-in kernels."
+            )
+        own = self.expression
+        dimension = own.coordinates if isinstance(own, Waves) else len(self.features)
+        return Smooth(Unfolded.of(self._program, dimension), dimension)
+
     @property
-    def python_part(self) -> str:
-        """For a message that refuses it."""
-        return f"the Python callable {self._program.in_python[0][0]!r}"
+    def python_part(self) -> str | None:
+        """A user's code in it, for a message that refuses that."""
+        code = (kernel for kernel, _ in self._program.in_python if kernel._is_code)
+        return next((f"the Python callable {kernel!r}" for kernel in code), None)
 
     @property
     def noise(self) -> float:
@@ -271,6 +286,9 @@ class SettledKernel:
     def gradient(self, rows: Points, cols: Floats, coefficients: Floats) -> Floats:
         """The gradient of k(x, cols) @ coefficients at each row x."""
         rows = self.prepare(rows, cols)
+        if self.function:
+            terms = Functionals.of_values(cols).combined(coefficients)
+            return self.smooth.sum_at(rows, terms, True)[:, 1:]
         if self.name == "cosine" and not rows.any(axis=1).all():
             raise ValueError("The cosine kernel has no gradient at a row of zeros in X.")
         slopes = core.kernel_gradient(self.native, rows, cols, coefficients.copy())
@@ -346,7 +364,13 @@ class SettledKernel:
 
     def by_column(self, X: Points, by_feature: Floats) -> Floats:
         """Derivatives in each row's features, as those in its columns: by the day for times."""
-        slopes = self.features.pull_back(X, by_feature)[0]
+        return self._by_the_day(self.features.pull_back(X, by_feature)[0])
+
+    def by_feature(self, X: Points, rows: Indices, moves: Floats) -> Floats:
+        """Moves in the columns at these rows, in days for times, as those in their features."""
+        return self.features.push_forward(X, rows, self._by_the_day(moves))
+
+    def _by_the_day(self, slopes: Floats) -> Floats:
         if self.columns is None or self.columns.all_numbers:
             return slopes
         is_time = [column.kind in ("date", "duration") for column in self.columns.items]
@@ -361,7 +385,7 @@ class SettledKernel:
         return np.array(_noise_slopes(self.expression)) if self.noise else 0.0
 
     @property
-    def parameter_runs(self) -> list[slice]:
+    def parameter_runs(self) -> list[Any]:
         """For each free parameter, the features that its kernel reads."""
         return self._program.runs
 
