@@ -39,6 +39,11 @@ class Assessment:
     held: HeldOutRows | None = None  # on the family's scale, for an amplitude of one
     rows: Indices | None = None  # their places in the table
 
+    @property
+    def has_nothing_to_calibrate(self) -> bool:
+        """As when only slopes were held out."""
+        return self.source is None and self.held is None and self.known_errors is None
+
     def scores(self, model: FittedModel) -> Scores:
         if self.known_scores is None:
             held, left_out, family = self.held_out(model), None, model.family

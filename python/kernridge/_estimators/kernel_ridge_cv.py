@@ -10,8 +10,9 @@ from sklearn.base import MultiOutputMixin
 from .._assessment.assessment import Assessment, Scores, has_variance
 from .._assessment.held_back import HeldBack
 from .._assessment.record import doubt, held_out_rows
+from .._assessment.slopes import assess_slopes
 from .._data import parameters as check
-from .._data.columns import ANY_USE, Columns, Encoded
+from .._data.columns import ANY_USE, Columns, Encoded, Uses
 from .._data.stand_ins import StandIns
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
@@ -24,6 +25,7 @@ from .._search.families import Problem, Searched, search_for
 from .._search.request import Request
 from .._search.results import as_start, length_scale
 from .._search.settings import EFFORTS
+from .._search.slopes import SlopeSearch, standard_noise
 from .._search.trials import Start
 from .._search.tune import Tuned
 from ..families import Family, Gaussian, NegativeBinomial
@@ -35,6 +37,7 @@ from .kernel_ridge import KernelRidge
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in
 from .observing import basis_of, observed_of
+from .slopes import SlopeData, refuse_with_gradients, slope_data
 
 # A warm start lasts until the rows have grown or shrunk by this factor.
 _GROWTH = 1.5
@@ -118,7 +121,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     Attributes
     ----------
     best_estimator_ : KernelRidge
-        The chosen model, fitted on the raw columns.
+        The chosen model, fitted on the raw columns. Its `gradient_alpha` is the slopes' noise.
     kernel_ : str, Kernel or callable
         The chosen kernel: its name if it is a plain one, and otherwise the expression.
     alpha_ : float or ndarray of shape (n_targets,)
@@ -204,10 +207,13 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def fit(
         self,
         X: Data,
-        y: Data,
+        y: Data = None,
         sample_weight: Data = None,
         groups: Data = None,
         exposure: Data = None,
+        *,
+        gradients: Data = None,
+        jacobian: Data = None,
     ) -> Self:
         """Tune, and then fit on all rows. If this fails, the estimator stays as it was.
 
@@ -225,12 +231,23 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         exposure : float or array-like of shape (n_samples,), default=None
             For counts: the time, area or size over which each is taken. With it, "auto" is the
             negative binomial.
+        gradients, jacobian : array-like, default=None
+            The slopes of y, as in `KernelRidge.fit`. The search then keeps to smooth kernels, and
+            holds each row out together with its slopes.
 
         Returns
         -------
         KernelRidgeCV
             This estimator.
         """
+        if gradients is not None or jacobian is not None:
+            refuse_with_gradients({"exposure": exposure is not None, "cv": self.cv is not None})
+            with self._fitting():
+                request = self._request(groups is not None)
+                uses = self._uses(request, X)
+                data = slope_data(self, X, y, sample_weight, gradients, jacobian, uses)
+                self._fit_slopes(replace(request, kernels=self._own_kernels(request)), data, groups)
+            return self
         if is_on_cluster(X):
             tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
             return fit_on_cluster(self, KernelRidgeCV.fit, **tables, exposure=exposure)
@@ -269,10 +286,24 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             found = searched.tuned
             self._refit(searched, data, observed)
             self._assessment = self._assess(found, data)
-            self.cv_results_, self._label = found.results, found.best.kernel._words
-            # What plot_validation scores on.
-            self._tuning_rows, self._y_units = found.sample, found.y_units
         return self
+
+    def _fit_slopes(self, request: Request, data: SlopeData, groups: Data) -> None:
+        rows, noise = data.rows, standard_noise(data.rows.X, data.jacobian)
+        search = SlopeSearch(rows, data.observations(noise), rows.columns, request, groups)
+        with serial_blas():
+            search.run()
+        while True:
+            found = search.result()
+            chosen = self._choose(found, rows, gradient_alpha=search.best.slope_alpha * noise)
+            chosen._take_features(self)
+            if chosen._solve_slopes(data, insist=not search.may_be_safer):
+                break
+            with serial_blas():
+                search.make_safer()
+        self._adopt(found, rows)
+        self._searched_rows = 0  # which rules out a warm start
+        self._assessment = assess_slopes(found, rows, self._posterior, search.holds_out_values)
 
     def summary(self) -> str:
         """What was chosen, how well it does, and which columns matter.
@@ -396,12 +427,16 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             own_copy(k, labels) if isinstance(k, Kernel) else k for k in request.kernels
         ]
 
-    def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
+    def _uses(self, request: Request, X: Data) -> Uses | None:
         kernels = request.kernels or ["rbf"]
         learnt = [request.learns_lengths(kernel) for kernel in kernels]
         uses = ANY_USE if any(learnt) else uses_of(*kernels)
         if uses and not all(own or uses_of(k) for own, k in zip(learnt, kernels, strict=True)):
             as_points("X", X)  # some kernel takes only numbers
+        return uses
+
+    def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
+        uses = self._uses(request, X)
         return training_data(self, X, y, sample_weight, copy=not request.is_precomputed, uses=uses)
 
     def _assess(self, found: Tuned, data: TrainingData) -> Assessment:
@@ -425,7 +460,15 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return assessment
 
     def _refit(self, searched: Searched, data: TrainingData, observed: Observed) -> None:
-        found = searched.tuned
+        chosen = self._choose(searched.tuned, data, family=searched.family)
+        chosen.family = chosen._fit_rows(data, self, observed, searched.eta).family_
+        self._adopt(searched.tuned, data)
+
+    def _choose(self, found: Tuned, data: TrainingData, **others: Any) -> KernelRidge:
+        """Sets what was chosen, and gives its estimator, which is not yet fitted."""
+        self.cv_results_, self._label = found.results, found.best.kernel._words
+        # What plot_validation scores on.
+        self._tuning_rows, self._y_units = found.sample, found.y_units
         alphas, arguments = found.best.alphas, found.arguments
         self._kernel, self.gamma_ = arguments["kernel"], arguments.get("gamma")
         self.alpha_ = alphas.copy() if self.alpha_per_target and not data.flat else float(alphas[0])
@@ -434,14 +477,15 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.best_estimator_ = KernelRidge(
             copy.copy(self.alpha_),
             fit_intercept=self.fit_intercept,
-            family=searched.family,
             fixed_effects=copy.copy(self.fixed_effects),
             memory_limit=self.memory_limit,
             error_bars=self.error_bars,
             verbose=self.verbose,
-            **arguments | {"kernel": _copied(self._kernel)},
-        )._fit_rows(data, self, observed, searched.eta)
-        self.best_estimator_.family = self.best_estimator_.family_
+            **arguments | others | {"kernel": _copied(self._kernel)},
+        )
+        return self.best_estimator_
+
+    def _adopt(self, found: Tuned, data: TrainingData) -> None:
         posterior = self.best_estimator_._posterior
         posterior = replace(posterior, amplitude=posterior.amplitude * doubt(found))
         self._fitted = model = replace(self.best_estimator_._fitted, posterior=posterior)
@@ -456,6 +500,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             return self._assessment.scores(model)
 
     def _errors(self) -> ErrorModel | None:
+        if self._assessment.has_nothing_to_calibrate:
+            return super()._errors()
         return self._assessment.errors(self._fitted)
 
     def _function_variance(self, table: Data, *, tight: bool) -> Floats:

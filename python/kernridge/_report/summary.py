@@ -198,6 +198,9 @@ def summary(model: Any, label: str) -> str:
         f"Expected error on a new row: {_figure(error)} (root mean square).",
         f"Predicting the mean would give {_figure(spread)}.",
     ]
+    if model._model.expansion.slopes:
+        is_of_slopes = len(model._posterior.observations.values) < 2
+        lines[-1] = "It was fitted to gradients" + ", and that error is theirs" * is_of_slopes + "."
     if model._model.kernel.name != "precomputed":
         lines += ["", *_column_lines(model)]
     return "\n".join(lines)

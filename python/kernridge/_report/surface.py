@@ -53,6 +53,11 @@ def _across_widths(model: Any) -> tuple[list[Kernel], Floats, float, str]:
 
 def validation_surface(model: Any) -> Surface:
     settled, results = model._model.kernel, model.cv_results_
+    if model._model.expansion.slopes:
+        raise ValueError(
+            "plot_validation scores values alone, and this model was fitted to gradients too. "
+            "cv_results_ has what the search scored."
+        )
     if settled.name == "precomputed":  # the matrix is not kept, and every alpha was scored
         most = results["n_rows"] == results["n_rows"].max()
         alphas, firsts = np.unique(results["alpha"][most], return_index=True)

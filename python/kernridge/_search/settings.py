@@ -97,6 +97,8 @@ RADIUS, MOST_RADIUS = 1.5, 3.0
 FRESH_CURVATURE = 1.0
 # Newton's method needs 5 to 13 steps from a poor start, and BFGS three times as many.
 STEPS, STEPS_WITHOUT_CURVATURE, RETREATS = 14, 40, 3
+# Exact slopes send two alphas down through many decades, at about one for each step.
+STEPS_WITH_SLOPES = 30
 # The least gain for which a descent goes on, and its growth with the rows. A gain for each row is
 # a share of the squared error, and this one is too small for anyone to notice.
 LEAST_GAIN, GAIN_PER_ROW = 0.1, 1.4e-3

@@ -1,6 +1,6 @@
 """Which moves a request calls for, in order. Each starts from what those before it have found."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -27,8 +27,9 @@ _SIMPLEST = [
     Move("the mean", radial.the_mean, "mean"),
     Move("ridge regression", radial.ridge, "ridge"),
 ]
+_SIMULATOR = Move("a simulator's model", radial.simulator, "simulator")
 _SHAPES = [
-    Move("a simulator's model", radial.simulator, "simulator"),
+    _SIMULATOR,
     Move("a line along the running index", radial.line_along_the_index, "line"),
     Move("without the running index", radial.without_the_index),
     Move("the globe", radial.on_the_globe, "globe"),
@@ -108,3 +109,10 @@ def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
     if request.criterion == "auto" and has_sets:
         moves.last = [_POLISH]
     return moves
+
+
+def smooth_moves(request: Request, table: Table) -> list[Move]:
+    """For values and slopes. Rough kernels have no slopes, and screening reads y alone."""
+    smooth = replace(request, kernels=request.kernels or ["matern52", "rbf", "matern32"])
+    moves = [own for own in moves_for(smooth, table, None).first if own not in _LENGTHS[1:]]
+    return moves + [_SIMULATOR] * request.is_default
