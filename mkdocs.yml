@@ -17,6 +17,7 @@ nav:
   - plots.md
   - sequential.md
   - maps.md
+  - slopes.md
   - solvers.md
   - scale.md
   - clusters.md

@@ -38,6 +38,12 @@ def test_an_example_draws_its_picture(name, tmp_path):
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_forces_teach_more_than_energies(tmp_path):
+    printed = run(EXAMPLES / "force_field.py", cwd=tmp_path).stdout
+    without, with_forces = map(float, re.findall(r"(\d+) meV", printed))
+    assert with_forces < without / 2
+
+
 def test_hougen_watson_on_the_measured_rates(tmp_path):
     printed = run(
         EXAMPLES / "hougen_watson.py", data_file("hougen_watson.csv"), cwd=tmp_path
