@@ -5,6 +5,8 @@ import operator
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
+from scipy.linalg import block_diag
+from scipy.stats import gmean
 
 import reference
 from kernridge import kernels as k
@@ -61,6 +63,11 @@ def matrix(kernel, X, Z):
             return np.exp(-2 * (sines**2).sum(axis=2))
         case k.Categorical():
             return np.where(differences == 0, 1, kernel.correlation).prod(axis=2)
+        case k.Coregional():
+            root = np.asarray(kernel.factor)
+            table = block_diag(root @ root.T, gmean((root**2).sum(axis=1)))
+            places = {level: place for place, level in enumerate(kernel.levels)}
+            return table[np.ix_(*([places.get(v, -1) for v in A[:, 0]] for A in (X, Z)))]
         case k.Tanimoto():
             return X @ Z.T / ((X**2).sum(axis=1)[:, None] + (Z**2).sum(axis=1) - X @ Z.T)
         case k.Polynomial():
@@ -96,6 +103,8 @@ LEAVES = [
     k.Chi2(0.6, columns=[0, 2]),
     k.Categorical(0.3, columns=[3]),
     k.Categorical([0.3, 0.9], columns=[3, -1]),
+    k.Coregional([[1.2, 0, 0], [-0.5, 0.6, 0], [0.3, 0.4, 0.2]], levels=[2, 3, 1], columns=[3]),
+    k.Coregional([[0.7, 0], [0.9, 0.4]], levels=[3, 1], columns=[3]),
     k.Constant(0.4),
     k.Mapped(k.Matern(1.0, nu=2.5), [[1.0, -0.4, 0.2], [0.3, 0.8, 0]], columns=[0, WARP, 2]),
     k.Mapped(k.Linear(columns=[1]) + k.RBF(), np.eye(2) + 0.2, columns=[0, 2], origin=[1.0, 0.5]),

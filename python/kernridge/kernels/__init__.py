@@ -8,6 +8,7 @@ Linear(columns=['year']) + 0.1 * Periodic(1, columns=['year']) * RBF(50)
 from ._algebra import Constant, Product, Sum, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
+from ._coregional import Coregional
 from ._derived import Between, Days, Filled, Missing, Scaled, Scored, Warped
 from ._function import Function
 from ._histogram import AdditiveChi2, Chi2
@@ -24,6 +25,7 @@ __all__ = [
     "Categorical",
     "Chi2",
     "Constant",
+    "Coregional",
     "Cosine",
     "Days",
     "Filled",

@@ -17,6 +17,7 @@ from .._runtime.types import Floats, Points
 from ._algebra import Constant, WhiteNoise
 from ._base import Kernel
 from ._categorical import Categorical
+from ._coregional import Coregional
 from ._derived import Derived, Labels, Missing, Scored, by_column, column_list, renamed, source_of
 from ._foreign import Foreign
 from ._function import Function
@@ -99,7 +100,7 @@ def _readings(kernel: Kernel) -> Iterator[tuple[Any, bool]]:
             yield from _readings(child)
     elif not isinstance(kernel, Constant | WhiteNoise):
         for column in column_list(kernel.columns) or [None]:
-            yield from _beneath(column, isinstance(kernel, Categorical))
+            yield from _beneath(column, isinstance(kernel, Categorical | Coregional))
 
 
 def _beneath(column: Any, compared: bool) -> Iterator[tuple[Any, bool]]:

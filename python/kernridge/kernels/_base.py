@@ -69,6 +69,7 @@ class Kernel:
     # k(x, x), where that is the same everywhere, and the noise that the kernel adds to it.
     _variance: float | None = None
     _noise: float = 0.0
+    _has_map: bool = False  # it reads a linear map of its columns, which its theta moves
     _in_python: ClassVar[bool] = False  # it has an `evaluate` of its own
     _takes_rows: ClassVar[bool] = False  # which may be handed sparse rows
 

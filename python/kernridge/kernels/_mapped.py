@@ -44,6 +44,7 @@ class Mapped(Kernel):
     matrix: Any
     origin: Any
     _parameters = (unbounded("matrix"),)
+    _has_map = True
 
     def __init__(
         self,
@@ -116,9 +117,9 @@ def with_origins(settled: Any, X: Points) -> Kernel:
     def rebuilt(kernel: Kernel) -> Kernel:
         if kernel._in_python:  # its operands are not in this program
             return kernel
+        inputs = next(maps).inputs if kernel._has_map else []
         if not isinstance(kernel, Mapped):
             return kernel._with_children([rebuilt(child) for child in kernel._children])
-        inputs = next(maps).inputs
         fresh = kernel._with_children([rebuilt(kernel.kernel)])
         if kernel.origin is None and _ignores_shifts(kernel.kernel):
             fresh.origin = np.nan_to_num(np.median(settled.features.gather(inputs, sample), axis=0))

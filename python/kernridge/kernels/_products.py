@@ -24,13 +24,20 @@ def derivative_products(kernel: SettledKernel, X: Points, points: Points, c: Flo
     if readers is None:
         return _by_differences(kernel, X, c)
     inputs = {m: features.centred(features.maps[m], X) for m in readers if m is not None}
-    wanted = [np.empty((count, 0)) if m is None else _monomials(inputs[m]) for m in readers]
+    wanted = [
+        np.empty((count, 0)) if m is None else inputs[m] if kind == "dot" else _monomials(inputs[m])
+        for m, (kind, *_) in zip(readers, program.metrics, strict=True)
+    ]
     by_node, by_scale, by_period, sums = core.derivative_products(
         native, for_core(points), c, wanted
     )
     by_map = [np.zeros((count, linear.matrix.size)) for linear in features.maps]
     for m, metric, own in zip(readers, program.metrics, sums, strict=True):
-        if m is not None:
+        if m is not None and metric[0] == "dot":
+            half = core.matmul(own, features.maps[m].matrix.T)[:, :, None] * inputs[m][:, None]
+            half += core.matmul(inputs[m], features.maps[m].matrix.T)[:, :, None] * own[:, None]
+            by_map[m] += half.reshape(count, -1)
+        elif m is not None:
             scales = np.ones(metric[2]) if metric[3] is None else metric[3]
             by_map[m] += _by_matrix(
                 2 * scales[:, None] ** 2 * features.maps[m].matrix, inputs[m], own
@@ -42,7 +49,7 @@ def derivative_products(kernel: SettledKernel, X: Points, points: Points, c: Flo
 
 
 def _map_of_each_metric(kernel: SettledKernel) -> list[int | None] | None:
-    """None unless whatever reads a map is a squared distance between all of its outputs."""
+    """None unless whatever reads a map is a squared distance or dot product of all its outputs."""
     features, found = kernel._unshared.features, list[int | None]()
     every = features.every
     for kind, first, count, _, _ in kernel._unshared.metrics:
@@ -52,7 +59,7 @@ def _map_of_each_metric(kernel: SettledKernel) -> list[int | None] | None:
             linear = features.maps[outputs[0].map]
             whole = [Output(outputs[0].map, row) for row in range(len(linear.matrix))]
             nested = any(isinstance(source_of(own), Output) for own in linear.inputs)
-            if kind != "squared_distance" or run != whole or nested:
+            if kind not in ("squared_distance", "dot") or run != whole or nested:
                 return None
         found.append(outputs[0].map if outputs else None)
     return found

@@ -350,7 +350,7 @@ class SettledKernel:
         """What the core differentiates, and whether theta moves the points too."""
         native = self.native if self._unshared is self._program else self._unshared.native()
         free = self.expression._free_parameters() if self.features.maps else ()
-        return native, any(isinstance(kernel, Mapped) for kernel, _ in free)
+        return native, any(kernel._has_map for kernel, _ in free)
 
     def in_theta(self, X: Points, derivatives: "core._Derivatives") -> Floats:
         """The core's derivatives of that kernel on these rows, as a gradient in theta."""

@@ -71,7 +71,7 @@ class _Spectrum:
             return []
         if isinstance(kernel, Constant):
             return [self._constant().times(kernel.value)]
-        if isinstance(kernel, Linear):
+        if isinstance(kernel, Linear) or kernel._has_map:
             return [self._linear(next(self._runs))]
         if isinstance(kernel, Radial | Periodic | Categorical):
             return [self._stationary(kernel, next(self._runs))]
