@@ -13,6 +13,7 @@ nav:
   - intervals.md
   - families.md
   - effects.md
+  - outputs.md
   - classification.md
   - plots.md
   - sequential.md

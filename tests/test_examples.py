@@ -29,6 +29,7 @@ def run(*arguments, cwd, check=True):
         "svr",
         "families",
         "effects",
+        "outputs",
         "hougen_watson",
         "co2",
     ],

@@ -64,9 +64,12 @@ def _subject(name: str, data: Data, positions: list[int], one: str, several: str
     return f"{describe_columns(name, data, positions)} {verb}"
 
 
-def only_numbers(name: str, data: Data, *, whole: bool = False) -> Data:
+def only_numbers(name: str, data: Data, *, whole: bool = False, gaps: bool = False) -> Data:
     """Refuses what a cast to float would turn into nonsense, or fail on with no name given. If
-    that meant reading every column, it returns their numbers, and otherwise the data."""
+    that meant reading every column, it returns their numbers, and otherwise the data. With `gaps`,
+    whatever is missing becomes NaN."""
+    if gaps and np.ma.is_masked(data) and data.dtype.kind in "fiub":
+        return data.astype(np.float64).filled(np.nan)
     if np.ma.is_masked(data):
         rows = np.unique(np.nonzero(data.mask)[0]).tolist()
         where = f", in rows {listed(rows)}" if whole else ""
@@ -102,6 +105,8 @@ def only_numbers(name: str, data: Data, *, whole: bool = False) -> Data:
         raise ValueError(" ".join(faults))
     if any(found.values()):
         values = [read_cells(take_column(data, j)).values for j in range(len(doubtful))]
+        if gaps:
+            return np.column_stack(values)
         raise non_finite_error(name, data, np.column_stack(values), whole=whole)
     numbers = [own.values for own in read.values() if isinstance(own, Cells) and not own.levels]
     if not numbers or len(numbers) < len(doubtful):

@@ -33,8 +33,10 @@ def is_plain(data: Data, dimensions: int = 2) -> bool:
     )
 
 
-def _converted(name: str, data: Data, *, whole: bool = False, **options: Any) -> Any:
-    data = only_numbers(name, data, whole=whole)
+def _converted(
+    name: str, data: Data, *, whole: bool = False, gaps: bool = False, **options: Any
+) -> Any:
+    data = only_numbers(name, data, whole=whole, gaps=gaps)
     try:
         options = {"dtype": np.float64, "ensure_all_finite": False} | options
         return check_array(data, input_name=name, **options)
@@ -128,11 +130,18 @@ def target_table(y: Data, rows: int) -> Data:
     return table
 
 
-def as_targets(table: Data, *, whole: bool = False) -> Floats:
-    """A copy with one column for each target. If it is the `whole` of y, errors name the rows."""
+def as_targets(table: Data, *, whole: bool = False, gaps: bool = False) -> Floats:
+    """A copy with one column for each target. If it is the `whole` of y, errors name the rows.
+    With `gaps`, several targets may hold NaN."""
     plain = is_plain(table, len(table.shape))
-    values = table if plain else _converted("y", table, whole=whole, ensure_2d=False)
-    return _finite("y", table, values.reshape(len(values), -1), copy=True, whole=whole)
+    gaps = gaps and len(table.shape) == 2 and table.shape[1] > 1
+    values = table if plain else _converted("y", table, whole=whole, gaps=gaps, ensure_2d=False)
+    values = values.reshape(len(values), -1)
+    if gaps and (is_gap := np.isnan(values)).any():
+        return np.where(
+            is_gap, np.nan, _finite("y", table, np.where(is_gap, 0, values), whole=whole)
+        )
+    return _finite("y", table, values, copy=True, whole=whole)
 
 
 def weight_table(sample_weight: Data, rows: int) -> Data:
@@ -193,6 +202,7 @@ def training_data(
     copy: bool = True,
     uses: Uses | None = None,
     packed: bool = False,
+    gaps: bool = False,
 ) -> TrainingData:
     X = as_table("X", X)
     columns, points = read_table(estimator, X, uses, copy=copy, packed=packed)
@@ -205,5 +215,5 @@ def training_data(
         require_some_weight(weights.max())
     float32 = is_float32(X) and is_float32(y)
     return TrainingData(
-        points, as_targets(y, whole=True), weights, len(y.shape) == 1, float32, columns
+        points, as_targets(y, whole=True, gaps=gaps), weights, len(y.shape) == 1, float32, columns
     )

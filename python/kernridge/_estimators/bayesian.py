@@ -1,5 +1,6 @@
 """Predictions with error bars, for the regressors that have a posterior."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -228,7 +229,8 @@ class BayesianRegressor(KernelRegressor):
                 )
             if not return_std:
                 return model.like_y(gradient)
-            std = np.where(slopes > 0, gradient_std(model, table, directions), 0) * slopes
+            std = model.of_each_target(partial(gradient_std, jacobian=directions), table)
+            std = np.where(slopes > 0, std[:, : gradient.shape[1]], 0) * slopes
         return model.like_y(gradient), model.like_y(std)
 
     def predict_terms(self, X: Data, return_std: bool = False) -> Any:
@@ -257,8 +259,8 @@ class BayesianRegressor(KernelRegressor):
         if not return_std:
             return terms
         with self._progress():
-            variances = term_variances(self._model, self._query_table(X))
-        return terms, self._model.like_y(np.sqrt(variances))
+            variances = self._model.of_each_target(term_variances, self._query_table(X), power=2)
+        return terms, self._model.like_y(np.sqrt(variances[:, : terms.shape[1]]))
 
     def predict_std_gradient(self, X: Data) -> Floats:
         """The derivative in each feature of the standard deviation that `predict` returns.
@@ -277,7 +279,7 @@ class BayesianRegressor(KernelRegressor):
         """
         table, model = self._query_table(X), self._model
         with self._progress():
-            gradient = std_gradient(model, table)
+            gradient = model.of_each_target(std_gradient, table)[:, : table.shape[1]]
             if model.family._has_link:
                 eta, std = (
                     model.predict(table)[:, None],
@@ -312,12 +314,13 @@ class BayesianRegressor(KernelRegressor):
         Returns
         -------
         ndarray of shape (n_rows, n_samples) or (n_rows, n_targets, n_samples)
-            The targets are drawn independently.
+            The targets are drawn independently, unless they are correlated outputs.
         """
         count, rng = check.whole("n_samples", n_samples, 1), check.generator(random_state)
         check.choice("method", method, ("auto", "exact", "nearest"))
         with self._progress():
-            found = draws(self._model, self._query_table(X), count, rng, method)
+            draw = partial(draws, count=count, rng=rng, method=method)
+            found = self._model.drawn(draw, self._query_table(X))
             found = self._model.family._mean(found)
         return np.ascontiguousarray(found[:, 0] if self._model.flat else found)
 
@@ -429,7 +432,7 @@ class BayesianRegressor(KernelRegressor):
             self._errors()  # calibrates here, once, and not on each worker
 
     def _function_variance(self, table: Data, *, tight: bool) -> Floats:
-        variance = self._model.unit_covariance(table, False, with_gaps=False, tight=tight)
+        variance = self._model.unit_variance_of_readings(table, tight=tight)
         return variance * self._posterior.amplitude
 
     def _variance_given(self, table: Data, diagonal: Data) -> Floats:

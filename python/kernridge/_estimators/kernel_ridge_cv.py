@@ -17,6 +17,8 @@ from .._data.stand_ins import StandIns
 from .._data.validation import TrainingData, as_points, training_data
 from .._intervals.held_out import ErrorModel
 from .._model.solution import ERROR_BARS
+from .._model.stack import StackedModel
+from .._report import outputs as of_outputs
 from .._report.summary import lengths_by_column, summary
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
@@ -37,6 +39,7 @@ from .kernel_ridge import KernelRidge
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in
 from .observing import basis_of, observed_of
+from .outputs import fit_outputs, is_stacked
 from .slopes import SlopeData, refuse_with_gradients, slope_data
 
 # A warm start lasts until the rows have grown or shrunk by this factor.
@@ -95,6 +98,10 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         it and held-out error confirms it, and predicts nothing negative where y is bounded at zero.
     fixed_effects : list, default=None
         As in `KernelRidge`. The likelihood is then REML.
+    outputs : {"auto", "independent", "correlated"}, default="auto"
+        "correlated" learns a covariance among the columns of y, and a mean, scale and noise for
+        each. "auto" does so where y has gaps. The columns are then fitted as one long table, to
+        which `best_estimator_`, `kernel_`, `alpha_`, `dual_coef_` and `amplitude_` belong.
     criterion : {"auto", "loo", "likelihood"}, default="auto"
         "loo" is the held-out squared error, and "likelihood" the marginal likelihood. "auto" fits
         length scales by likelihood, and chooses among candidates mostly by held-out error.
@@ -140,6 +147,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         allows for the tuning. Above 3,000 distinct rows it takes one more solve, on first use.
     target_scores_ : ndarray of shape (n_targets,)
         The same for each target.
+    output_covariance_ : ndarray of shape (n_outputs, n_outputs)
+        The prior covariance of the function's outputs at one row, in the units of y. They are the
+        columns of y, or the levels of the kernel's `Coregional`.
     cv_results_ : dict
         What was scored, as columns for a data frame: kernel, alpha, length_scale, gamma, degree,
         n_rows, mean_squared_error and log_likelihood (for each row). Scores are NaN where a fit
@@ -175,6 +185,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         fit_intercept: bool = True,
         family: Any = "auto",
         fixed_effects: Any = None,
+        outputs: str = "auto",
         criterion: str = "auto",
         cv: Any = None,
         alpha_per_target: bool = False,
@@ -194,6 +205,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         self.fit_intercept = fit_intercept
         self.family = family
         self.fixed_effects = fixed_effects
+        self.outputs = outputs
         self.criterion = criterion
         self.cv = cv
         self.alpha_per_target = alpha_per_target
@@ -223,7 +235,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             The training rows, or their kernel matrix if it is precomputed. A sparse matrix is made
             dense for the search.
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
-            The targets.
+            The targets. Several may have gaps, as NaN.
         sample_weight : float or array-like of shape (n_samples,), default=None
             A weight of 2 counts a row twice, and zero drops it.
         groups : array-like of shape (n_samples,), default=None
@@ -242,6 +254,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         """
         if gradients is not None or jacobian is not None:
             refuse_with_gradients({"exposure": exposure is not None, "cv": self.cv is not None})
+            refuse_with_gradients({"correlated outputs": self.outputs == "correlated"})
             with self._fitting():
                 request = self._request(groups is not None)
                 uses = self._uses(request, X)
@@ -273,6 +286,9 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             basis = basis_of(self, data, data.columns)
             request = replace(request, kernels=self._own_kernels(request), basis=basis)
             asked = self._family(exposure is not None)
+            if is_stacked(self, data):
+                fit_outputs(self, data, y, request, asked, groups)
+                return self
             observed = observed_of(data, asked or Gaussian(), y, exposure)
             problem = Problem(data.X, observed, data.columns, request, groups, self.cv)
             start, self._searched_rows = None, len(data)
@@ -314,7 +330,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             A few lines to print. A column's effect is the root mean square by which predictions
             vary with that column alone.
         """
-        self._require_fitted()
+        if isinstance(self._model, StackedModel):
+            return of_outputs.summary_of_outputs(self, self._label)
         return summary(self, self._label)
 
     @property
@@ -329,18 +346,25 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     @property
     def effects_(self) -> dict[str, tuple[Any, Any]]:
-        self._require_fitted()
+        if isinstance(model := self._model, StackedModel):
+            return of_outputs.means_of_outputs(model)
         return self.best_estimator_.effects_
 
     @property
     def variance_components_(self) -> dict[str, Any]:
-        self._require_fitted()
+        if isinstance(model := self._model, StackedModel):
+            return of_outputs.variances_of_outputs(model)
         return self.best_estimator_.variance_components_
 
     @property
     def log_likelihood_(self) -> Any:
-        self._require_fitted()
+        if isinstance(model := self._model, StackedModel):
+            return self.best_estimator_.log_likelihood_ + of_outputs.log_jacobian(model)
         return self.best_estimator_.log_likelihood_
+
+    @property
+    def output_covariance_(self) -> Floats:
+        return of_outputs.output_covariance(self._model)
 
     @property
     def best_score_(self) -> float:
@@ -356,11 +380,13 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     @property
     def length_scale_by_column_(self) -> dict[Any, float]:
+        if isinstance(self._model, StackedModel):
+            return of_outputs.lengths_of_outputs(self)
         return lengths_by_column(self)
 
     def _costly_attributes(self) -> tuple[str, ...]:
         known = self.__sklearn_is_fitted__() and self._assessment.known_scores is not None
-        return super()._costly_attributes() + (() if known else _ON_FIRST_USE)
+        return (*super()._costly_attributes(), "output_covariance_", *_ON_FIRST_USE * (not known))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -436,8 +462,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return uses
 
     def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
-        uses = self._uses(request, X)
-        return training_data(self, X, y, sample_weight, copy=not request.is_precomputed, uses=uses)
+        uses, copies = self._uses(request, X), not request.is_precomputed
+        return training_data(self, X, y, sample_weight, copy=copies, uses=uses, gaps=True)
 
     def _assess(self, found: Tuned, data: TrainingData) -> Assessment:
         model, back = self._fitted, found.held_back

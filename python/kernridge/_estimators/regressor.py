@@ -8,13 +8,24 @@ from sklearn.metrics import r2_score
 
 from .._data.frames import is_lazy
 from .._data.slopes import as_jacobian
-from .._data.validation import as_weights, require_some_weight, weight_table
+from .._data.validation import as_table, as_targets, as_weights, require_some_weight, weight_table
 from .._model.uncertainty import along
 from .._runtime.types import Data, Floats
 from ..families._arguments import log_exposure
 from ..kernels._settled import require_finite
 from .base import KernelEstimator
 from .lazy import in_memory, require_one_number
+
+
+def _score_with_gaps(y: Floats, predictions: Floats, weights: Floats | None) -> float:
+    """R² has no meaning for a target with fewer than two values."""
+    weights = np.ones(len(y)) if weights is None else weights
+    each = [
+        r2_score(values[known], found[known], sample_weight=weights[known])
+        for values, found, known in zip(y.T, predictions.T, ~np.isnan(y.T), strict=True)
+        if known.sum() > 1
+    ]
+    return float(np.mean(each))
 
 
 class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
@@ -54,7 +65,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X, y, sample_weight
-            As in `fit`. For Dask collections, y and the predictions are gathered.
+            As in `fit`. For Dask collections, y and the predictions are gathered. Where y
+            has gaps, each target is scored on the rows that have it.
 
         Returns
         -------
@@ -67,6 +79,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         if weights is not None:
             weights = as_weights(weight_table(weights, len(predictions)))
             require_some_weight(weights.max())
+        if np.ndim(y) == 2 and np.isnan(values := as_targets(as_table("y", y), gaps=True)).any():
+            return _score_with_gaps(values, predictions, weights)
         return float(r2_score(y, predictions, sample_weight=weights))
 
     def predict_gradient(self, X: Data, *, jacobian: Data = None) -> Floats:
@@ -142,4 +156,4 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
     @property
     def intercept_(self) -> Any:
         """A number, or one for each target. Zero without `fit_intercept`."""
-        return self._model.like_y(self._model.expansion.intercept)[()]
+        return self._model.like_y(self._model.intercept)[()]

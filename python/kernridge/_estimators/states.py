@@ -18,6 +18,7 @@ from .._files.records import (
     PER_TARGET,
     TEXT,
     TUNING_ROWS,
+    TunedModel,
     fitted_model,
 )
 from .._files.streaming_records import STREAMING, STREAMING_ATTRIBUTES
@@ -119,11 +120,11 @@ _SOLVED: dict[str, Field] = {"solver_": TEXT, "n_iter_": COUNT}
 
 STATES: dict[type, dict[str, Field]] = {
     KernelRidge: _EXACT | _SOLVED | {"residual_": NUMBER, "numerical_error_": NUMBER},
-    KernelRidgeCV: _EXACT
-    | {
+    KernelRidgeCV: {
+        "fitted": TunedModel(),
         "assessment": ASSESSMENT,
         "tuning_rows": TUNING_ROWS,
-        "y_units": PER_TARGET,
+        "y_units": Array("tuned targets"),
         "best_estimator_": Model(KernelRidge, own_sizes=True),
         "label": TEXT,
         "searched_rows": COUNT,

@@ -63,9 +63,13 @@ _SPREAD = Record(
     {"inputs": Each(COUNT), "curves": Each(_CURVE), "below": _CURVE, "above": _CURVE},
     _check_spread,
 )
+# Each target has as many as it has values.
+_OWN_ERRORS = Plain(
+    np.ndarray, lambda own: own.ndim == 1 and own.dtype == float and bool(np.isfinite(own).all())
+)
 _TAILS = Record(
     Tails,
-    {"errors": Array("calibration rows"), "freedom": _POSITIVE, "correlation": _SHARE},
+    {"errors": _OWN_ERRORS, "freedom": _POSITIVE, "correlation": _SHARE},
     _check_tails,
 )
 _ERRORS = Record(

@@ -17,6 +17,7 @@ from .._model.fitted import FittedModel
 from .._model.monomials import MOST_DEGREE, Monomials, PolynomialFunction
 from .._model.observations import Observations
 from .._model.solution import ERROR_BARS, SolverOptions
+from .._model.stack import OUTPUT, StackedModel
 from .._search.rows import TuningRows
 from ..families import Family
 from ..families._arguments import Observed
@@ -24,6 +25,7 @@ from ..kernels import Kernel
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
 from .fields import Array, Each, Either, Field, OneOf, Plain, Points, Reading, Record
+from .values import Encoder
 
 VERSION = 3
 
@@ -166,7 +168,7 @@ TUNING_ROWS = Record(
     TuningRows,
     {
         "X": Array("tuning rows", "tuning columns", finite=False),
-        "y": Array("tuning rows", "targets"),
+        "y": Array("tuning rows", "tuned targets"),
         "weights": Array("tuning rows"),
         "groups": Either(Array("tuning rows", kind="i")),
         "splits": Either(Plain(list)),
@@ -257,3 +259,28 @@ def fitted_model(posterior: Field | None = None) -> Record:
         },
         _check_fitted,
     )
+
+
+class TunedModel(Field):
+    """A fitted model, or that of a long table together with the origin and unit of each output."""
+
+    _plain = fitted_model(ANY_EXACT_POSTERIOR)
+    _outputs = Record(dict, {"origin": PER_TARGET, "units": PER_TARGET})
+
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        stored = self._plain.write(value, encoder)
+        if isinstance(value, StackedModel):
+            return {"long": stored, "outputs": self._outputs.write(value, encoder)}
+        return stored
+
+    def read(self, stored: Any, reading: Reading, where: str) -> Any:
+        if "long" not in stored:
+            model = self._plain.read(stored, reading, where)
+            reading.agree(where, "tuned targets", model.targets)
+            return model
+        long = self._plain.read(stored["long"], Reading(reading.archive, {"targets": 1}), where)
+        model = StackedModel.of(long, **self._outputs.read(stored["outputs"], reading, where))
+        reading.agree(where, "features", long.kernel.width + OUTPUT)
+        reading.agree(where, "targets", len(model.names))
+        reading.agree(where, "tuned targets", 1)
+        return model

@@ -58,6 +58,20 @@ class FittedModel:
     def targets(self) -> int:
         return len(self.expansion.intercept)
 
+    @property
+    def intercept(self) -> Floats:
+        return self.expansion.intercept
+
+    def of_each_target(
+        self, read: Callable[["FittedModel", Data], Floats], table: Data, *, power: int = 1
+    ) -> Floats:
+        """For a function of the model's own fields, whose result is in this power of y's units."""
+        return read(self, table)
+
+    def drawn(self, draw: Callable[["FittedModel", Data], Floats], table: Data) -> Floats:
+        """The same for one that gives rows × targets × samples."""
+        return draw(self, table)
+
     def like_y(self, values: T) -> T:
         """Drops the last axis, that of the targets, if y had none."""
         return values[..., 0] if self.flat else values  # type: ignore[return-value]
@@ -276,6 +290,10 @@ class FittedModel:
             amplitude = np.where(posterior.amplitude > 0, posterior.amplitude, np.inf)
             result[diagonal] += self.variance_of_gaps(table) / amplitude
         return result
+
+    def unit_variance_of_readings(self, table: Data, *, tight: bool) -> Floats:
+        """What the variance of a new observation holds, besides alpha and any gaps."""
+        return self.unit_covariance(table, False, with_gaps=False, tight=tight)
 
     def _between_rows(self, covariance: Covariance, table: Data) -> Floats:
         def matrix(X: Points) -> Floats:

@@ -52,6 +52,8 @@ def along(gradient: Floats, jacobian: Floats | None) -> Floats:
 
 def gradient_std(model: FittedModel, table: Data, jacobian: Floats | None = None) -> Floats:
     """The standard deviation of each slope: rows × features or directions × targets."""
+    if jacobian is not None:  # the columns that a long table adds do not move
+        jacobian = np.pad(jacobian, [(0, 0), (0, table.shape[1] - jacobian.shape[1]), (0, 0)])
 
     def spreads(covariance: Covariance, X: Points, rows: slice) -> Floats:
         slopes = _slopes(model, X, False, None if jacobian is None else jacobian[rows])

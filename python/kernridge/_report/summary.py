@@ -23,7 +23,7 @@ _SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
 _DISCOUNTED = 0.2
 
 
-def _figure(value: float, digits: int = 3) -> str:
+def figure(value: float, digits: int = 3) -> str:
     return f"{float(f'{value:.{digits}g}'):,.9g}"
 
 
@@ -141,7 +141,7 @@ def _column_lines(model: Any) -> list[str]:
         if isinstance(own, Periodic):
             periods = np.ravel(own.period)
             notes.setdefault(column, []).append(
-                f"repeats every {_figure(periods[place % len(periods)], 4)}{unit}"
+                f"repeats every {figure(periods[place % len(periods)], 4)}{unit}"
             )
         elif isinstance(feature, Warped):
             notes.setdefault(column, []).append("warped")
@@ -154,10 +154,10 @@ def _column_lines(model: Any) -> list[str]:
         said = list(dict.fromkeys(notes.get(column, [])))
         if names[column] in lengths:
             unit = " days" * (kinds[column] in ("date", "duration"))
-            said.insert(0, f"length scale {_figure(lengths[names[column]])}{unit}")
+            said.insert(0, f"length scale {figure(lengths[names[column]])}{unit}")
         elif columns and kinds[column] == "category":
             said.insert(0, f"{len(columns.items[column].levels)} levels")
-        table.append((str(names[column]), _figure(effect), ", ".join(said)))
+        table.append((str(names[column]), figure(effect), ", ".join(said)))
     widths = [max(len(row[place]) for row in table) for place in (0, 1)]
     lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
     unused = np.flatnonzero(~read).tolist()
@@ -191,12 +191,12 @@ def summary(model: Any, label: str) -> str:
     own = model._model.observed
     y, weights = (own.y, own.weights) if own else (rows.y * model._y_units, rows.weights)
     spread = np.sqrt(np.average((y - np.average(y, 0, weights)) ** 2, 0, weights).mean())
-    ends = dict.fromkeys(_figure(alpha) for alpha in np.unique(model.alpha_)[[0, -1]])
+    ends = dict.fromkeys(figure(alpha) for alpha in np.unique(model.alpha_)[[0, -1]])
     lines = [
         f"Model: {label}, with alpha {' to '.join(ends)}.",
         *_family_lines(model._model),
-        f"Expected error on a new row: {_figure(error)} (root mean square).",
-        f"Predicting the mean would give {_figure(spread)}.",
+        f"Expected error on a new row: {figure(error)} (root mean square).",
+        f"Predicting the mean would give {figure(spread)}.",
     ]
     if model._model.expansion.slopes:
         is_of_slopes = len(model._posterior.observations.values) < 2

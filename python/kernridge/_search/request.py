@@ -29,6 +29,7 @@ class Request:
     # y holds class indicators. They share one scale, so a rare class has a small say.
     labels: bool = False
     basis: MeanBasis | None = None  # the fixed effects
+    moves: list[Any] | None = None  # to be made in the place of those that the kernels call for
 
     @property
     def is_precomputed(self) -> bool:

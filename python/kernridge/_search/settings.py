@@ -233,3 +233,32 @@ REML_GAIN = 1e-6
 # A level that only one row has cannot be predicted without that row. A prior of this share of the
 # rows' own information keeps its error finite, and moves the likelihood by as little.
 EFFECTS_PRIOR = 1e-6
+
+# Several outputs.
+
+# Their covariance has T(T + 1)/2 numbers, which above this many pass MOST_PARAMETERS.
+MOST_OUTPUTS = 36
+# The kernels of this many outputs are tried for all. Each costs a factor.
+MOST_BASES = 6
+# Each output's mean has this prior variance, in that of y. It is as good as flat.
+MEANS_VARIANCE = 10.0
+# A second term starts with this share of the first one's variance.
+ADDED_SHARE = 0.1
+# The levels of a category are taken for outputs if their scales plainly differ by this factor. The
+# smallest then has under a twentieth of the largest's variance, so one noise would drown it.
+OTHER_SCALE = 5.0
+# A category with more levels is a sample of them. A level needs this many rows to show a scale.
+MOST_NOTICED, LEAST_VALUES = MANY_LEVELS, 3
+# A simulator has at most this many fidelities. With more runs than this, each can do without
+# the others.
+MOST_FIDELITIES, MOST_RUNS = 3, 300
+# With fewer cheap runs than this for each costly one, they would hardly have been worth making.
+CHEAP_RUNS = 2
+# This share of the most that could be called independent noise is, so that the rest has a root.
+OWN_NOISE = 0.99
+# A further term has a scale for each output, and each costs this much, by Akaike's rule.
+PRICE_OF_A_SCALE = 2.0
+# Fidelities start with these multiples of the lengths so far, and this ratio of noise to signal.
+FIDELITY_WIDTHS, FIDELITY_NOISE = (1.0, 0.5), 1e-4
+# Coregional's prior gives one chance in twenty that an output is a multiple of another: 2·log(20).
+PRICE_OF_A_MULTIPLE = 6.0

@@ -63,7 +63,7 @@ def plot_calibration(
     predictions = model.predict(X).reshape(X.shape[0], -1)
     count, targets = predictions.shape
     y = target_table(y, count)
-    observed = as_targets(y, whole=True)
+    observed = as_targets(y, whole=True, gaps=True)
     if observed.shape[1] != targets:
         raise ValueError(f"y has {observed.shape[1]} columns, but the model has {targets}.")
     names = names_of(y, targets, "y")
@@ -72,6 +72,9 @@ def plot_calibration(
     ends = model.predict_quantiles(X, np.append(1 - levels, 1 + levels) / 2, sample_weight)
     lower, upper = np.split(ends.reshape(count, -1, targets)[..., output], 2, axis=1)
     held = (lower <= observed[:, [output]]) & (observed[:, [output]] <= upper)
+    if not (known := ~np.isnan(observed[:, output])).any():
+        raise ValueError(f"y has no values of {names[output]!r}. Pass rows that have some.")
+    held, predictions, count = held[known], predictions[known], int(known.sum())
 
     if axes is None:
         axes = pyplot.subplots(1, 2, figsize=(9, 4), layout="constrained")[1]

@@ -140,7 +140,7 @@ def _first_column(model: Any, term: int, bumps: bool) -> int:
 
 
 def _observed(y: Data, shape: tuple[int, ...]) -> Floats:
-    observed = as_targets(target_table(y, shape[0]), whole=True)
+    observed = as_targets(target_table(y, shape[0]), whole=True, gaps=True)
     if observed.shape != shape:
         raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
     return observed

@@ -20,6 +20,7 @@ from ..request import Request
 from ..table import Table
 from ..trials import Free, Start
 from .base import Scene
+from .outputs import with_levels
 
 
 def _settled(kernel: Any, table: Table, request: Request) -> SettledKernel:
@@ -34,7 +35,7 @@ def tunable(kernel: Any, table: Table, request: Request) -> Kernel | None:
     if kernel_name(kernel) != "expression":
         return None
     settled = _settled(kernel, table, request)
-    expression = with_weights(settled.expression)
+    expression = with_weights(with_levels(settled.expression, table))
     if not len(expression.theta):
         return None
     if settled.is_definite:

@@ -8,7 +8,7 @@ from ...kernels._arguments import kernel_name
 from ..request import Request
 from ..table import Table
 from ..trials import Start
-from . import given, radial, series, structure
+from . import given, outputs, radial, series, structure
 from .base import Move
 
 _LENGTHS = [
@@ -68,6 +68,8 @@ def _is_alike(earlier: Start, kernels: list[Any], table: Table, request: Request
 
 
 def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
+    if request.moves:
+        return Moves(request.moves)
     kernels = request.kernels or (list(radial.PROFILES) if request.gammas else [])
     # The others start from the first, which is best a middling smoothness, and never L1.
     names = [own for own in kernels if request.learns_lengths(own)]
@@ -78,7 +80,7 @@ def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
     moves = Moves([shared, *_LENGTHS] if names else [], explores=bool(names))
     if not kernels:
         moves = Moves([*_SIMPLEST, shared, *_LENGTHS, *_SMOOTHNESS, *_SHAPES], explores=True)
-        moves.later = [_SCORES, _METRIC, *_SUMS]
+        moves.later = [_SCORES, _METRIC, *_SUMS, *outputs.moves_of(outputs.noticed)]
         scale = Move("another length scale", structure.another_scale, "scales", repeats=2)
         moves.on_maps = [*_SMOOTHNESS, _METRIC, scale, *_SMOOTHNESS]
     for name in names[1:]:
