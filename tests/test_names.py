@@ -38,8 +38,11 @@ def test_names_are_kept_and_enforced(model, hold):
     method = "predict" if hasattr(model, "predict") else "transform"
     assert list(named.feature_names_in_) == ["a", "b", "c"]
     assert_array_equal(getattr(named, method)(hold(CELLS)), getattr(plain, method)(X))
-    with pytest.raises(ValueError, match="same order"):
-        getattr(named, method)(hold(SWAPPED))
+    if isinstance(model, kr.KernelRidgeCV | kr.NystroemRidge | kr.RandomFeatureRidge):
+        assert_array_equal(named.predict(hold(SWAPPED)), plain.predict(X))
+    else:
+        with pytest.raises(ValueError, match="same order"):
+            getattr(named, method)(hold(SWAPPED))
 
 
 @pytest.mark.parametrize("hold", LIBRARIES)

@@ -80,8 +80,9 @@ def test_frames_from_parquet(client, model, tmp_path):
     assert list(model.feature_names_in_) == list("abc")
     assert_equals_local(model, frame[list("abc")], frame.y, frame.w)
     assert_allclose(model.predict(lazy[list("abc")]).compute(), model.predict(frame[list("abc")]))
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(lazy[list("cba")])
+    assert_allclose(model.predict(lazy[list("cwba")]).compute(), model.predict(frame[list("abc")]))
+    with pytest.raises(ValueError, match="lacks the column 'a'"):
+        model.predict(lazy[list("cb")])
 
 
 def test_a_shuffled_frame_keeps_its_rows_together(client):

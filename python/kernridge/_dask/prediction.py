@@ -57,7 +57,7 @@ def map_lazily(
     if not isinstance(X, Delayed):
         require_dimensions("X", X)
         if not is_array(X):
-            match_features(model, X._meta_nonempty)
+            match_features(model, model._by_name(X._meta_nonempty))
         elif np.isfinite(X.shape[1]):
             match_features(model, np.zeros((1, X.shape[1])))
     columns = trailing[0] if trailing else 1

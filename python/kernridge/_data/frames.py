@@ -126,6 +126,10 @@ def _series(native: Any) -> Any:
     return series if isinstance(series, nw.Series) else np.asarray(native)
 
 
+def select_columns(frame: Data, names: list[str]) -> Data:
+    return frame.select(names) if _is_arrow(frame) else frame[names]
+
+
 def take_rows(table: Data, rows: Any) -> Data:
     if hasattr(table, "iloc"):
         return table.iloc[rows]

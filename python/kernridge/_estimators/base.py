@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._data import parameters as check
+from .._data.records import by_name
 from .._data.validation import match_features
 from .._model.fitted import FittedModel
 from .._runtime.progress import Progress
@@ -18,6 +19,9 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
     _fitted: FittedModel
     n_features_in_: int
     _integer_labels: list[int] | None = None  # of the columns at fit, unless they are positions
+    # Whether new rows may have their columns in any order, and others beside them. An estimator
+    # that stands in for one of scikit-learn's keeps its rule.
+    _selects_columns: ClassVar[bool] = False
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__
@@ -63,4 +67,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _query_table(self, X: Data) -> Data:
         self._require_fitted()
-        return match_features(self, X)
+        return match_features(self, self._by_name(X))
+
+    def _by_name(self, X: Data) -> Data:
+        names = self.__dict__.get("feature_names_in_")
+        return by_name(X, None if names is None else names.tolist(), selects=self._selects_columns)

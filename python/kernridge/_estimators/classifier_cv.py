@@ -62,6 +62,8 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
     _REGRESSOR = KernelRidgeCV
     _links: list[Link]  # one for the choice of a class, or one for each label
 
+    _selects_columns = True
+
     def __init__(
         self,
         alphas: Any = None,

@@ -173,6 +173,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     array([1.])
     """
 
+    _selects_columns = True
+
     def __init__(
         self,
         alphas: Any = None,

@@ -79,6 +79,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     _reservoir: Reservoir | None
     _calibration: Calibration | None
 
+    _selects_columns = True
+
     def fit(self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None) -> Self:
         """Fit the model, reading the rows in blocks. If this fails, the estimator stays as it was.
 

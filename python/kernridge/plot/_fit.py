@@ -9,11 +9,11 @@ from matplotlib.collections import LineCollection
 from scipy.special import ndtri
 
 from .._data import parameters as check
-from .._data.validation import as_table, as_targets, require_rows, target_table
+from .._data.validation import as_targets, require_rows, target_table
 from .._estimators.lazy import in_memory
 from .._runtime.types import Data, Floats
 from ._legend import legend_above_data
-from ._models import has_error_bars, require_a_function_of_columns, uses_of_model
+from ._models import has_error_bars, require_a_function_of_columns, table_of_model, uses_of_model
 from ._names import AS_TEXT, names_of, position
 from ._slice import Slice
 
@@ -72,7 +72,7 @@ def plot_fit(
     """
     require_a_function_of_columns(model)
     X, y = in_memory(X=X, y=y)
-    X = as_table("X", X)
+    X = table_of_model(model, X)
     require_rows("X", X)
     count, features = X.shape
     predictions = np.reshape(model.predict(X), (count, -1))

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from .._data.validation import as_table, require_rows
+from .._data.validation import require_rows
 from .._estimators.lazy import in_memory
 from .._runtime.types import Data
-from ._models import has_error_bars, require_a_function_of_columns, uses_of_model
+from ._models import has_error_bars, require_a_function_of_columns, table_of_model, uses_of_model
 from ._names import AS_TEXT, names_of, position
 from ._slice import Slice
 
@@ -53,7 +53,7 @@ def plot_map(
     """
     require_a_function_of_columns(model)
     X, y = in_memory(X=X, y=y)
-    X = as_table("X", X)
+    X = table_of_model(model, X)
     require_rows("X", X)
     across, up = _sides(model, X, features)
     grid = np.meshgrid(

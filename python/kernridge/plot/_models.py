@@ -7,7 +7,15 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data.columns import Uses
+from .._data.frames import as_table
 from .._estimators.base import KernelEstimator
+from .._runtime.types import Data
+
+
+def table_of_model(model: Any, X: Data) -> Data:
+    """With its columns where the model has them."""
+    table = as_table("X", X)
+    return model._by_name(table) if isinstance(model, KernelEstimator) else table
 
 
 def uses_of_model(model: Any) -> Uses:

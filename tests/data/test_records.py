@@ -1,0 +1,85 @@
+"""New rows as dicts, as one row of a frame, and with their columns in any order."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import kernridge as kr
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "size": rng.uniform(1, 3, 40),
+        "city": rng.choice(["Davis", "Elk"], 40),
+        "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, 40), "D"),
+    }
+)
+y = FRAME["size"] + (FRAME.city == "Elk") + FRAME.sold.dt.year - 2020 + rng.normal(0, 0.1, 40)
+NEW = FRAME[:3].assign(size=[2.0, np.nan, 1.5], city=["Elk", "Galt", None])
+WIDER = NEW.assign(note="x")[["sold", "note", "city", "size"]]
+NUMBERS = pd.DataFrame(rng.normal(size=(40, 2)), columns=["a", "b"])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return kr.KernelRidgeCV().fit(FRAME, y)
+
+
+@pytest.mark.parametrize(
+    ("X", "rows"),
+    [
+        (WIDER, 3),
+        (WIDER.rename(columns={"note": 7}), 3),
+        (pl.from_pandas(WIDER), 3),
+        (pa.table(WIDER), 3),
+        (WIDER.to_dict("records"), 3),
+        (WIDER.to_dict("list") | {"note": "x"}, 3),
+        ({name: WIDER[name].to_numpy() for name in WIDER}, 3),
+        (WIDER.iloc[0], 1),
+        (WIDER.iloc[0].to_dict() | {"sold": str(NEW.sold[0])}, 1),
+    ],
+)
+def test_every_form_gives_the_same_answers(model, X, rows):
+    assert_array_equal(model.predict(X, return_std=True), model.predict(NEW[:rows], True))
+    for method in model.predict_interval, model.predict_gradient, model.predict_terms:
+        assert_array_equal(method(X), method(NEW[:rows]))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (WIDER.drop(columns="city"), "X lacks the column 'city'"),
+        (NEW.iloc[0].drop("size"), "X lacks the column 'size'"),
+        ({"size": 1}, "lacks the columns 'city' and 'sold'"),
+        ([NEW.iloc[0].to_dict(), {"size": 1, "city": "Elk"}], "row 1 lacks the column 'sold'"),
+        (WIDER.rename(columns={"note": "city"}), "several columns named 'city'"),
+        (NEW.to_dict("list") | {"size": [1, 2]}, "have 2 and 3 values"),
+        (NEW.iloc[0].to_dict() | {"size": "big"}, "column 'size'"),
+    ],
+)
+def test_errors_name_the_column(model, X, message):
+    with pytest.raises(ValueError, match=message):
+        model.predict(X)
+
+
+def test_the_tuned_classifier_selects_too():
+    model = kr.KernelRidgeClassifierCV(kernel="rbf", gammas=1.0).fit(NUMBERS, y > 3)
+    assert_array_equal(model.predict_proba(NUMBERS[["b", "a"]]), model.predict_proba(NUMBERS))
+
+
+@pytest.mark.parametrize("kind", [kr.KernelRidge, kr.SVR])
+def test_a_drop_in_takes_a_row_with_just_its_columns(kind):
+    model, (a, b) = kind().fit(NUMBERS, y), NUMBERS.iloc[0]
+    for row in NUMBERS.iloc[0], {"b": b, "a": a}:
+        assert_allclose(model.predict(row), model.predict(NUMBERS)[:1])
+    with pytest.raises(ValueError, match="unseen at fit time:\n- c"):
+        model.predict({"a": a, "b": b, "c": 0})
+    with pytest.raises(ValueError, match="column 'b'"):
+        model.predict({"a": a, "b": None})
+    with pytest.raises(ValueError, match="column 'b'"):
+        model.predict({"a": a, "b": "3"})
+    with pytest.raises(ValueError, match="without names"):
+        kind().fit(NUMBERS.to_numpy(), y).predict({"a": a, "b": b})
