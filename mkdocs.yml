@@ -26,6 +26,7 @@ nav:
   - svr.md
   - scikit-learn.md
   - model-files.md
+  - serving.md
   - cpp.md
   - api.md
   - benchmarks.md

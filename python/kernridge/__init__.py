@@ -3,6 +3,7 @@
 from . import exceptions, families, kernels
 from ._estimators.classifier import KernelRidgeClassifier
 from ._estimators.classifier_cv import KernelRidgeClassifierCV
+from ._estimators.exporting import export_onnx
 from ._estimators.kernel_pca import KernelPCA
 from ._estimators.kernel_ridge import KernelRidge
 from ._estimators.kernel_ridge_cv import KernelRidgeCV
@@ -25,6 +26,7 @@ __all__ = [
     "NystroemRidge",
     "RandomFeatureRidge",
     "exceptions",
+    "export_onnx",
     "families",
     "kernel_matrix",
     "kernels",

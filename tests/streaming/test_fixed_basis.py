@@ -9,7 +9,7 @@ from sklearn.base import clone
 from kernridge import NystroemRidge, RandomFeatureRidge
 from kernridge._data.level_keys import keys_of
 from kernridge.kernels import RBF, Categorical, Linear
-from kernridge.kernels._waves import _CODES
+from kernridge.kernels._waves import CODES
 from support import assert_close, problem
 
 
@@ -51,7 +51,7 @@ def test_batches_that_bring_new_levels_equal_one_fit(kind, rows):
 
 def test_levels_whose_keys_collide_stay_apart():
     names = tuple(f"shop {number**3}" for number in range(4000))
-    short = keys_of(names) % _CODES
+    short = keys_of(names) % CODES
     twins = np.flatnonzero(short == np.argmax(np.bincount(short.astype(int))))
     X = [[names[twins[0]]], [names[twins[1]]]]
     model = RandomFeatureRidge(1e-6, n_components=20, kernel=Categorical(0.0), random_state=0)

@@ -49,18 +49,26 @@ class StandIns:
         return cls(np.random.default_rng(0).permuted(means, axis=0), np.arange(count), columns)
 
     @cached_property
-    def _lent(self) -> tuple[Floats, Floats]:
+    def lent(self) -> tuple[Floats, Floats]:
         """The donors' values in those columns, and the rate at which each adds to a distance."""
         values = dense(self.rows[self.donors])[:, self.columns]
         spreads = column_spreads(values, np.ones(len(values)))[1]
         return values, 1 / np.where(spreads > 0, spreads, np.inf)
 
+    @cached_property
+    def tie_order(self) -> Indices:
+        """Ties are broken at random, since the donors may be sorted by the missing column."""
+        return np.random.default_rng(0).permutation(len(self.donors))
+
+    @property
+    def completions(self) -> int:
+        return min(_COMPLETIONS, len(self.donors))
+
     def _nearest(self, row: Floats) -> Indices:
-        values, rates = self._lent
+        values, rates = self.lent
         distances = np.nansum(((values - row[self.columns]) * rates) ** 2, axis=1)
-        # Ties are broken at random, since the donors may be sorted by the missing column.
-        shuffled = np.random.default_rng(0).permutation(len(values))
-        return shuffled[np.argsort(distances[shuffled], kind="stable")[:_COMPLETIONS]]
+        shuffled = self.tie_order
+        return shuffled[np.argsort(distances[shuffled], kind="stable")[: self.completions]]
 
     def with_gaps(self, X: Points) -> Indices:
         if sparse.issparse(X):
@@ -74,7 +82,7 @@ class StandIns:
         mean = squares = np.zeros(())
         for count, donors in enumerate(nearest.T, 1):
             completed = X.copy()
-            completed[cells] = np.where(np.isnan(X[cells]), self._lent[0][donors], X[cells])
+            completed[cells] = np.where(np.isnan(X[cells]), self.lent[0][donors], X[cells])
             values = function(completed)
             # Welford's update, which leaves a value that never changes as it is.
             change = values - mean

@@ -27,12 +27,12 @@ _OFFSET_WIDTH = 1.0
 # A positive a keeps the order of the scores. Below that τ the soft cut-off is a hard one.
 _BOUNDS = [(1e-3, None), (0.0, None), (np.log(0.005), 0.0)]
 # Below this, softplus(x) is exp(x) to rounding.
-_DEEP_TAIL = -36.0
+DEEP_TAIL = -36.0
 
 
 def _log_softplus(x: Floats) -> tuple[Floats, Floats]:
     """Its value and its slope."""
-    clipped = np.maximum(x, _DEEP_TAIL)
+    clipped = np.maximum(x, DEEP_TAIL)
     softplus = np.logaddexp(0, clipped)
     return np.log(softplus) + (x - clipped), expit(clipped) / softplus
 

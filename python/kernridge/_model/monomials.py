@@ -32,7 +32,7 @@ def monomial_count(coordinates: int, degree: int) -> int:
 
 
 @lru_cache(maxsize=4)
-def _factors(coordinates: int, degree: int) -> tuple[Indices, Floats]:
+def monomial_factors(coordinates: int, degree: int) -> tuple[Indices, Floats]:
     """The coordinates that each monomial multiplies, in order, and its weight."""
     factors = np.array(list(combinations_with_replacement(range(coordinates), degree)))
     coefficients, repeats = np.ones((2, len(factors)))
@@ -82,7 +82,7 @@ class Monomials:
 
     def at(self, coordinates: Floats) -> Floats:
         """rows × features."""
-        factors, weights = _factors(len(self.floors), self.degree)
+        factors, weights = monomial_factors(len(self.floors), self.degree)
         columns = np.ascontiguousarray(coordinates.T)
         features = np.empty((len(self), len(coordinates)))
         features[len(weights) :] = 1
@@ -101,7 +101,7 @@ class Monomials:
 
     def slopes(self, X: Points, directions: Floats) -> Floats:
         """The derivative of each row's features along its direction, by the product rule."""
-        factors, values = _factors(len(self.floors), self.degree)
+        factors, values = monomial_factors(len(self.floors), self.degree)
         columns, rates = self.coordinates(X).T, (directions @ self.rotation[1:]).T
         slopes = np.zeros((len(values), 1))
         with np.errstate(over="ignore", invalid="ignore"):

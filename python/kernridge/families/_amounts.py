@@ -13,7 +13,7 @@ _CURE = "Drop those rows, or use family='poisson' or 'negative_binomial', which 
 # From an amount that is nearly always next to zero, to one with a noise of a millionth.
 _SHAPES = 1.0, 1e-3, 1e12
 # This many nodes give a mean to a thousandth where the noise reaches zero, and otherwise to 1e-8.
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 # A central difference over this much of the function is right to about ten digits.
 _STEP = 1e-5
 
@@ -152,7 +152,7 @@ class BoxCox(Family):
         sigma, unit, total = self.sigma or 0.0, self.unit or 1, np.zeros_like(eta)
         if self.power == 0:
             return self._unlinked(eta + sigma**2 / 2)
-        for node, weight in zip(_NODES, _NODE_WEIGHTS / _NODE_WEIGHTS.sum(), strict=True):
+        for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
             y = self._unlinked(eta + sigma * node)
             total += weight * (y / np.where(y > 0, y / unit, 1) ** self.power if slope else y)
         return total

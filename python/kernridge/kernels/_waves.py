@@ -13,7 +13,7 @@ from ._program import Program, Slope
 
 # A level becomes a whole number: itself if it is one below this, and otherwise a hash above it.
 # More would cost the phases digits, and fewer would let levels collide.
-_CODES = 2**19
+CODES = 2**19
 
 
 class Waves(Kernel):
@@ -109,15 +109,15 @@ class Waves(Kernel):
 
 
 def _short_keys(codes: Floats, keys: Floats) -> Floats:
-    """Keys below _CODES. Of known levels that would then be alike, the later ones go by place."""
+    """Keys below CODES. Of known levels that would then be alike, the later ones go by place."""
     short = -np.arange(1, len(keys) + 1, dtype=np.float64)
-    distinct, first = np.unique(keys % _CODES, return_index=True)
+    distinct, first = np.unique(keys % CODES, return_index=True)
     short[first] = distinct
     found = looked_up(codes, short)
-    return np.where(found >= 0, found % _CODES, found)
+    return np.where(found >= 0, found % CODES, found)
 
 
 def _codes(values: Floats) -> Floats:
-    is_code = (values >= 0) & (values < _CODES) & (values == np.floor(values))
-    hashed = scramble(scramble(values.view(np.uint64))) % np.uint64(_CODES)
-    return np.where(is_code, values, _CODES + hashed)
+    is_code = (values >= 0) & (values < CODES) & (values == np.floor(values))
+    hashed = scramble(scramble(values.view(np.uint64))) % np.uint64(CODES)
+    return np.where(is_code, values, CODES + hashed)

@@ -1,0 +1,1 @@
+"""A fitted model as an ONNX graph. Only this folder needs the package onnx."""
