@@ -515,7 +515,10 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     def _adopt(self, found: Tuned, data: TrainingData) -> None:
         posterior = self.best_estimator_._posterior
-        posterior = replace(posterior, amplitude=posterior.amplitude * doubt(found))
+        # For counts it is the search's, which allows for the size of the weights.
+        amplitude = found.best.score.amplitude * found.y_units**2
+        amplitude = amplitude if self.best_estimator_.family_._counts else posterior.amplitude
+        posterior = replace(posterior, amplitude=amplitude * doubt(found))
         self._fitted = model = replace(self.best_estimator_._fitted, posterior=posterior)
         if self._takes_gaps:
             rows = model.expansion.points if model.rows is None else model.rows

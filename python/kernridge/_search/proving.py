@@ -69,7 +69,9 @@ class ProvingGround:
         share = len(y) / len(working[1])
         return replace(step, penalty=step.penalty * share, free=step.free * share)
 
-    def _objective(self, y: Floats, weights: Floats) -> tuple[Exact, Floats, Floats]:
+    def _objective(
+        self, family: Family, y: Floats, weights: Floats
+    ) -> tuple[Exact, Floats, Floats]:
         """For these working targets in standard units, with their origin and unit."""
         y, weights = group_means(y, weights, self._members[1])
         origin, unit = column_spreads(y, weights)
@@ -77,7 +79,8 @@ class ProvingGround:
         table.rows = replace(
             table.rows, y=(y - origin) / np.where(unit > 0, unit, 1), weights=weights
         )
-        return Exact(table, [np.arange(len(y))], self._problem.request), origin, unit
+        request = self._problem.request_for(family).in_units(float(unit[0]) or 1)
+        return Exact(table, [np.arange(len(y))], request), origin, unit
 
     def _held_out(self, objective: Exact, fit: CrossFit, margin: float) -> tuple[Indices, Floats]:
         """Places among its own rows, and what is predicted there in standard units."""
@@ -98,7 +101,9 @@ class ProvingGround:
     def _screened(self) -> tuple[Floats, Attempt] | None:
         """One factor gives -2 log likelihood for y and each of its powers, and y's own errors."""
         each = [self.observed.y, *(own._linked(self.observed.y) for own in self._powers)]
-        objective, origin, unit = self._objective(np.hstack(each), self.observed.weights)
+        objective, origin, unit = self._objective(
+            Gaussian(), np.hstack(each), self.observed.weights
+        )
         reading = objective.reader(self._start.kernel)(None)
         found = objective.evaluate(reading, self._start.alpha, rough=True)
         if found is None or not unit.all():
@@ -137,7 +142,7 @@ class ProvingGround:
             except (core.ConvergenceError, core.ConditioningError):
                 return None
             eta = self.eta(step.state)
-        objective, origin, unit = self._objective(*self.observed.working(family, eta))
+        objective, origin, unit = self._objective(family, *self.observed.working(family, eta))
         descent = Descent(objective, self._start, self._problem.request.criterion == "loo")
         if not np.isfinite(descent.begin()):
             return None

@@ -1,6 +1,6 @@
 """What the user has asked of a search."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,8 @@ class Request:
     # y holds class indicators. They share one scale, so a rare class has a small say.
     labels: bool = False
     basis: MeanBasis | None = None  # the fixed effects
+    # The least variance of the noise at a weight of one, where the family knows it.
+    least_noise: float = 0.0
     moves: list[Any] | None = None  # to be made in the place of those that the kernels call for
 
     @property
@@ -39,6 +41,10 @@ class Request:
     def is_default(self) -> bool:
         """Whether the kernel and alpha are the search's to choose."""
         return self.kernels is None and self.gammas is None and self.alphas is None
+
+    def in_units(self, unit: float) -> "Request":
+        """For y divided by this."""
+        return replace(self, least_noise=self.least_noise / unit / unit)
 
     def learns_lengths(self, kernel: Any) -> bool:
         return self.gammas is None and kernel_name(kernel) in RADIAL

@@ -54,6 +54,7 @@ class Score:
     # How many held-out rows are worth one independent row. It is above 1 where the rows of a set
     # are alike, and is the same for every kernel.
     design_effect: float = 1.0
+    least_error: float = 0.0  # what the noise alone should give, where its variance is known
 
     @property
     def size(self) -> int:
@@ -62,8 +63,11 @@ class Score:
 
     def height(self, by_error: bool) -> float:
         """-2 log likelihood, or the same for the held-out residuals as if they were Gaussian."""
-        each = np.log(self.error.mean() + 1e-300) if by_error else self.deviance.mean()
-        return self.size * float(each)
+        if not by_error:
+            return self.size * float(self.deviance.mean())
+        error = self.error.mean() + 1e-300
+        variance = max(error, self.least_error)
+        return self.size * float(np.log(variance) + (error / variance - 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,6 +82,7 @@ def tune(
     origin, units = _units(data, request)
     data = replace(data, y=(data.y - origin) / np.where(units > 0, units, np.inf))
     units = np.where(units > 0, units, 1)
+    request = request.in_units(float(units[0]))
     categorical = np.zeros(data.X.shape[1], bool) if columns is None else columns.categorical
 
     def run(twins: Indices, groups: Indices | None) -> tuple[Any, Table, Indices, Indices]:

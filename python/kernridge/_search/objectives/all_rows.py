@@ -43,6 +43,7 @@ class GramEvaluation(Evaluation):
     points: Floats
     alpha: float
     shares: Floats  # the likelihood's derivative in the Gram matrix of the whitened y and basis
+    held: float  # its derivative in the logarithm of the ridge, through an amplitude that is held
 
     def gradient(self, by_error: bool) -> Floats:
         kernel, own = self.reading.kernel, self.objective
@@ -50,7 +51,7 @@ class GramEvaluation(Evaluation):
         found, by_log_ridge = own.likelihood.gradient(
             native, self.points, ridge / own.weights, own.y_and_basis, self.shares, with_inputs
         )
-        on_ridge = by_log_ridge / ridge
+        on_ridge = (by_log_ridge + self.held) / ridge
         by_theta = kernel.in_theta(self.reading.blocks[0], found)
         slopes = np.append(self.alpha * on_ridge, by_theta + on_ridge * kernel.noise_derivatives())
         return np.asarray(len(self.score.error) * slopes)
@@ -99,9 +100,10 @@ class AllRows(Objective):
                 centring[targets:] = -shares[targets:, targets:] @ gram[targets:, :targets]
                 volume += float(np.linalg.slogdet(own)[1])
             amplitudes = np.maximum(((gram @ centring) * centring).sum(axis=0), _EPS) / freedom
+            amplitudes, held = self.amplitudes(amplitudes, alpha + kernel.noise)
             shares += centring / amplitudes / targets @ centring.T
-            deviance = np.log(amplitudes) + volume / freedom
+            deviance = np.log(amplitudes) + held + volume / freedom
         if not np.isfinite(deviance).all():
             return None
         score = Score(self.count, freedom, np.exp(deviance), deviance, float(amplitudes.mean()))
-        return self.evaluation(score, self, reading, points, alpha, shares)
+        return self.evaluation(score, self, reading, points, alpha, shares, freedom * held.mean())

@@ -77,6 +77,13 @@ class Objective(ABC):
         held.request = replace(self.request, alphas=[alpha])
         return held
 
+    def amplitudes(self, likeliest: Floats, ridge: float) -> tuple[Floats, Floats]:
+        """The likeliest that leave the noise its least variance, and how far the misfit of each
+        degree of freedom then falls short of one. That is a term of the deviance, and also what a
+        held amplitude adds to its slope in the logarithm of the ridge."""
+        allowed = np.maximum(likeliest, self.request.least_noise / ridge if ridge else 0)
+        return allowed, likeliest / allowed - 1
+
     def price_of_work(self, kernel: Kernel) -> float:
         """What the time of the final fit adds to a merit."""
         return 0.0

@@ -111,16 +111,19 @@ class ExactEvaluation(Evaluation):
         misfit = np.maximum(sum(inner(b.rows.y, b.dual, False) for b in blocks), _TINY)
         # Class indicators share one scale, so that a rare class has a small say.
         misfit = np.full_like(misfit, misfit.mean()) if objective.request.labels else misfit
-        self._amplitudes = misfit / self._freedom
+        self._ridge = alpha + kernel.noise
+        self._amplitudes, self._held = objective.amplitudes(misfit / self._freedom, self._ridge)
         volume = sum(block.system.log_determinant() for block in blocks)
-        self._deviance = np.log(self._amplitudes) + volume / self._freedom
+        self._deviance = np.log(self._amplitudes) + self._held + volume / self._freedom
 
     @cached_property
     def score(self) -> Score:  # type: ignore[override]
         error = self._objective.tested_weights @ self._residuals**2
         effect = self._objective.design_effect
         count, amplitude = self._objective.count, float(self._amplitudes.mean())
-        return Score(count, self._freedom, error, self._deviance, amplitude, effect)
+        least = self._objective.request.least_noise / self._objective.tested_weight
+        least *= len(self._residuals)
+        return Score(count, self._freedom, error, self._deviance, amplitude, effect, least)
 
     def height(self, by_error: bool) -> float:
         return self.score.height(True) if by_error else self._freedom * float(self._deviance.sum())
@@ -132,7 +135,7 @@ class ExactEvaluation(Evaluation):
     def kurtosis(self) -> float:
         squares = np.vstack([b.dual * b.system.leave_out(b.dual).residuals for b in self._blocks])
         shares = squares.sum(axis=1) / (squares.sum() + _TINY)
-        return float(len(shares) * shares @ shares)
+        return float(len(shares) * shares @ shares * (1 + self._held.mean()) ** 2)
 
     def gradient(self, by_error: bool) -> Floats:
         kernel, targets = self._kernel, len(self._amplitudes)
@@ -143,12 +146,15 @@ class ExactEvaluation(Evaluation):
                 block.error_weights() if by_error else block.likelihood_weights(shares)
             )
             on_ridge = (inner(left.T, right.T, False) + dense.diagonal()) @ (1 / block.rows.weights)
+            if self._held.any() and not by_error:
+                on_ridge += block.system.freedom * self._held.mean() / self._ridge
             total[0] += self._alpha * on_ridge
             if len(total) > 1:
                 total[1:] += kernel.derivatives(block.X, block.points, dense, left, right)
                 total[1:] += on_ridge * kernel.noise_derivatives()
         if by_error:
-            squares = self.score.error.sum() * self._objective.tested_weight
+            squares = max(self.score.error.sum(), self.score.least_error)
+            squares *= self._objective.tested_weight
             total *= 2 * self._freedom / (squares + _TINY)
         return targets * total
 
@@ -174,12 +180,14 @@ class ExactEvaluation(Evaluation):
         # The amplitude is profiled out. Its own V is y, and P·y = c.
         targets = [block.rows.y @ self._probe for block in blocks]
         along = sum(map(np.matmul, duals, products)) / (sum(map(np.dot, duals, targets)) + _TINY)
+        if self._held.any():  # one that is held falls as the ridge grows
+            along = (by_ridge if directions is None else by_ridge @ directions) / self._ridge
         total = np.zeros((products[0].shape[1],) * 2)
         for block, V, y in zip(blocks, products, targets, strict=True):
             V -= np.outer(y, along)
             total += core.matmul(V.T, block.system.solve(V)[0])
         share = sum(block.system.freedom for block in blocks) / self._freedom
-        return semidefinite(len(self._amplitudes) / share * (total + total.T) / 2)
+        return semidefinite((1 + self._held).sum() / share * (total + total.T) / 2)
 
     def cross_fit(self) -> CrossFit:
         objective = self._objective
