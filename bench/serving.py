@@ -1,5 +1,6 @@
 """Requests to the default model of 5,000 diamonds, beside CatBoost."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import onnxruntime
 import polars as pl
 from catboost import CatBoostRegressor
 
+import kernridge
 import tables
 from harness import agreement, race
 from kernridge import KernelRidgeCV, export_onnx
@@ -58,6 +60,7 @@ def _rows(rows: int = 5000) -> Iterator[list[str]]:
     run = partial(session.run, None, {name: values[:1] for name, values in feed.items()})
     request = f"one row in onnxruntime, within {error:.0e} of std(y)"
     yield _line(request, run, "`predict`", partial(model.predict, record), 1)
+    compileall.compile_dir(kernridge.__path__[0], quiet=1)  # as pip does when it installs
     modules = ", ".join(name for name in _python(_LIST_MODULES).split() if "._" not in name)
     ours, theirs = (partial(_python, f"import {names}") for names in ("kernridge", modules))
     yield _line("`import kernridge`", ours, "scikit-learn", theirs, 1)
