@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -101,6 +102,7 @@ def _is_missing(cell: Any) -> bool:
     return isinstance(cell, float | np.generic | Decimal) and bool(cell != cell)
 
 
+@cache
 def _kind_of(cell_type: type) -> Kind | None:
     kinds = (kind for types, kind in _KIND_OF_TYPE if issubclass(cell_type, types))
     return next(kinds, _KIND_OF_NAME.get(cell_type.__name__))
@@ -148,7 +150,8 @@ def _time(cell: Any) -> Any:
 
 def _level(cell: Any) -> Level:
     """A plain value that is the same whichever library held the cell."""
-    match _kind_of(type(cell)):
+    cell_type: type = type(cell)
+    match _kind_of(cell_type):
         case "number":
             whole = isinstance(cell, Integral) or float(cell).is_integer()
             return int(cell) if whole else float(cell)

@@ -12,7 +12,10 @@ from .._runtime.types import Data
 
 def is_frame(data: Data) -> bool:
     """Whether this is a table whose columns have labels and types of their own."""
-    labelled = hasattr(data, "columns") and (hasattr(data, "dtypes") or _is_arrow(data))
+    # The class is asked first, since pandas builds a Series to answer for the object.
+    labelled = hasattr(data, "columns") and (
+        hasattr(type(data), "dtypes") or hasattr(data, "dtypes") or _is_arrow(data)
+    )
     return labelled and not callable(data)  # a `dask.delayed` is, and has every attribute
 
 
@@ -122,6 +125,10 @@ def take_column(table: Data, position: int) -> Any:
 
 
 def _series(native: Any) -> Any:
+    # Wrapping a column takes longer than predicting a row, and numpy's own types do not need it.
+    dtype = getattr(native, "dtype", None)
+    if type(native) is np.ndarray or (isinstance(dtype, np.dtype) and dtype.kind in "fiub"):
+        return np.asarray(native)
     series = nw.from_native(native, series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else np.asarray(native)
 
