@@ -29,8 +29,18 @@ from ..kernels import (
 from ..kernels._derived import renamed
 from . import settings
 from .moves.base import Move
-from .moves.outputs import Outputs, apart, moves_of, noise_place, same, summands, total
+from .moves.outputs import (
+    Outputs,
+    apart,
+    moves_of,
+    noise_place,
+    same,
+    shared_noise,
+    summands,
+    total,
+)
 from .moves.radial import product
+from .moves.table import Moves
 from .request import Request
 from .rows import Split, group_labels, user_splits
 from .table import Table
@@ -77,13 +87,17 @@ def tune_outputs(
     )
     is_complete = len(long) == len(names) * np.count_nonzero(wide.weights)
     moves = [Move("each output by itself", partial(apart, known), "apart")] * (not is_complete)
+    # Shared noise is hard to tell from a rough term, and may show only on all the rows.
+    last = [shared_noise(lambda _: known)] * (correlated and not is_complete)
     if correlated:
         as_given = request.kernels is not None or request.gammas is not None
         moves += moves_of(lambda _: known, one_product=is_complete, as_given=as_given)
     # Outputs differ in how well they can be predicted, which a pooled squared error overlooks.
     by_evidence = request.criterion == "auto" and groups is None and cv is None
     criterion = "likelihood" if by_evidence else request.criterion
-    asked = replace(request, kernels=[], moves=moves, twins=False, criterion=criterion)
+    asked = replace(
+        request, kernels=[], moves=Moves(moves, last=last), twins=False, criterion=criterion
+    )
     # A value is left out as a gap would be. Without gaps, it goes with the rest of its row.
     sets = rows if is_complete else None
     sets = sets if groups is None else group_labels(groups, len(wide))[rows]

@@ -31,7 +31,7 @@ class Request:
     basis: MeanBasis | None = None  # the fixed effects
     # The least variance of the noise at a weight of one, where the family knows it.
     least_noise: float = 0.0
-    moves: list[Any] | None = None  # to be made in the place of those that the kernels call for
+    moves: Any = None  # a `Moves`, to be made in the place of those that the kernels call for
 
     @property
     def is_precomputed(self) -> bool:

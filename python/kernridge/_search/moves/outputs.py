@@ -104,9 +104,9 @@ def _with_noises(find: Find, correlated: bool, scene: Scene) -> Iterator[Start]:
         return
     terms, bounds = summands(best.kernel), None if correlated else "independent"
     if (place := noise_place(best.kernel, outputs.same_row)) is not None:
-        freed = terms[place]._children[0]._arguments() | {"factor_bounds": bounds}
-        terms[place] = Product(Coregional(**freed), outputs.same_row)
-        yield Start(total(terms), best.alphas, choices=best.choices + settings.PRICE)
+        if (own := terms[place]._children[0]._arguments())["factor_bounds"] != bounds:
+            terms[place] = Product(Coregional(**own | {"factor_bounds": bounds}), outputs.same_row)
+            yield Start(total(terms), best.alphas, choices=best.choices + settings.PRICE)
         return
     # A model with one noise may have given it up for the sake of the most exact output.
     signal = scene.objective.typical_alpha(terms[0]) / np.mean(outputs.spreads**2)
@@ -176,22 +176,27 @@ def _smoother(scene: Scene) -> Iterator[Start]:
             yield replace(best, kernel=total([smooth, *others]))
 
 
+def shared_noise(find: Find) -> Move:
+    return Move("correlated noise", partial(_with_noises, find, True), CONTEST)
+
+
 def moves_of(find: Find, *, one_product: bool = False, as_given: bool = False) -> list[Move]:
     """`one_product` keeps to a kernel that the solver for crossed rows can take, and `as_given` to
     the user's kernels."""
     shapes = [_other_bases] + [_longer, _line] * (not as_given)
-    richer = [("correlated noise", partial(_with_noises, find, True))]
-    richer += [("a second term", partial(_another_term, find, own)) for own in shapes]
     # Without a prior a descent reaches exact fits, but pays more for a kernel of many parameters.
     kinds = [(_longer, False), (_longer, True), (_line, True)] * (not as_given)
-    richer += [("fidelities", partial(_fidelities, find, *own)) for own in kinds]
-    steps: list[tuple[str, Any]] = [
-        ("correlated outputs", partial(_shared, find)),
-        ("a noise for each output", partial(_with_noises, find, False)),
-        *richer * (not one_product),
-        *[("a smoother kernel", _smoother)] * (not as_given),
+    richer = [
+        shared_noise(find),
+        *(Move("a second term", partial(_another_term, find, own), CONTEST) for own in shapes),
+        *(Move("fidelities", partial(_fidelities, find, *own), CONTEST) for own in kinds),
     ]
-    return [Move(words, propose, CONTEST) for words, propose in steps]
+    return [
+        Move("correlated outputs", partial(_shared, find), CONTEST),
+        Move("a noise for each output", partial(_with_noises, find, False), CONTEST),
+        *richer * (not one_product),
+        *[Move("a smoother kernel", _smoother, CONTEST)] * (not as_given),
+    ]
 
 
 def with_levels(kernel: Kernel, table: Table) -> Kernel:

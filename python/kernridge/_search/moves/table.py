@@ -68,8 +68,8 @@ def _is_alike(earlier: Start, kernels: list[Any], table: Table, request: Request
 
 
 def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
-    if request.moves:
-        return Moves(request.moves)
+    if isinstance(request.moves, Moves):
+        return request.moves
     kernels = request.kernels or (list(radial.PROFILES) if request.gammas else [])
     # The others start from the first, which is best a middling smoothness, and never L1.
     names = [own for own in kernels if request.learns_lengths(own)]
