@@ -227,6 +227,10 @@ def noticed(scene: Scene) -> Outputs | None:
     table, base = scene.table, plain(scene)
     if base is None or table.columns is None or table.rows.y.shape[1] > 1:
         return None
+    # Fidelities may start far behind. On more rows, such a start is given up.
+    tried, reach = scene.best(CONTEST), settings.OUT_OF_REACH * scene.size
+    if tried and scene.size > settings.MOST_RUNS and tried.merit > scene.ranked()[0].merit + reach:
+        return None
     y, weights, found = table.rows.y[:, 0], table.rows.weights, []
     for j in np.flatnonzero(table.columns.categorical).tolist():
         codes = table.rows.X[:, j]
