@@ -15,6 +15,7 @@ from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
 from .._intervals.missing import offsets_with_gaps
 from .._intervals.parametric import family_quantiles
+from .._model.fitted import FittedModel
 from .._model.inference import (
     effects_with_errors,
     term_variances,
@@ -30,6 +31,12 @@ from ..kernels._settled import require_finite
 from ..kernels._spectrum import estimated_kernel
 from .lazy import require_one_number
 from .regressor import KernelRegressor
+
+
+def _gradient_of_mean(model: FittedModel, table: Data) -> Floats:
+    eta = model.predict(table)
+    slopes = require_finite(model.family._slope(eta)) * ~model.family._is_held(eta)
+    return np.asarray(model.gradient(table) * slopes[:, None])
 
 
 class BayesianRegressor(KernelRegressor):
@@ -220,15 +227,14 @@ class BayesianRegressor(KernelRegressor):
         table, model = self._query_table(X), self._model
         directions = None if jacobian is None else as_jacobian(jacobian, table.shape)
         with self._progress():
-            gradient, slopes = along(model.gradient(table), directions), np.ones(1)
-            if model.family != Gaussian():
-                eta = model.predict(table)[:, None]
-                slopes = model.family._slope(eta)
-                gradient = (
-                    gradient * require_finite(slopes[:, 0])[:, None] * ~model.family._is_held(eta)
-                )
+            is_plain = model.family == Gaussian()
+            gradient = (
+                model.gradient(table) if is_plain else model.through_link(_gradient_of_mean, table)
+            )
+            gradient = along(gradient, directions)
             if not return_std:
                 return model.like_y(gradient)
+            slopes = np.ones(1) if is_plain else model.family._slope(model.predict(table)[:, None])
             std = model.of_each_target(partial(gradient_std, jacobian=directions), table)
             std = np.where(slopes > 0, std[:, : gradient.shape[1]], 0) * slopes
         return model.like_y(gradient), model.like_y(std)

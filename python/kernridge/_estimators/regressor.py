@@ -38,7 +38,8 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         with self._progress():
             if exposure is None and not model.family._has_link:
                 return model.like_y(model.family._mean(model.predict(table, dtype)))
-            means = require_finite(model.family._mean(self._eta(table, exposure)))
+            rates = model.through_link(lambda own, X: own.family._mean(own.predict(X)), table)
+            means = require_finite(rates * np.exp(log_exposure(exposure, len(rates), model.family)))
         return model.like_y(means).astype(dtype, copy=False)
 
     def _eta(self, table: Data, exposure: Data) -> Floats:
@@ -59,12 +60,12 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         trailing = () if model.flat else (model.targets,)
         return map_lazily(self, X, method, arguments, outputs, trailing, model.output_dtype(X))
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, exposure: Data = None) -> float:
         """The coefficient of determination, R², as for any scikit-learn regressor.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, exposure
             As in `fit`. For Dask collections, y and the predictions are gathered. Where y
             has gaps, each target is scored on the rows that have it.
 
@@ -73,9 +74,12 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
         float
             1 for a perfect fit, and 0 for one as good as the mean.
         """
-        predictions, y, weights = in_memory(
-            X=X, y=y, sample_weight=sample_weight, on_X=self._predict
+        predictions, y, weights, exposure = in_memory(
+            X=X, y=y, sample_weight=sample_weight, exposure=exposure, on_X=self._predict
         )
+        if exposure is not None:
+            offsets = log_exposure(exposure, len(predictions), self._model.family)
+            predictions = np.ravel(predictions) * np.exp(offsets[:, 0])
         if weights is not None:
             weights = as_weights(weight_table(weights, len(predictions)))
             require_some_weight(weights.max())

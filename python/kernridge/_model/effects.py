@@ -51,7 +51,7 @@ class MeanBasis:
             items = column_list(asked) or []
             SettledKernel(Linear(columns=items), len(columns), columns).features  # noqa: B018
         except ValueError as error:
-            raise ValueError(f"fixed_effects cannot be used, since {error}") from None
+            raise ValueError(f"fixed_effects cannot be used. {error}") from None
         found, seen = list[tuple[str, Any]](), list[tuple[int, list[float]]]()
         for item in items:
             if isinstance(item, Derived):

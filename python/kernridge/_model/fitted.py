@@ -1,6 +1,6 @@
 """The one record that a fit produces, and all that can be read from it at new rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,7 +17,7 @@ from .._data.validation import is_float32, is_plain, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Points
+from .._runtime.types import Data, Floats, Indices, Points
 from ..families import Family, Gaussian
 from ..families._arguments import Observed
 from ..kernels._settled import SettledKernel, require_finite
@@ -306,15 +306,32 @@ class FittedModel:
     def variance_of_gaps(self, table: Data) -> Floats:
         """By how much the prediction varies with the values that a row lacks."""
         result = np.zeros((table.shape[0], self.targets))
+        for rows, _, variance in self._completed(
+            lambda model, X: replace(model, effects=None).predict(X), table
+        ):
+            result[rows] = variance
+        return result
+
+    def through_link(self, read: Callable[["FittedModel", Data], Floats], table: Data) -> Floats:
+        """For what is not linear in the function. A row with gaps gets the mean of its completions'
+        results, which is not the result at their mean."""
+        result = read(self, table)
+        for rows, mean, _ in self._completed(read, table) if self.family._has_link else ():
+            result[rows] = mean
+        return result
+
+    def _completed(
+        self, read: Callable[["FittedModel", Data], Floats], table: Data
+    ) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """Blocks of rows with gaps, and the mean and the variance over their completions."""
         if (stand_ins := self.stand_ins) is None:
-            return result
-        plain = replace(self, stand_ins=None, effects=None)
-        for block in row_slices(len(result), 3 * (table.shape[1] + self.targets)):
+            return
+        plain = replace(self, stand_ins=None)
+        for block in row_slices(table.shape[0], 3 * (table.shape[1] + self.targets)):
             X = self.reader.encode("X", take_rows(table, block))
             if len(rows := stand_ins.with_gaps(X)):
-                moments = stand_ins.moments(lambda own: plain.predict(Encoded(own)), X[rows])
-                result[block][rows] = moments[1]
-        return result
+                moments = stand_ins.moments(lambda own: read(plain, Encoded(own)), X[rows])
+                yield block.start + rows, *moments
 
 
 def _narrowed(values: Floats, dtype: type) -> Any:

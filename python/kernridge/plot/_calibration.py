@@ -28,6 +28,7 @@ def plot_calibration(
     level: float = 0.95,
     target: int | str = 0,
     sample_weight: Data = None,
+    exposure: Data = None,
     axes: Sequence[Axes] | None = None,
 ) -> tuple[Axes, Axes]:
     """Draw how often the intervals hold, against their level and against the prediction.
@@ -46,6 +47,8 @@ def plot_calibration(
         The position or name of the column of y.
     sample_weight : float or array-like, default=None
         The precision of each row, as in `predict_interval`.
+    exposure : float or array-like, default=None
+        For counts: the time, area or size over which each row is taken.
     axes : pair of matplotlib Axes, default=None
         Where to draw. None makes a new figure.
 
@@ -60,7 +63,8 @@ def plot_calibration(
         raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
     refuse_unpaired({"X": X, "y": y})
     X = as_table("X", X)
-    predictions = model.predict(X).reshape(X.shape[0], -1)
+    extra = {} if exposure is None else {"exposure": exposure}
+    predictions = model.predict(X, **extra).reshape(X.shape[0], -1)
     count, targets = predictions.shape
     y = target_table(y, count)
     observed = as_targets(y, whole=True, gaps=True)
@@ -69,7 +73,7 @@ def plot_calibration(
     names = names_of(y, targets, "y")
     output = position("target", target, names)
     levels = np.append(_CALIBRATION_LEVELS, level)
-    ends = model.predict_quantiles(X, np.append(1 - levels, 1 + levels) / 2, sample_weight)
+    ends = model.predict_quantiles(X, np.append(1 - levels, 1 + levels) / 2, sample_weight, **extra)
     lower, upper = np.split(ends.reshape(count, -1, targets)[..., output], 2, axis=1)
     held = (lower <= observed[:, [output]]) & (observed[:, [output]] <= upper)
     if not (known := ~np.isnan(observed[:, output])).any():

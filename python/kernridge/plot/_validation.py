@@ -46,25 +46,27 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
     check_is_fitted(model)
     surface, chosen = validation_surface(model), np.unique(model.alpha_)
     ax = ax or pyplot.subplots(layout="constrained")[1]
+    score = _SCORE + ", on the scale of the link" * model.family_._has_link
+    ax.set_ylabel(score)  # contours put it on their colour bar instead
     if len(surface.widths) == 1:
         _draw_curve(ax, surface.alphas, surface.errors[0], chosen, "alpha")
     elif len(surface.alphas) == 1:
         width = np.array([surface.chosen_width])
         _draw_curve(ax, surface.widths, surface.errors[:, 0], width, surface.width_label)
     else:
-        _draw_contours(ax, surface, chosen)
+        _draw_contours(ax, surface, chosen, score)
     if (name := model._model.kernel.name) != "expression":
         ax.set_title(f"{name} kernel", loc="right")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
     return ax
 
 
-def _draw_contours(ax: Axes, surface: Surface, chosen: Floats) -> None:
+def _draw_contours(ax: Axes, surface: Surface, chosen: Floats, score: str) -> None:
     errors = np.ma.masked_invalid(surface.errors)
     levels = _round_levels(errors.min(), errors.max())
     colours = pyplot.get_cmap("viridis_r")(np.linspace(0, 1, len(levels) - 1))
     filled = ax.contourf(surface.widths, surface.alphas, errors.T, levels, colors=colours)
-    ax.figure.colorbar(filled, ax=ax, label=_SCORE, ticks=levels, format="%.10g")
+    ax.figure.colorbar(filled, ax=ax, label=score, ticks=levels, format="%.10g")
     if np.ma.is_masked(errors):
         ax.add_artist(Rectangle((0, 0), 1, 1, transform=ax.transAxes, **_UNSCORED))
     ax.scatter(np.full(len(chosen), surface.chosen_width), chosen, **_CHOSEN)
@@ -81,7 +83,6 @@ def _draw_curve(ax: Axes, along: Floats, errors: Floats, chosen: Floats, label: 
         ax.fill_between(along, 0, 1, beside, transform=ax.get_xaxis_transform(), **_UNSCORED)
     ax.scatter(chosen, np.interp(chosen, along, errors), **_CHOSEN)
     ax.set_xlabel(label, **AS_TEXT)
-    ax.set_ylabel(_SCORE)
     if along.min() > 0:
         ax.set_xscale("log")
         _round_ticks(ax.xaxis)
