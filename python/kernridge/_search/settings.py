@@ -171,8 +171,11 @@ FEW_VALUES = 6
 
 # Twins.
 
-# The odds against chance at which differences between twins are taken for slopes.
-SLOPE_ODDS = 1000.0
+# Twins are tried as separate rows if that adds this share of the rows, and their slopes, in
+# spreads of y for each of X, are within this factor of one. Smaller steps than this are rounding.
+SLOPE_ROWS, USUAL_SLOPE, LEAST_STEP = 0.2, 20.0, 1e-9
+# They stay separate if that leaves at most this share of the squared error.
+SLOPES_GAIN = 0.65
 # Copies get a term of their own if that would lower the squared error by this share.
 COPIES_GAIN = 0.02
 # This share of the noise stays with alpha, so that solvers need few more steps. It costs a copy

@@ -26,8 +26,8 @@ from .results import as_arguments, results_table
 from .rows import TuningRows, group_labels, merge_twins, original_rows, user_splits
 from .search import search
 from .table import Table
-from .trials import Start, Trial
-from .twins import carry_slopes, with_copies
+from .trials import CrossFit, Start, Trial
+from .twins import may_carry_slopes, with_copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,16 @@ class Tuned:
         was tuned on these rows too, so each residual is enlarged by the price of that."""
         if (fit := self.best.cross_fit) is None:
             return np.zeros(0, np.intp), self.trend[:0]
+        return self._predicted(fit, optimism(self.best))
+
+    @property
+    def far_held_out(self) -> dict[str, tuple[Indices, Floats]]:
+        """The same for each kind of row that lies far from the others."""
+        return {far.words: self._predicted(far.cross_fit, 1.0) for far in self.best.far}
+
+    def _predicted(self, fit: CrossFit, enlargement: float) -> tuple[Indices, Floats]:
         rows, place = original_rows(self.merged_row, self.searched.ids[fit.rows])
-        predictions = self.searched.y[fit.rows] - optimism(self.best) * fit.residuals
+        predictions = self.searched.y[fit.rows] - enlargement * fit.residuals
         return rows, self.y_origin + self.trend[rows] + self.y_units * predictions[place]
 
 
@@ -100,12 +108,14 @@ def tune(
         return search(table, request, earlier), table, merged_row, held
 
     found, table, merged_row, held_back = run(twins, labels)
+    if not (request.labels or request.interpolates) and may_carry_slopes(data, merged_row):
+        together = twins if labels is None else labels
+        apart = run(np.arange(count), together)
+        errors = [own.best.score.error.mean() for own in (apart[0], found)]
+        if errors[0] < settings.SLOPES_GAIN * errors[1]:
+            (found, table, merged_row, held_back), labels = apart, together
     best = found.best
-    if not (request.labels or request.interpolates) and carry_slopes(data, merged_row, found):
-        labels = twins if labels is None else labels
-        found, table, merged_row, held_back = run(np.arange(count), labels)
-        best = found.best
-    elif request.is_default and earlier is None and labels is None and splits is None:
+    if request.is_default and earlier is None and labels is None and splits is None:
         best = with_copies(data, merged_row, table, best)
     if request.kernels is None and request.gammas is None and earlier is None:
         best = with_untested_bends(table, best)

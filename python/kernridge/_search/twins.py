@@ -4,37 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.points import copy_groups, group_means
+from .._data.points import column_spreads, copy_groups, group_means
 from .._data.rows import Rows
 from .._runtime.types import Indices
 from ..kernels import Categorical
 from . import settings
-from .objectives.exact import Exact
-from .search import Outcome
 from .table import Table
 from .trials import Trial
 
 
-def carry_slopes(rows: Rows, merged_row: Indices, found: Outcome) -> bool:
-    """Whether the model, which saw twins as one, predicts the differences between them. They are
-    then measurements of its slopes, and not copies or repeated readings."""
-    sizes = np.bincount(merged_row + 1)[merged_row + 1]
-    chosen = np.flatnonzero((sizes > 1) & (merged_row >= 0))
-    chosen = chosen[np.argsort(merged_row[chosen], kind="stable")[: settings.SCREENED_ROWS]]
-    labels, own = np.unique(merged_row[chosen], return_inverse=True)[1], rows.take(chosen)
-    freedom = len(copy_groups(np.nan_to_num(own.X))[0]) - labels.max() - 1 if len(chosen) else 0
-    if freedom < 2 or not isinstance(objective := found.objective, Exact):
+def may_carry_slopes(rows: Rows, merged_row: Indices) -> bool:
+    """Whether y differs between twins about as much as X does, as in finite differences. It would
+    differ by far more between repeated readings, and not at all between copies."""
+    counted = np.flatnonzero(merged_row >= 0)
+    if len(counted) - merged_row.max() - 1 < settings.SLOPE_ROWS * len(counted):
         return False
-    if (predicted := objective.predict(found.best.kernel, found.best.alpha, own.X)) is None:
-        return False
-    seen, expected = (
-        v - group_means(v, own.weights, labels)[0][labels] for v in (own.y, predicted)
-    )
-    norms = np.linalg.norm(seen, axis=0) * np.linalg.norm(expected, axis=0)
-    correlation = float(np.mean((seen * expected).sum(axis=0) / np.where(norms > 0, norms, np.inf)))
-    gain = -freedom * np.log1p(-(min(correlation, 1 - 1e-9) ** 2))
-    # They must also be more slope than noise, or their noise would be what the search fits.
-    return bool(correlation > np.sqrt(0.5) and gain > 2 * np.log(settings.SLOPE_ODDS))
+    own, labels = rows.take(counted), merged_row[counted]
+    moves = []
+    for values in np.nan_to_num(own.X), own.y:
+        apart = values - group_means(values, own.weights, labels)[0][labels]
+        spreads = column_spreads(values, own.weights)[1]
+        moves.append(np.linalg.norm(apart / np.where(spreads > 0, spreads, np.inf)))
+    slope, is_more_than_rounding = settings.USUAL_SLOPE, moves[0] > settings.LEAST_STEP
+    return bool(is_more_than_rounding and moves[0] / slope < moves[1] < moves[0] * slope)
 
 
 def with_copies(rows: Rows, merged_row: Indices, table: Table, best: Trial) -> Trial:
