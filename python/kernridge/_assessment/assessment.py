@@ -1,6 +1,6 @@
 """How well a tuned model will do on new rows: its score, and the calibration of its intervals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Assessment:
     unweighted: Floats | None = None
     held: HeldOutRows | None = None  # on the family's scale, for an amplitude of one
     rows: Indices | None = None  # their places in the table
+    # The root mean square error on each kind of far row, under the words that end "a new row".
+    far: dict[str, float] = field(default_factory=dict)
 
     @property
     def has_nothing_to_calibrate(self) -> bool:
@@ -73,7 +75,7 @@ class Assessment:
                 model.posterior is not None and np.isfinite(model.posterior.amplitude).all()
             )
             scores, errors = self.scores(model), self.errors(model) if calibrates else None
-            return Assessment(None, scores, errors, held=self.held, rows=self.rows)
+            return replace(self, known_scores=scores, known_errors=errors)
         return self
 
     def held_out(self, model: FittedModel) -> HeldOutRows:

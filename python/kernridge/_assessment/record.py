@@ -9,6 +9,8 @@ from .._runtime.types import Floats, Mask
 from .._search.merit import optimism
 from .._search.rows import original_rows
 from .._search.tune import Tuned
+from ..families import Family
+from ..families._arguments import Observed
 
 
 def held_out_rows(
@@ -45,6 +47,16 @@ def _forecast(
         return None, None
     column = clock[0].column
     return Clock(column, float(found.searched.X[:, column].max())), clock[1]
+
+
+def far_errors(found: Tuned, family: Family, observed: Observed) -> dict[str, float]:
+    """In the units of y."""
+    errors = {}
+    for words, (rows, eta) in found.far_held_out.items():
+        misses = observed.y[rows] - family._mean(eta + observed.offsets[rows])
+        shares = observed.weights[rows, None] / observed.weights[rows].sum() / misses.shape[1]
+        errors[words] = float(np.hypot.reduce(np.sqrt(shares) * misses, axis=None))
+    return errors
 
 
 def doubt(found: Tuned) -> float:

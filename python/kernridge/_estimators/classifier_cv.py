@@ -1,5 +1,6 @@
 """The classifier that tunes itself and gives probabilities."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from sklearn.model_selection import check_cv
 
 from .._data.frames import is_lazy
 from .._intervals.probabilities import Link
-from .._runtime.types import Data, Floats
+from .._runtime.types import Data, Floats, Indices
+from .._search.settings import FAR_IN_LINK
 from .classifier import IndicatorClassifier
 from .kernel_ridge_cv import KernelRidgeCV
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
@@ -131,9 +133,10 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
             if splits is not None:
                 splits = list(check_cv(splits, labels, classifier=True).split(X, labels, groups))
             regressor = self._new_regressor(cv=splits, family="gaussian")
-            regressor._fit(X, self._code.indicators(labels), weights, groups, labels=True)
+            indicators = self._code.indicators(labels)
+            far = regressor._fit(X, indicators, weights, groups, labels=True)
             self._hold(regressor)
-            self._calibrate()
+            self._calibrate(far.values(), indicators.reshape(len(indicators), -1))
         return self
 
     def predict_proba(self, X: Data) -> Any:
@@ -174,12 +177,19 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
     def length_scale_(self) -> Any:
         return self._regressor.length_scale_
 
-    def _calibrate(self) -> None:
+    def _calibrate(self, far: Iterable[tuple[Indices, Floats]], indicators: Floats) -> None:
         held = self.regressor_._assessment.held_out(self._model)
         scores, truth = held.predictions, held.y
         # Neither copies of a row nor the unit of the weights add evidence.
         weights = held.weights * (len(self.regressor_._tuning_rows) / held.weights.sum())
-        self._links = [Link.fit(scores[:, own], truth[:, own], weights) for own in self._choices]
+        # A curve that saw only near rows would be as sure of a far one, such as one of a new level.
+        parts = [(scores, truth, weights)]
+        for rows, predicted in far:
+            own = self._model.finite_posterior.weights[rows]
+            own = own * (FAR_IN_LINK * weights.sum() / own.sum())
+            parts.append((predicted, indicators[rows], own))
+        every, true, worth = map(np.concatenate, zip(*parts, strict=True))
+        self._links = [Link.fit(every[:, own], true[:, own], worth) for own in self._choices]
         chosen, wanted = (
             self._code.labels(self._model.like_y(s)) for s in (self._decisions(scores), truth)
         )

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin
 
 from .._assessment.assessment import Assessment, Scores, has_variance
 from .._assessment.held_back import HeldBack
-from .._assessment.record import doubt, held_out_rows
+from .._assessment.record import doubt, far_errors, held_out_rows
 from .._assessment.slopes import assess_slopes
 from .._data import parameters as check
 from .._data.columns import ANY_USE, Columns, Encoded, Uses
@@ -21,7 +21,7 @@ from .._model.stack import StackedModel
 from .._report import outputs as of_outputs
 from .._report.summary import lengths_by_column, summary
 from .._runtime.threads import serial_blas
-from .._runtime.types import Data, Floats
+from .._runtime.types import Data, Floats, Indices
 from .._search.choice import choose
 from .._search.families import Problem, Searched, search_for
 from .._search.request import Request
@@ -266,7 +266,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         if is_on_cluster(X):
             tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
             return fit_on_cluster(self, KernelRidgeCV.fit, **tables, exposure=exposure)
-        return self._fit(X, y, sample_weight, groups, exposure, labels=False)
+        self._fit(X, y, sample_weight, groups, exposure, labels=False)
+        return self
 
     def _fit(
         self,
@@ -277,7 +278,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         exposure: Data = None,
         *,
         labels: bool,
-    ) -> Self:
+    ) -> dict[str, tuple[Indices, Floats]]:
+        """Returns what was predicted for each kind of far row."""
         earlier = self._earlier_search()
         with self._fitting():
             request = replace(self._request(groups is not None), labels=labels)
@@ -290,7 +292,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             asked = self._family(exposure is not None)
             if is_stacked(self, data):
                 fit_outputs(self, data, y, request, asked, groups)
-                return self
+                return {}
             observed = observed_of(data, asked or Gaussian(), y, exposure)
             problem = Problem(data.X, observed, data.columns, request, groups, self.cv)
             start, self._searched_rows = None, len(data)
@@ -304,7 +306,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             found = searched.tuned
             self._refit(searched, data, observed)
             self._assessment = self._assess(found, data)
-        return self
+            self._assessment.far = far_errors(found, self.family_, observed)
+        return found.far_held_out
 
     def _fit_slopes(self, request: Request, data: SlopeData, groups: Data) -> None:
         rows, noise = data.rows, standard_noise(data.rows.X, data.jacobian)

@@ -37,6 +37,7 @@ ASSESSMENT = Record(
         "held_back": Either(_HELD_BACK),
         "scores": Either(_SCORES),
         "calibration": Either(CALIBRATION),
+        "far": Plain(dict, lambda errors: all(type(own) is float for own in errors.values())),
     },
     _check_assessment,
     {"held_back": "source", "scores": "known_scores", "calibration": "known_errors"},

@@ -43,6 +43,7 @@ _ADDED_IN_VERSION_3: dict[str, dict[str, Any]] = {
     "expansion": {"stand_ins": None, "effects": None, "observed": None}
     | {"family": {"family": ["Gaussian", {"dict": {}}]}},
     "dual": {"slopes": None},
+    "held_back": {"far": {"dict": {}}},
     "options": {"matrix": None},
     "levels": {"zoned": None},
 }

@@ -78,6 +78,8 @@ FAR_ROWS, FAR_SHARE = 10, 0.1
 # Where rows lie in clusters, at least this share of new ones will fall between them. The errors of
 # labels are bounded, so far rows may count for more without drowning near ones.
 BETWEEN_CLUSTERS, FAR_LABELS = 0.02, 0.5
+# Beside near rows, far ones have this weight in the curve from a label's score to its probability.
+FAR_IN_LINK = 0.5
 # Forecasts start at these shares of a series, and go on for this share of it.
 ORIGINS, HORIZON = (0.65, 0.72, 0.79, 0.86, 0.93), 0.15
 # A map is cut into this many regions. Fewer rows than this would leave only two or three in each.
