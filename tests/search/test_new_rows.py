@@ -1,12 +1,15 @@
 """Rows are held out as new rows will come: as copies, at known levels, later, or elsewhere."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
 from sklearn.model_selection import TimeSeriesSplit
 
-from kernridge import KernelRidgeClassifierCV, KernelRidgeCV
+from kernridge import KernelRidgeClassifierCV, KernelRidgeCV, load, save
+from kernridge.kernels import RBF, Sphere
 
 
 def rmse(model, X, y):
@@ -109,3 +112,26 @@ def test_a_label_that_its_id_fixes_is_predicted_for_old_ids_and_new():
     model = KernelRidgeClassifierCV().fit(X[known], y[known])
     assert model.score(X[again], y[again]) > 0.95
     assert log_loss(y[owner >= 60], model.predict_proba(X[owner >= 60])) < 0.6
+
+
+def test_the_summary_gives_each_term_and_the_error_of_a_forecast(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=300)})
+    level = np.cumsum(rng.normal(0, 0.1, 300))
+    wave = np.sin(2 * np.pi * np.arange(300) / 7) * np.sqrt(6) * level.std()
+    model = KernelRidgeCV().fit(X, level + wave + 0.02 * rng.normal(size=300))
+    text = model.summary()
+    near, ahead = (
+        float(re.search(words + r": ([\d.]+\d)", text)[1]) for words in ("a new row", "lies ahead")
+    )
+    assert 2 * near < ahead < 1
+    assert 70 <= int(re.search(r"(\d+)% +a cycle of day.*period 7 days", text)[1]) <= 80
+    save(model, tmp_path / "model")
+    assert load(tmp_path / "model").summary() == text
+
+
+def test_a_length_on_the_globe_is_given_in_degrees():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(-80, 80, (40, 3)), columns=list("xyz"))
+    kernel = RBF([1111.95, 30], columns=[Sphere("x", "y"), "z"], length_scale_bounds="fixed")
+    lengths = KernelRidgeCV(kernel=kernel).fit(X, X.x + X.z).length_scale_by_column_
+    assert lengths == pytest.approx({"x": 10, "y": 10, "z": 30}, rel=1e-5)

@@ -84,7 +84,7 @@ def variance_components(model: FittedModel, kernel: SettledKernel) -> dict[str, 
     """`kernel` is the one that the model has, or stands for."""
     posterior, found, repeats = model.finite_posterior, {}, Counter[str]()
     for term in kernel.expression.terms:
-        words = _in_words(term)
+        words = in_words(term)
         repeats[words] += 1
         name = words if repeats[words] == 1 else f"{words} ({repeats[words]})"
         found[name] = _factor(term) * posterior.amplitude
@@ -98,10 +98,16 @@ def _factor(term: Kernel) -> float:
     return 1.0 if term._variance is None else term._variance
 
 
-def _in_words(term: Kernel) -> str:
+def in_words(term: Kernel, most: float = math.inf) -> str:
+    """Beyond the `most` columns, it gives only their number."""
     if isinstance(term, Product) and not all(isinstance(own, Constant) for own in term.kernels):
-        return " × ".join(_in_words(own) for own in term.kernels if not isinstance(own, Constant))
+        return " × ".join(
+            in_words(own, most) for own in term.kernels if not isinstance(own, Constant)
+        )
     listed: list[Any] = [c for own in term._walk() for c in column_list(own.columns) or []]
-    names = [f"x{own}" if isinstance(own, int) else own for own in map(source_of, listed)]
+    sources = [source_of(c) for own in listed for c in getattr(own, "inputs", [own])]
+    names = [f"x{own}" if isinstance(own, int) else own for own in sources]
     words = "linear" if isinstance(term, Linear) else term._words
-    return f"{words} of {', '.join(dict.fromkeys(names))}" if names else words
+    names = list(dict.fromkeys(names))
+    named = ", ".join(names) if len(names) <= most else f"{len(names)} columns"
+    return f"{words} of {named}" if names else words

@@ -14,7 +14,8 @@ from .._model.stack import NOISE, OUTPUT, StackedModel
 from .._runtime.types import Floats
 from ..kernels import Coregional, Kernel, Sum
 from ..kernels._settled import SettledKernel
-from .summary import figure, lengths_by_column
+from .readers import figure
+from .summary import lengths_by_column
 
 # A linear kernel's variance differs from row to row, and this many give its mean to a tenth.
 _AVERAGED_ROWS = 200

@@ -11,43 +11,19 @@ from .._data.unused import why_unused
 from .._model.fitted import FittedModel
 from .._runtime.types import Floats, Mask
 from ..families import StudentT
-from ..kernels import Categorical, Kernel, Mapped, Periodic, Sum, Warped
-from ..kernels._derived import Derived
-from ..kernels._features import Features
-from ..kernels._program import Program
-from ..kernels._settled import SettledKernel
-from ..kernels._stationary import Radial
+from ..kernels import Kernel, Sum, Warped
+from .readers import figure, periods_of, rates, readers, unit_of
+from .terms import term_lines
 
 _SHOWN_COLUMNS, _SHUFFLED_ROWS = 25, 200
 # A row counts as discounted if it keeps less than this share of its weight.
 _DISCOUNTED = 0.2
-
-
-def figure(value: float, digits: int = 3) -> str:
-    return f"{float(f'{value:.{digits}g}'):,.9g}"
+# The error on far rows is told where it is this many times that on near ones.
+_MUCH_LARGER = 1.25
 
 
 def _names(model: Any) -> list[Any]:
     return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-
-
-def _readers(kernel: SettledKernel) -> list[tuple[Any, int, Any, int]]:
-    """Each kernel that reads the table, the place of each of its columns, and that column as a
-    feature and as the table's."""
-    features = Features(kernel.width, False)
-    program = Program(features, kernel.columns, share=False)
-    inner = {
-        id(k)
-        for own in kernel.expression._walk()
-        if isinstance(own, Mapped)
-        for k in own.kernel._walk()
-    }
-    return [
-        (own, place, feature, features.readers(feature)[0][0])
-        for own in kernel.expression._walk()
-        if isinstance(own, Radial | Mapped | Periodic | Categorical) and id(own) not in inner
-        for place, feature in enumerate(program.resolve(own.columns))
-    ]
 
 
 def _shares(expression: Kernel, share: float) -> dict[int, float]:
@@ -72,36 +48,12 @@ def lengths_by_column(model: Any) -> dict[Any, float]:
     """How far each column must move, near its median, for the kernel to fall by one length scale.
     Where several kernels read it, their rates add in quadrature, each by its share of variance."""
     kernel, names = model._model.kernel, _names(model)
-    rates, shares = np.zeros(len(names)), _shares(kernel.expression, 1.0)
-    for own, place, feature, column in (
-        [] if kernel.is_precomputed or kernel.function else _readers(kernel)
-    ):
-        if kernel.columns and kernel.columns.categorical[column]:
-            continue
-        if isinstance(own, Radial):
-            lengths = np.ravel(own.length_scale)
-            rate = 1 / lengths[place % len(lengths)]
-        elif (
-            isinstance(own, Mapped)
-            and isinstance(own.kernel, Radial)
-            and own.kernel.columns is None
-        ):
-            rate = np.linalg.norm(np.asarray(own.matrix)[:, place] / own.kernel.length_scale)
-        else:
-            continue
-        while isinstance(feature, Derived):
-            if isinstance(feature, Warped):
-                middle = len(feature.knots) // 2
-                ends = [middle - 1, min(middle + 1, len(feature.knots) - 1)]
-                rate *= np.ptp(np.take(feature.heights, ends)) / np.ptp(
-                    np.take(feature.knots, ends)
-                )
-            rate /= getattr(feature, "spread", 1)
-            feature = feature.column
-        rates[column] = np.hypot(rates[column], rate * np.sqrt(shares[id(own)]))
+    total, shares = np.zeros(len(names)), _shares(kernel.expression, 1.0)
+    for own, column, rate in rates(kernel):
+        total[column] = np.hypot(total[column], rate * np.sqrt(shares[id(own)]))
     return {
         name: float(1 / rate)
-        for name, rate, read in zip(names, rates, _read(model), strict=True)
+        for name, rate, read in zip(names, total, _read(model), strict=True)
         if rate and read
     }
 
@@ -136,14 +88,10 @@ def _column_lines(model: Any) -> list[str]:
     fitted, names, lengths = model._model, _names(model), lengths_by_column(model)
     columns, notes = fitted.kernel.columns, dict[int, list[str]]()
     kinds = ["number"] * len(names) if columns is None else [own.kind for own in columns.items]
-    for own, place, feature, column in [] if fitted.kernel.function else _readers(fitted.kernel):
-        unit = " days" * (kinds[column] in ("date", "duration"))
-        if isinstance(own, Periodic):
-            periods = np.ravel(own.period)
-            notes.setdefault(column, []).append(
-                f"repeats every {figure(periods[place % len(periods)], 4)}{unit}"
-            )
-        elif isinstance(feature, Warped):
+    for _, column, period in periods_of(fitted.kernel):
+        notes.setdefault(column, []).append(f"repeats every {period}")
+    for _, _, feature, column in readers(fitted.kernel):
+        if isinstance(feature, Warped):
             notes.setdefault(column, []).append("warped")
     read = _read(model)
     influence = {
@@ -153,7 +101,7 @@ def _column_lines(model: Any) -> list[str]:
     for column, effect in list(influence.items())[:_SHOWN_COLUMNS]:
         said = list(dict.fromkeys(notes.get(column, [])))
         if names[column] in lengths:
-            unit = " days" * (kinds[column] in ("date", "duration"))
+            unit = unit_of(fitted.kernel, column)
             said.insert(0, f"length scale {figure(lengths[names[column]])}{unit}")
         elif columns and kinds[column] == "category":
             said.insert(0, f"{len(columns.items[column].levels)} levels")
@@ -198,9 +146,18 @@ def summary(model: Any, label: str) -> str:
         f"Expected error on a new row: {figure(error)} (root mean square).",
         f"Predicting the mean would give {figure(spread)}.",
     ]
+    lines[-1:-1] = [
+        f"On a new row {words}: {figure(far)}."
+        for words, far in model._assessment.far.items()
+        if far > _MUCH_LARGER * error
+    ]
     if model._model.expansion.slopes:
         is_of_slopes = len(model._posterior.observations.values) < 2
         lines[-1] = "It was fitted to gradients" + ", and that error is theirs" * is_of_slopes + "."
     if model._model.kernel.name != "precomputed":
-        lines += ["", *_column_lines(model)]
+        lines += [
+            *term_lines(model._model, dense(rows.X), _names(model)),
+            "",
+            *_column_lines(model),
+        ]
     return "\n".join(lines)
