@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kernridge import KernelRidgeCV
+from kernridge import KernelRidgeCV, NystroemRidge
 from kernridge._search.objectives.exact import Exact
 from kernridge._search.objectives.series import Series
 from kernridge._search.request import Request
@@ -25,6 +25,13 @@ def test_counts_that_are_mostly_zero_are_fitted_well(family, seed):
     model = KernelRidgeCV(family=family).fit(X[:80], y[:80])
     assert np.mean((model.predict(X[80:]) - rate[80:]) ** 2) < rate.var() / 2
     assert np.median(model.predict_interval(X[80:])[1]) <= 4
+
+
+@pytest.mark.parametrize("weight", [None, 1 / 80])
+def test_an_approximate_model_keeps_its_limits_near_the_counts(weight):
+    X, y, _ = counts(1, 3, -3)
+    model = NystroemRidge(family="poisson").fit(X[:80], y[:80], weight)
+    assert model.predict_interval(X)[1].max() < 100 * y.max()
 
 
 def test_a_single_event_raises_no_rate_to_one():

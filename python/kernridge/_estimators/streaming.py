@@ -114,8 +114,8 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
                 setattr(self, name, value)
         return self
 
-    def _fit_source(self, source: Source, options: SolverOptions) -> None:
-        featurizer, reservoir = self._start(source, options)
+    def _fit_source(self, source: Source, options: SolverOptions, least_noise: float = 0) -> None:
+        featurizer, reservoir = self._start(source, options, least_noise)
         alphas = self._alphas(featurizer)
         featurizer, found = self._taking_gaps(
             lambda own: (own, solve(source, own, alphas, options)), featurizer, reservoir
@@ -130,13 +130,16 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         sample = source.on_sample(recipe.draw(source, recipe.kept_rows(source), rng), replace)
         observed = observed_rows(sample, asked)
         family, model, targets = first_guess(asked, observed), None, observed.y.shape[1]
+        least_noise = observed.least_noise(asked) if self._given_alphas() is None else 0
         for tol in max(options.tol, _ROUGH), options.tol / _STRICTER:
             working = ChangedSource(source, Working(family, model, True), targets)
-            self._fit_source(working, options)
+            self._fit_source(working, options, least_noise)
             assert self._reservoir is not None
             kept, columns = self._reservoir.sample, self._fitted.kernel.columns
             white = whitened(basis_of(self, kept, columns), kept, options.fit_intercept)
             alphas = np.where(self._posterior.alphas > FLAT_PRIOR, self._posterior.alphas, 0)
+            if least_noise and (amplitude := self._posterior.amplitude).all():
+                alphas = np.maximum(alphas, least_noise / amplitude)
             fit = StreamedFit(source, sample, observed, self._featurizer, white, alphas, options)
             earlier, state = model, fit.state_of(self._fitted, model)
             if isinstance(asked, BoxCox):
@@ -153,7 +156,9 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         if white:
             freedom = max(1, source.rows - options.fit_intercept)
             self._posterior.amplitude *= freedom / max(1, freedom - len(white.basis))
-        if (dispersion := family._dispersion) is not None:
+        if least_noise:
+            self._posterior.amplitude = np.maximum(self._posterior.amplitude, least_noise / alphas)
+        elif (dispersion := family._dispersion) is not None:
             self._posterior.amplitude = dispersion / self._posterior.alphas
         family = with_sigma(family, self._posterior.noise_at(sample.weights))
         self._fitted = replace(self._fitted, flat=flat, family=family, effects=model.effects)
@@ -247,12 +252,14 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         has_width = self.length_scale is not None or not _is(self.gamma, "tuned")
         return not has_width and (self.kernel is None or _is(self.kernel, *RADIAL))
 
-    def _recipe(self, options: SolverOptions) -> Recipe:
+    def _recipe(self, options: SolverOptions, least_noise: float = 0) -> Recipe:
         rule, centred, limit = self._rule(options), options.fit_intercept, options.memory_limit
         if not self._tunes_kernel:
             return Recipe(rule, self._given_kernel(), centred, limit)
         alphas = self._given_alphas()
-        searched = SearchedKernel(self.kernel, self.kernel_params, alphas, rule, centred, limit)
+        searched = SearchedKernel(
+            self.kernel, self.kernel_params, alphas, rule, centred, limit, least_noise
+        )
         return Recipe(rule, searched, centred, limit)
 
     def _given_kernel(self) -> GivenKernel:
@@ -281,10 +288,12 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
         noise = estimated_kernel(featurizer.basis.kernel).noise
         return check.one_or_each("alpha", alphas, featurizer.targets, "target") + noise
 
-    def _start(self, source: Source, options: SolverOptions) -> tuple[Featurizer, Reservoir]:
+    def _start(
+        self, source: Source, options: SolverOptions, least_noise: float = 0
+    ) -> tuple[Featurizer, Reservoir]:
         record_features(self, source.example)
         seed = int(check.generator(self.random_state).integers(2**62))
-        return settle(source, self._recipe(options), seed)
+        return settle(source, self._recipe(options, least_noise), seed)
 
     def _first_batch(self, source: Source, options: SolverOptions) -> Stream:
         featurizer, reservoir = self._start(source, options)

@@ -39,11 +39,7 @@ class Problem:
     cv: Data
 
     def request_for(self, family: Family) -> Request:
-        """Counts vary at least as their family says. Many near-certain zeros would pass for less
-        noise, and the fit would then chase the other rows. Weights that average below one are
-        shares, and not numbers of rows."""
-        weights = self.observed.weights[self.observed.weights > 0]
-        return replace(self.request, least_noise=family._counts * min(float(weights.mean()), 1))
+        return replace(self.request, least_noise=self.observed.least_noise(family))
 
     def tuned(self, family: Family, eta: Floats | None, earlier: Start | None) -> Tuned:
         rows = Rows(self.X, *self.observed.working(family, eta))

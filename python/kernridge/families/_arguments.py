@@ -100,6 +100,12 @@ class Observed:
             )
         return replace(self, y=np.where(refused[:, None], 1.0, self.y))
 
+    def least_noise(self, family: Family) -> float:
+        """The variance of a working target of weight one that tuning may not go below. Many
+        near-certain zeros would pass for less, and the fit would then chase the other counts.
+        Weights that average below one are shares, and not numbers of rows."""
+        return min(float(self.weights[self.weights > 0].mean()), 1) if family._counts else 0.0
+
     def first_eta(self, family: Family) -> Floats:
         return family._first_eta(self.y, self.weights) - self.offsets
 

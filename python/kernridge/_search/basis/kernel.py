@@ -65,6 +65,7 @@ class SearchedKernel:
     rule: BasisRule
     fit_intercept: bool
     memory_limit: float | None
+    least_noise: float = 0.0
     uses = ANY_USE
 
     @property
@@ -139,6 +140,7 @@ class SearchedKernel:
             effort="quick",
             twins=not hold_out.replicated,
             memory_limit=self.memory_limit,
+            least_noise=self.least_noise,
         )
         plain = _standardised(few, columns, name, request.shape)
         if len(copy_groups(np.nan_to_num(few.X))[0]) < _LEAST_DISTINCT_ROWS:
