@@ -16,9 +16,13 @@ def _numbers(name: str, data: Data) -> Floats:
             data = check_array(data, dtype=np.float64, **options)
         except (ValueError, TypeError) as error:
             raise type(error)(f"{name} cannot be used. {error}") from None
-    if np.isinf(data).any():
-        raise ValueError(f"{name} contains infinity. Use NaN for what is not known.")
     return data  # type: ignore[no-any-return]
+
+
+def _with_gaps(name: str, data: Data) -> Floats:
+    if np.isinf(values := _numbers(name, data)).any():
+        raise ValueError(f"{name} contains infinity. Use NaN for what is not known.")
+    return values
 
 
 def as_jacobian(jacobian: Data, shape: tuple[int, int], needed: Floats | None = None) -> Floats:
@@ -34,9 +38,9 @@ def as_jacobian(jacobian: Data, shape: tuple[int, int], needed: Floats | None = 
             f"gradients must have one slope for each of jacobian's directions, in the shape "
             f"{values.shape[::2]}, but its shape is {needed.shape}."
         )
-    gaps = np.isnan(values)
+    gaps = ~np.isfinite(values)
     if (gaps if needed is None else gaps.any(axis=1) & ~np.isnan(needed)).any():
-        raise ValueError("jacobian contains NaN. The direction of every slope must be known.")
+        raise ValueError("jacobian contains NaN or infinity. Give the direction of every slope.")
     return values
 
 
@@ -46,9 +50,9 @@ def read_slopes(
     """The three as floats, with NaN in each gap. X is a table."""
     if gradients is None:
         raise ValueError("jacobian gives the directions of slopes, so it needs gradients too.")
-    rows, slopes = X.shape[0], _numbers("gradients", gradients)
+    rows, slopes = X.shape[0], _with_gaps("gradients", gradients)
     slopes = slopes[:, None] if slopes.ndim == 1 else slopes
-    values = np.full(rows, np.nan) if y is None else _numbers("y", y)
+    values = np.full(rows, np.nan) if y is None else _with_gaps("y", y)
     if values.shape not in ((rows,), (rows, 1)):
         raise ValueError(
             f"With gradients, y must be None or one target for the {rows} rows of X, but its shape "

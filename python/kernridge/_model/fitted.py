@@ -191,6 +191,8 @@ class FittedModel:
 
         def gradient(X: Points) -> Floats:
             slopes = fitted.gradient(self.kernel, self.kernel.points("X", X))
+            if self.kernel.columns is None and self.kernel.features.is_table:
+                return np.array(slopes, order="C").reshape(X.shape[0], -1)
             by_column = [self.kernel.by_column(X, each) for each in np.moveaxis(slopes, -1, 0)]
             return np.ascontiguousarray(np.stack(by_column, axis=-1)).reshape(X.shape[0], -1)
 

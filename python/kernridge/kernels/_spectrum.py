@@ -172,7 +172,7 @@ def draw_waves(
 ) -> tuple[SettledKernel, Floats]:
     """The kernel between rows and waves, and at most so many waves. X are some encoded rows."""
     if kernel.function:
-        raise _without_spectrum(f"{kernel.python_part} has no known spectrum")
+        raise _without_spectrum(f"{kernel.python_part or kernel.expression} has no known spectrum")
     points = dense(kernel.points("X", X[:_ROWS_FOR_AN_ORIGIN]))
     spectrum = _Spectrum(kernel, points, rng)
     terms = spectrum.terms(kernel.expression)
