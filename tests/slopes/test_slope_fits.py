@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 import reference_expressions as expressions
 from kernridge import SVR, KernelRidge, load, save
 from kernridge import kernels as k
+from kernridge._exact import slope_solvers
 from kernridge.exceptions import ConvergenceError
 from kernridge.kernels._arguments import settle_kernel
 from kernridge.kernels._smooth import Functionals
@@ -143,6 +144,11 @@ def test_too_little_memory_for_the_matrix_gives_the_same_model():
     assert_array_equal(model.fit(**data).predict(rows / 2), iterated)
     with pytest.raises(ConvergenceError, match="max_iter"):
         model.set_params(max_iter=2).fit(**data)
+
+
+def test_the_direct_solver_takes_over_from_an_iteration_that_fails(monkeypatch):
+    monkeypatch.setattr(slope_solvers, "_FEWEST_STEPS", 0)
+    assert KernelRidge(0.01, kernel="rbf").fit(X, y, gradients=G).solver_ == "cholesky"
 
 
 def test_a_fit_that_misses_the_promise_says_so():

@@ -1,7 +1,8 @@
 """The matrix among values and slopes, and the two ways to solve with it."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +24,10 @@ _BLOCK = 192
 _EXHAUSTED = 1e-13
 # The steps that are planned for. A molecule's forces take about so many, and most problems fewer.
 _USUAL_STEPS = 300
+# The largest preconditioner has this share of the full rank, and costs a quarter of a direct solve.
+_LARGEST_RANK = 0.2
+# Each smaller one may take this share of a direct solve, if that buys as many steps as any needs.
+_TRIAL_SHARE, _FEWEST_STEPS = 0.1, 60
 # A number that is read from memory takes as long as this many flops of a matrix product.
 _FLOPS_FOR_A_READ = 40
 # A correction is wanted only for its size, so it is solved to this share.
@@ -85,9 +90,9 @@ class Iterative:
 
     name = "cg"
 
-    def __init__(self, matrix: SlopeMatrix, rank: int, options: SolverOptions) -> None:
-        self._matrix, self._options = matrix, options
-        self.steps, self._goal = 0, options.tol
+    def __init__(self, matrix: SlopeMatrix, rank: int, tol: float, most_steps: int) -> None:
+        self._matrix, self._most_steps = matrix, most_steps
+        self.steps, self._goal = 0, tol
         factor, left = _low_rank(matrix, rank)
         if not (diagonal := matrix.ridge + left).all():
             raise _singular()
@@ -124,7 +129,7 @@ class Iterative:
             columns,
             self._goal * np.sqrt(energies),
             _FLOOR,
-            self._options.max_iter,
+            self._most_steps,
             False,
         )
         self.steps += steps
@@ -163,20 +168,36 @@ def _low_rank(matrix: SlopeMatrix, most: int) -> tuple[Floats, Floats]:
     return factor[:rank], left
 
 
-def cheapest_solver(matrix: SlopeMatrix, options: SolverOptions) -> Direct | Iterative:
+def solvers(matrix: SlopeMatrix, options: SolverOptions) -> list[Callable[[], Direct | Iterative]]:
+    """In the order to try them. How fast iteration converges cannot be known beforehand, so small
+    preconditioners get a share of what the sure way would cost."""
     size, limit = len(matrix.ridge), options.memory_limit
     what = f"A fit to {size} values and slopes"
-    product = len(matrix.functionals.points) ** 2 * matrix.kernel.smooth.native.flops_per_pair
-    # The preconditioner costs 2·size·rank² to make. A quarter of the direct solve goes to that.
-    rank = min(size // 5 + 1, size)
-    room = working_limit(limit, Iterative.bytes(size, rank))
-    while rank > 1 and Iterative.bytes(size, rank) > room:
-        rank = math.floor(0.9 * rank)
-    step = product + 2 * _FLOPS_FOR_A_READ * size * rank
-    is_cheaper = 2 * size * rank**2 + _USUAL_STEPS * step < size**3 / 3 and matrix.ridge.all()
-    may_factor = options.solver != "cg" and fits_in_memory(core.factor_bytes(size), limit)
-    if options.solver == "cholesky" or (may_factor and not is_cheaper):
+    if options.solver == "cholesky":
         require_memory(core.factor_bytes(size), what, "Use solver='auto'.", limit)
-        return Direct(matrix)
-    require_memory(Iterative.bytes(size, rank), what, "Fit fewer rows.", limit)
-    return Iterative(matrix, rank, options)
+        return [partial(Direct, matrix)]
+    may_factor = options.solver == "auto" and fits_in_memory(core.factor_bytes(size), limit)
+    if may_factor and not matrix.ridge.all():
+        return [partial(Direct, matrix)]
+    most = int(_LARGEST_RANK * size) + 1
+    room = working_limit(limit, Iterative.bytes(size, most))
+    while most > 1 and Iterative.bytes(size, most) > room:
+        most = int(0.9 * most)
+    if not may_factor:
+        require_memory(Iterative.bytes(size, most), what, "Fit fewer rows.", limit)
+    product = len(matrix.functionals.points) ** 2 * matrix.kernel.smooth.native.flops_per_pair
+
+    def steps_within(flops: float, rank: int) -> float:
+        return (flops - 2 * size * rank**2) / (product + 2 * _FLOPS_FOR_A_READ * size * rank)
+
+    def iterative(rank: int, steps: float) -> Callable[[], Iterative]:
+        return partial(Iterative, matrix, rank, options.tol, int(min(steps, options.max_iter)))
+
+    direct, ranks = size**3 / 3, [most // 16 + 1, most // 4 + 1]
+    trials = [(rank, steps_within(_TRIAL_SHARE * direct, rank)) for rank in ranks]
+    found: list[Callable[[], Direct | Iterative]] = [
+        iterative(rank, steps) for rank, steps in trials if steps >= _FEWEST_STEPS
+    ]
+    if not may_factor or steps_within(direct, most) > _USUAL_STEPS:
+        found.append(iterative(most, options.max_iter))
+    return found + [partial(Direct, matrix)] * may_factor

@@ -1,5 +1,6 @@
 """The exact fit to values and slopes together (Rasmussen and Williams, section 9.4)."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,7 +18,7 @@ from .._runtime.types import Floats
 from ..kernels._settled import SettledKernel, require_finite
 from ..kernels._smooth import Functionals
 from .rounding import promise
-from .slope_solvers import SlopeMatrix, cheapest_solver
+from .slope_solvers import Direct, Iterative, SlopeMatrix, solvers
 from .system import FactoredSystem
 
 # A correction's effect is measured near this many observations.
@@ -113,10 +114,17 @@ def fit_to_slopes(
 
 
 def _solved(posterior: SlopePosterior) -> Solution:
+    *hopeful, last = solvers(posterior.matrix, posterior.options)
+    for solver in hopeful:
+        with suppress(core.ConvergenceError, core.ConditioningError):
+            return _refined(posterior, solver())
+    return _refined(posterior, last())
+
+
+def _refined(posterior: SlopePosterior, solver: Direct | Iterative) -> Solution:
     """It solves for the true residual until that no longer changes the function. The last change is
     the estimate of the error, since the residual holds the rounding of the sums too."""
     matrix, options, seen = posterior.matrix, posterior.options, posterior.observations
-    solver = cheapest_solver(matrix, options)
     system, is_value = matrix.system(solver, posterior.has_intercept), seen.is_value
     origin = seen.values.mean() if posterior.has_intercept else 0.0
     y = (seen.y - origin * is_value)[:, None]
