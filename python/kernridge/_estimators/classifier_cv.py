@@ -185,7 +185,7 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
         # A curve that saw only near rows would be as sure of a far one, such as one of a new level.
         parts = [(scores, truth, weights)]
         for rows, predicted in far:
-            own = self._model.finite_posterior.weights[rows]
+            own = self.regressor_._posterior.weights[rows]
             own = own * (FAR_IN_LINK * weights.sum() / own.sum())
             parts.append((predicted, indicators[rows], own))
         every, true, worth = map(np.concatenate, zip(*parts, strict=True))

@@ -250,6 +250,8 @@ def _lengths_in_order(length_scale: Any, width: int, labels: Any, names: Any) ->
         ways = [list(way) for way in (labels, names, range(width)) if way is not None]
         keys = next((way for way in ways if set(way) == set(length_scale.keys())), ways[0])
     lengths = by_column("length_scale", length_scale, keys)[0]
+    if isinstance(lengths, float):  # only one of a list may be infinite, to leave its column out
+        return check.positive("length_scale", lengths)
     lengths = np.asarray(checked_lengths("length_scale", lengths), float).ravel()
     if len(lengths) == 1:
         return float(lengths[0])
