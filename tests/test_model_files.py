@@ -44,7 +44,7 @@ MODELS = [
 every_estimator = pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 
 
-def everything(model, rows):
+def everything(model, rows, learning=True):
     """All that a fitted model can say about these rows, by name."""
     if isinstance(model, KernelPCA):
         scores = model.transform(rows)
@@ -61,7 +61,7 @@ def everything(model, rows):
         }
     if isinstance(model, KernelRidgeCV):
         said["surface"] = validation_surface(model).errors
-    if hasattr(model, "partial_fit"):
+    if learning and hasattr(model, "partial_fit"):
         more = pickle.loads(pickle.dumps(model))
         said["partial_fit"] = more.partial_fit(rows, 1 + said["predict"]).predict(rows)
     return said
@@ -281,17 +281,16 @@ def answers(model, rows):
     if is_classifier(model):
         method = getattr(model, "predict_proba", model.decision_function)
         return {"scores": method(rows)}
-    said = everything(model, rows)
     # Later releases may learn from more rows in another way.
-    return {key: value for key, value in said.items() if key != "partial_fit"}
+    return everything(model, rows, learning=False)
 
 
 @pytest.mark.parametrize(
     "path",
-    sorted(FIXTURES.with_name("version2").glob("*.expected.npz")),
-    ids=lambda path: path.name,
+    sorted(FIXTURES.parent.glob("version[23]/*.expected.npz")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
 )
-def test_version_2_files_still_load(path):
+def test_later_files_still_load(path):
     model = load(path.with_name(path.name.replace(".expected", "")))
     with np.load(path) as expected:
         rows = pd.DataFrame({name: expected[f"column {name}"] for name in model.feature_names_in_})
