@@ -163,3 +163,13 @@ def test_meuse_has_the_answers_of_nlme():
     model.fit(table[["x", "y", "root"]], np.log(table.zinc))
     assert_allclose(list(model.effects_.values()), [(6.985, 0.125), (-2.567, 0.235)], atol=5e-4)
     assert model.kernel_.length_scale == pytest.approx(192.5, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", [3, 15])
+def test_wild_values_do_not_pull_a_fit_without_noise(seed):
+    X = np.random.default_rng(seed).uniform(-2, 2, (90, 1))
+    y = (X[:, 0] > 0) + X[:, 0]
+    model = KernelRidgeCV().fit(X, np.append([-999, -999], y[2:]))
+    mean, std = model.predict(X[:2], return_std=True)
+    np.testing.assert_allclose(mean, y[:2], atol=0.1)
+    assert std.max() < 0.1

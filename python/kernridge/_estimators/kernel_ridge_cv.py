@@ -493,7 +493,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def _refit(self, searched: Searched, data: TrainingData, observed: Observed) -> None:
         chosen = self._choose(searched.tuned, data, family=searched.family)
         chosen.family = chosen._fit_rows(data, self, observed, searched.eta).family_
-        self._adopt(searched.tuned, data)
+        self._adopt(searched.tuned, data, keeps_amplitude=searched.keeps_amplitude)
 
     def _choose(self, found: Tuned, data: TrainingData, **others: Any) -> KernelRidge:
         """Sets what was chosen, and gives its estimator, which is not yet fitted."""
@@ -516,11 +516,10 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         )
         return self.best_estimator_
 
-    def _adopt(self, found: Tuned, data: TrainingData) -> None:
+    def _adopt(self, found: Tuned, data: TrainingData, *, keeps_amplitude: bool = False) -> None:
         posterior = self.best_estimator_._posterior
-        # For counts it is the search's, which allows for the size of the weights.
         amplitude = found.best.score.amplitude * found.y_units**2
-        amplitude = amplitude if self.best_estimator_.family_._counts else posterior.amplitude
+        amplitude = amplitude if keeps_amplitude else posterior.amplitude
         posterior = replace(posterior, amplitude=amplitude * doubt(found))
         self._fitted = model = replace(self.best_estimator_._fitted, posterior=posterior)
         if self._takes_gaps:

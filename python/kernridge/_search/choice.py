@@ -111,7 +111,20 @@ def _without_wild_values(
         settings.LEAST_SCALE * np.ptp(y[kept]),
     )
     scale = spread * (settings.WIDER_SCALE if is_skewed(residuals) else 1)
-    return Searched(found.tuned, StudentT(settings.WILD_DEGREES, float(scale) or 1.0), eta)
+    family = StudentT(settings.WILD_DEGREES, float(scale) or 1.0)
+    nearest = float(np.abs(observed.y - eta)[wild_rows].min())
+    return Searched(_stiff_enough(found.tuned, family, nearest), family, eta, keeps_amplitude=True)
+
+
+def _stiff_enough(found: Tuned, family: StudentT, residual: float) -> Tuned:
+    """A wild value still pulls the fit by (df + 1) scale² / residual, times the function's variance
+    over alpha. Where the other rows have no noise, alpha is raised to keep that within a scale."""
+    best, (df, scale) = found.best, family._shape
+    if best.cross_fit is None:
+        return found
+    variance = np.mean(best.cross_fit.variance[:, 0] * found.searched.weights[best.cross_fit.rows])
+    least = variance * (df + 1) * scale / max(residual, settings.HARMLESS_SCALES * scale)
+    return replace(found, best=replace(best, alphas=np.maximum(best.alphas, least)))
 
 
 def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:

@@ -27,6 +27,8 @@ class Searched:
     tuned: Tuned
     family: Family  # the final fit tunes what is open in it
     eta: Floats | None = None  # a function at the rows that is near the mode
+    # Whether error bars take the search's amplitude, and not the family's noise over alpha.
+    keeps_amplitude: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ def search_for(
     found = problem.tuned(family, eta, earlier)
     if isinstance(family, BoxCox):
         return Searched(found, with_mean_matched(family, observed, *found.held_out))
-    return Searched(found, asked, eta)
+    return Searched(found, asked, eta, asked._counts)
 
 
 def with_mean_matched(family: BoxCox, observed: Observed, rows: Indices, eta: Floats) -> BoxCox:

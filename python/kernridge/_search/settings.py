@@ -223,6 +223,9 @@ VISIBLE = 0.25
 WILD_ROUNDS = 3
 # With these degrees of freedom Student-t keeps nineteen twentieths of the Gaussian's efficiency.
 WILD_DEGREES = 6.0
+# A wild value within this many scales can pull the fit no further than to itself, which does less
+# harm than the alpha that would prevent it.
+HARMLESS_SCALES = 30
 # Where the other rows have a skewed tail, whose mean is wanted, the scale is this many times their
 # spread. It is at least this share of y's range, so that a noiseless fit discounts no good row.
 WIDER_SCALE, LEAST_SCALE = 3.0, 1e-3

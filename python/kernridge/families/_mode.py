@@ -111,10 +111,15 @@ def find_mode(
 
 
 def _no_mode(family: Family, steps: int) -> Exception:
+    cause = (
+        "There is none if the function is free to fall without end, as where a fixed effect's rows "
+        "all count zero. Merge such levels, or raise alpha."
+        if family._has_link
+        else "That happens where y has next to no noise. Give the family a larger scale, or raise "
+        "alpha."
+    )
     return core.ConvergenceError(
-        f"The {family._words} fit did not reach its mode in {steps} steps. There is none if "
-        "the function is free to fall without end, as where a fixed effect's rows all count "
-        "zero. Merge such levels, or raise alpha."
+        f"The {family._words} fit did not reach its mode in {steps} steps. {cause}"
     )
 
 
