@@ -173,3 +173,13 @@ def test_wild_values_do_not_pull_a_fit_without_noise(seed):
     mean, std = model.predict(X[:2], return_std=True)
     np.testing.assert_allclose(mean, y[:2], atol=0.1)
     assert std.max() < 0.1
+
+
+def test_a_row_without_weight_may_lie_outside_the_chosen_family():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (80, 1))
+    y = np.exp(2 * np.sin(2 * X[:, 0]) + rng.normal(0, 0.3, 80))
+    masked = KernelRidgeCV().fit(X, np.append(-5, y[1:]), np.arange(80) > 0)
+    expected = KernelRidgeCV().fit(X[1:], y[1:])
+    assert masked.family_.power == expected.family_.power
+    np.testing.assert_allclose(masked.predict_interval(X), expected.predict_interval(X), rtol=1e-4)

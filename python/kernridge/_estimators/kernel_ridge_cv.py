@@ -492,6 +492,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
 
     def _refit(self, searched: Searched, data: TrainingData, observed: Observed) -> None:
         chosen = self._choose(searched.tuned, data, family=searched.family)
+        observed = observed.checked(searched.family)
         chosen.family = chosen._fit_rows(data, self, observed, searched.eta).family_
         self._adopt(searched.tuned, data, keeps_amplitude=searched.keeps_amplitude)
 

@@ -62,6 +62,7 @@ def search_for(
     """Where the working targets depend on the fit, a plain kernel finds them first, so that the
     whole search runs once. A `pilot` is such a kernel. With an `earlier` result nothing new is
     tried."""
+    problem = replace(problem, observed=problem.observed.checked(asked))
     observed, request = problem.observed, problem.request
     family, eta, start = first_guess(asked, observed), None, pilot or earlier
     is_settled = not asked._is_iterated and "power" not in asked._open

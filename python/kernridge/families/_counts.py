@@ -42,7 +42,7 @@ class _Counts(LogLinked):
             middle = np.ceil((low + high) / 2)
             is_enough = self._at_most(middle, mean, weights) >= shares
             low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
-        return np.asarray(high / weights)
+        return np.asarray(np.abs(high) / weights)  # never minus zero
 
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
         """Zeros are raised to half a count, or less if the counts are mostly zeros."""
