@@ -1,6 +1,7 @@
 """The search knows how much counts vary, and does not take many zeros for a lack of noise."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from kernridge import KernelRidgeCV, NystroemRidge
@@ -71,3 +72,12 @@ def test_the_likelihood_keeps_the_noise_above_its_least(least, is_series):
     slopes = [(height(place + step) - height(place - step)) / 2e-5 for step in 1e-5 * np.eye(2)]
     assert found.height(False) == pytest.approx(height(place))
     np.testing.assert_allclose(found.gradient(False), slopes, rtol=1e-6)
+
+
+def test_a_level_has_the_error_bar_of_its_mean_count():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(0, 8, 100)
+    y = rng.poisson(np.array([0, 0, 0.2, 1, 3, 9, 30, 90])[levels])
+    X = pd.DataFrame({"level": levels}, dtype="category")
+    std = KernelRidgeCV(family="poisson").fit(X, y).predict(X[levels == 7], return_std=True)[1]
+    assert std[0] == pytest.approx(np.sqrt(90 / np.sum(levels == 7)), rel=0.2)

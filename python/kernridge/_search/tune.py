@@ -116,7 +116,8 @@ def tune(
             (found, table, merged_row, held_back), labels = apart, together
     best = found.best
     if request.is_default and earlier is None and labels is None and splits is None:
-        best = with_copies(data, merged_row, table, best)
+        # Counts are equal by chance, and share no noise.
+        best = best if request.least_noise else with_copies(data, merged_row, table, best)
     if request.kernels is None and request.gammas is None and earlier is None:
         best = with_untested_bends(table, best)
     with np.errstate(over="ignore"):
