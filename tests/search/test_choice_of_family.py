@@ -183,3 +183,12 @@ def test_a_row_without_weight_may_lie_outside_the_chosen_family():
     expected = KernelRidgeCV().fit(X[1:], y[1:])
     assert masked.family_.power == expected.family_.power
     np.testing.assert_allclose(masked.predict_interval(X), expected.predict_interval(X), rtol=1e-4)
+
+
+def test_a_logarithm_is_found_among_many_idle_columns():
+    rng = np.random.default_rng(2)
+    X = rng.random((400, 30)) < 0.3
+    mean = np.exp(2.0 * X[:, 0] - X[:, 1] + X[:, 2])
+    y = mean * np.exp(rng.normal(-0.045, 0.3, 400))
+    model = KernelRidgeCV().fit(X[:100], y[:100])
+    assert np.mean((model.predict(X[100:]) - mean[100:]) ** 2) < 1

@@ -10,6 +10,7 @@ from ..families import BoxCox, Family, Gaussian, NegativeBinomial, StudentT
 from ..families._arguments import Observed
 from . import settings
 from .families import Problem, Searched, search_for
+from .merit import optimism
 from .proving import ProvingGround
 from .suspects import beyond_a_gap, has_two_heavy_tails, is_bounded_at_zero, is_skewed
 from .trials import Start
@@ -150,7 +151,9 @@ def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:
     # family would gain beyond them, as in forecasts of seasons that grow.
     is_close = gaussian.tuned.best.score.error.mean() < settings.CLOSE_FIT
     may_matter = is_close or falls.sum() + 2 * np.linalg.norm(falls) > settings.WORTH_A_SEARCH
-    if not (may_matter and _stands(falls, best.family)):
+    # A kernel that was moulded to a few rows on y's own scale is no fair start on another.
+    is_moulded = best.family._has_link and optimism(gaussian.tuned.best) > settings.MOULDED
+    if not (is_moulded or (may_matter and _stands(falls, best.family))):
         return None
     found = search_for(problem, best.family, pilot=best.start)
     falls = _falls_between(observed, gaussian, found, observed.weights > 0)

@@ -201,6 +201,9 @@ POWERS, LEAST_RANGE = (0.0, 0.25, 0.5), 0.2
 # It earns a search of its own if it might lower the squared error by this share. Less is not worth
 # twice the time.
 WORTH_A_SEARCH = 0.03
+# It earns one anyway if tuning has shrunk the Gaussian's held-out errors by this factor. That takes
+# a tuned number for every ten rows or so, and so a table on which a search is quick.
+MOULDED = 1.1
 # A rise in squared error speaks against a family from this many of its standard errors.
 GAINSAID = 1.0
 # A fit is close if it leaves less than this share of the variance. Seasonal series mostly do.
