@@ -91,13 +91,16 @@ def test_a_raw_table_with_a_class_of_one_row(tmp_path):
         assert_array_equal(copy.predict(frame), model.predict(frame))
 
 
-def test_classes_of_one_row_do_not_steer_the_search():
-    X, y, _ = drawn(150, 3)
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_of_one_row_do_not_steer_the_search(seed):
+    (X, y, _), new = drawn(150, 3, seed), drawn(500, 3, 9)[0]
     plain, rare = (
-        KernelRidgeClassifierCV(kernel="rbf").fit(X, labels)
+        KernelRidgeClassifierCV(kernel="rbf").fit(X, labels).regressor_.predict(new)[:, :3]
         for labels in (y, np.append(y[:-8], 3 + np.arange(8)))
     )
-    assert_allclose(rare.length_scale_, plain.length_scale_, rtol=0.4)
+    # Long lengths trade against alpha, so the scores are compared. Eight changed labels move them
+    # by a tenth. If each class had an equal say, they would move by 0.15 to 0.5.
+    assert np.std(rare - plain) < 0.13 * plain.std()
 
 
 def test_a_tight_class_is_not_held_out_as_twins_but_copies_are():
