@@ -135,7 +135,7 @@ def test_a_problem_with_a_fast_product_stays_on_one_worker(client):
     points, values, queries = problem(30_000, 1)
     arguments = {"alpha": 0.01, "kernel": "matern12", "length_scale": 0.05}
     model = KernelRidge(**arguments).fit(da.from_array(points, 10_000), values)
-    assert model.solver_ == "sparse on one worker"
+    assert model.solver_ == "state_space on one worker"
     local = KernelRidge(**arguments).fit(points, values)
     assert_close(model.predict(queries), local.predict(queries), values, 1e-8)
 
