@@ -19,6 +19,8 @@ _COPIES_OF_A_BLOCK, _COPIES_OF_A_SAMPLE = 6, 5
 _CARRY_COPIES = 8
 # Conjugate gradients, and the maps around it, hold this many copies of the unknowns.
 _ITERATION_COPIES = 16
+# The curves and scaled errors that calibrate one target's intervals, at most.
+_CALIBRATION_BYTES = 40_000
 
 
 def sample_bytes(rows: int, values: float) -> float:
@@ -33,7 +35,7 @@ def _basis_and_block(featurizer: Featurizer) -> tuple[float, int]:
     factor = 0 if basis.triangle is None else basis.triangle.nbytes + core.factor_bytes(features)
     rows = block_rows(values, featurizer.targets)
     both = values + featurizer.targets
-    kept = 8 * both * capacity(features, both)
+    kept = 8 * both * capacity(features, both) + _CALIBRATION_BYTES * featurizer.targets
     return factor + 2 * 8 * features * values + kept + _COPIES_OF_A_BLOCK * 8 * rows * both, rows
 
 
