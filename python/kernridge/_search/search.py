@@ -119,6 +119,7 @@ def _tuned(
         if objective.has_curvature and not by_error
         else settings.STEPS_WITHOUT_CURVATURE
     )
+    steps = min(steps, settings.WARM_STEPS) if start.resumes and not by_error else steps
     # Moves build on the plain models, so those are tuned whether or not they could win.
     leader = None if start.contest in PLAIN[:2] else scene.best()
     rival = (

@@ -101,6 +101,8 @@ FRESH_CURVATURE = 1.0
 STEPS, STEPS_WITHOUT_CURVATURE, RETREATS = 14, 40, 3
 # Exact slopes send two alphas down through many decades, at about one for each step.
 STEPS_WITH_SLOPES = 30
+# A warm start is near its optimum, and the next fit goes on from where this one stops.
+WARM_STEPS = 7
 # The least gain for which a descent goes on, and its growth with the rows. A gain for each row is
 # a share of the squared error, and this one is too small for anyone to notice.
 LEAST_GAIN, GAIN_PER_ROW = 0.1, 1.4e-3

@@ -29,6 +29,7 @@ class Start:
     contest: str = ""  # a search keeps the best of each
     flat_prior: bool = False
     stays: bool = False  # it is scored as it is, with no descent
+    resumes: bool = False  # it is an earlier search's result
     written: bool = False  # the kernel is the user's own expression
     gamma: float | None = None  # if it was one of a grid
 

@@ -106,7 +106,8 @@ def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
         and not moves.on_grids
         and (moves.explores or _is_alike(earlier, kernels, table, request))
     ):
-        moves = Moves([Move("the last result", lambda _: [earlier], "earlier")])
+        resumed = replace(earlier, resumes=True)
+        moves = Moves([Move("the last result", lambda _: [resumed], "earlier")])
     has_sets = table.rows.groups is not None or table.rows.splits is not None
     if request.criterion == "auto" and has_sets:
         moves.last = [_POLISH]
