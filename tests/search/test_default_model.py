@@ -162,20 +162,29 @@ def test_with_nothing_to_learn_an_interval_is_the_spread_of_y(columns, seed):
 
 
 def test_more_effort_does_more_work_and_a_warm_start_less(monkeypatch):
-    X = np.random.default_rng(0).normal(size=(130, 4))
-    y = np.sin(X[:, 0] + X[:, 1]) + np.abs(X[:, 2])
+    # Efforts differ mainly in how many rows they score, so the table must be larger than a sample.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 4))
+    y = np.sin(X[:, 0] + X[:, 1]) + np.abs(X[:, 2]) + 0.05 * rng.normal(size=1200)
     spent, evaluate = [], Exact.evaluate
-    monkeypatch.setattr(Exact, "evaluate", lambda *a, **k: spent.append(1) or evaluate(*a, **k))
+
+    def counted(*arguments, **options):
+        found = evaluate(*arguments, **options)
+        spent.append(sum(len(block.rows) ** 3 for block in found._blocks) if found else 0)
+        return found
+
+    monkeypatch.setattr(Exact, "evaluate", counted)
 
     def work(model, rows):
         spent.clear()
         assert rmse(model.fit(X[:rows], y[:rows]), X, y) < 0.1
-        return sum(spent)
+        return len(spent), sum(spent)
 
     model = KernelRidgeCV(warm_start=True)
-    usual, warm = work(model, 120), work(model, 130)
-    quick, thorough = (work(KernelRidgeCV(effort=effort), 120) for effort in ("quick", "thorough"))
-    assert 5 * warm < quick < usual < thorough
+    usual, warm = work(model, 1150), work(model, 1200)
+    quick, thorough = (work(KernelRidgeCV(effort=effort), 1150) for effort in ("quick", "thorough"))
+    assert 5 * warm[0] < quick[0]
+    assert warm[1] < quick[1] < usual[1] < thorough[1]
 
 
 @pytest.mark.parametrize("levels", [2, 3])
