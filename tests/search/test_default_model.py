@@ -266,3 +266,11 @@ def test_intervals_hold_when_wild_targets_move_every_prediction(estimator):
     # model has it 5/4 as large, which makes five, and the folds' spreads differ up to twofold.
     shared = np.median(np.abs(estimator.predict(X[1200:]) - y[1200:]))
     assert np.median(upper - lower) < 10 * shared
+
+
+@pytest.mark.parametrize("slope", [0, 0.05])
+def test_a_column_is_left_out_only_if_it_has_no_effect(slope):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(300, 2))
+    y = np.sin(2 * X[:, 0]) + slope * X[:, 1] + 0.1 * rng.normal(size=300)
+    assert ("Left out: 1" in KernelRidgeCV().fit(X, y).summary()) == (not slope)

@@ -147,6 +147,8 @@ NEARLY_EXACT, FEW_RUNS = 0.1, 10
 NOTHING_EXPLAINED = 0.85
 # Idle columns are tried again at this length, in spreads, times the root of their number.
 REVIVED_LENGTH = 3.0
+# One that is this many times longer than the shortest, and than its spread, is tried without.
+NEGLIGIBLE = 30.0
 # A column this many times longer than the shortest changes the kernel by under a millionth.
 IDLE = 1e3
 # The total weight of an additive kernel's columns, and whether they are rough.

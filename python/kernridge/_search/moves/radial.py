@@ -257,6 +257,18 @@ def metric(scene: Scene) -> Iterator[Start]:
     yield scene.after(base, kernel, settings.PRICE * base.tuned)
 
 
+def fewer_columns(scene: Scene) -> Iterator[Start]:
+    """Without those that hardly matter. The prior would never let their lengths reach infinity."""
+    if (base := scene.best("own")) is None or not scene.table.numbers:
+        return
+    columns, spreads, lengths = lengths_of(scene, base)
+    kept = np.flatnonzero(lengths < settings.NEGLIGIBLE * max(lengths.min(), 1))
+    if len(kept) < len(columns):
+        own = {columns[k]: lengths[k] * spreads[k] for k in kept}
+        price = _price_of_choosing(len(kept), len(columns))
+        yield scene.after(base, with_lengths(base.kernel, own), price)
+
+
 def without_noise(scene: Scene) -> Iterator[Start]:
     """Columns that matter only together show nothing by themselves. A model that may not call y
     noise has to explain it, and finds them."""

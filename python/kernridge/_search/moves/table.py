@@ -29,6 +29,7 @@ _SIMPLEST = [
 ]
 _SIMULATOR = Move("a simulator's model", radial.simulator, "simulator")
 _SHAPES = [
+    Move("fewer columns", radial.fewer_columns, "own"),
     _SIMULATOR,
     Move("a line along the running index", radial.line_along_the_index, "line"),
     Move("without the running index", radial.without_the_index),
