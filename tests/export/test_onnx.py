@@ -168,3 +168,16 @@ def test_what_has_no_form_is_refused_by_name(tmp_path):
     with pytest.raises(TypeError, match="KernelPCA"):
         kr.export_onnx(kr.KernelPCA().fit(X), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "lognormal"])
+def test_a_gap_is_filled_for_the_kernel_and_refused_for_an_effect(run, family):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    y = np.exp(np.sin(X[:, 0]) + X[:, 1] + 0.1 * np.cos(np.arange(60)))
+    model = kr.KernelRidgeCV(family=family, fixed_effects=[1]).fit(X, y)
+    new = np.array([[0.1, 0.5], [np.nan, 1.0], [0.2, np.nan]])
+    found = run(model, new)[0]
+    assert_same(found[:2], model.predict(new[:2]))
+    assert np.isnan(found[2])
+    with pytest.raises(ValueError, match="missing|NaN"):
+        model.predict(new)

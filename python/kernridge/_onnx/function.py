@@ -14,6 +14,7 @@ from .._model.monomials import PolynomialFunction, monomial_factors
 from .._model.stack import StackedModel
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
+from .answers import mean
 from .features import lifted, points
 from .graph import Tensor, no_form
 from .kernel import kernel_row
@@ -98,13 +99,19 @@ def _effects(effects: Effects, X: Tensor) -> Tensor:
     return values
 
 
-def linked(model: FittedModel, X: Tensor) -> Tensor:
-    """From encoded rows. A row that `predict` would refuse gets NaN."""
+def predicted(model: FittedModel, X: Tensor) -> Tensor:
+    """The mean of y, from encoded rows. A row that `predict` would refuse gets NaN."""
 
-    def of_kernel(rows: Tensor) -> Tensor:
-        return _expansion(model.kernel, model.expansion, rows)
+    def eta(rows: Tensor) -> Tensor:
+        values = _expansion(model.kernel, model.expansion, rows)
+        return values + _effects(model.effects, rows) if model.effects else values
 
-    stand_ins = model.stand_ins
-    fills = stand_ins is not None and stand_ins.columns.any()
-    values = over_gaps(stand_ins, of_kernel, X) if stand_ins and fills else of_kernel(X)
-    return values + _effects(model.effects, X) if model.effects else values
+    family, stand_ins = model.family, model.stand_ins
+    if stand_ins is None or not stand_ins.columns.any():
+        return mean(family, eta(X))
+    if family._has_link:  # as in `FittedModel.through_link`
+        means = over_gaps(stand_ins, lambda rows: mean(family, eta(rows)), X)
+    else:
+        means = mean(family, over_gaps(stand_ins, eta, X))
+    # Stand-ins do not fill the gaps of an effect.
+    return means + _effects(model.effects, X).nan_unless_finite() if model.effects else means

@@ -9,7 +9,7 @@ from .._data.labels import LabelCode
 from .._intervals.probabilities import Link
 from .._model.fitted import FittedModel
 from . import answers, table
-from .function import linked, require_form
+from .function import predicted, require_form
 from .graph import Graph
 
 # Those of ONNX 1.13, from 2022. No later operator is needed, so older runtimes can load the file.
@@ -28,12 +28,12 @@ def onnx_model(
         used = used | model.effects.basis.reader.used
     taken = set(table.input_names(columns))
     graph = Graph.beside(taken)
-    eta = linked(model, table.encoded(graph, columns, used))
+    means = predicted(model, table.encoded(graph, columns, used))
     if code is None:
         width = None if model.flat else model.targets
-        found = {"prediction": answers.Answer(answers.mean(model.family, eta), width)}
+        found = {"prediction": answers.Answer(means, width)}
     else:
-        found = answers.classes(code, links, eta)
+        found = answers.classes(code, links, means)
     outputs = []
     for name, answer in found.items():
         while name in taken:
