@@ -113,11 +113,14 @@ def _without_ids(axes: list[Axis], target: Axis) -> list[Axis]:
     lag = max(2, round(_LARGEST_SHARE * count))
     if len(axes) < 2 or count <= lag:
         return axes
-    # Equal targets go in an order that neither the input's nor any one column's decides.
-    keys = np.zeros(count)
+    # Equal targets go in an order that no one column decides. Nor does the order of the rows or
+    # the columns, or the names of levels, as long as anything else tells the rows apart.
+    keys, last_resort = np.zeros(count, np.int64), np.zeros(count)
     for j, axis in enumerate(axes):
-        keys += np.sin(axis.codes * (j + 1.5) * 1e3)
-    order = np.lexsort([keys, target.codes])
+        codes = np.bincount(axis.codes)[axis.codes] if axis.categorical else axis.codes
+        keys += (1e9 * np.sin(1e3 * codes)).astype(np.int64)
+        last_resort += np.sin(axis.codes * (j + 1.5) * 1e3)
+    order = np.lexsort([last_resort, keys, target.codes])
     shares, errors = np.zeros(len(axes)), np.zeros(len(axes))
     for j, axis in enumerate(axes):
         if not axis.counts_rows:
