@@ -19,7 +19,7 @@ def term_lines(model: FittedModel, X: Floats, names: list[Any]) -> list[str]:
     terms = model.kernel.expression.terms
     if len(terms) < 2:
         return []
-    values = model.terms(Encoded(X[:: len(X) // _SAMPLED_ROWS + 1]))
+    values = model.terms(Encoded(X[:: len(X) // _SAMPLED_ROWS + 1].copy()))
     values = (values - values.mean(axis=0)) / (np.abs(values).max() or 1)
     # Terms that move together share the variance of their sum.
     variances = np.maximum(np.einsum("ijk,ik->j", values, values.sum(axis=1)), 0)
