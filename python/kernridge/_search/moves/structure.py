@@ -71,7 +71,7 @@ def scored_levels(scene: Scene) -> Iterator[Start]:
             levels = [table.columns.items[j].levels[int(code)] for code in codes]
             column = Scored(table.name(j), levels, scores / np.sqrt(variance))
             own[column] = float(np.clip(np.median(lengths), 3, 10 * lengths.min() + 3))
-            price += 2 * float(reliability.sum() - reliability.max())  # Akaike's, for each mean
+            price += settings.PRICE * float(reliability.sum() - reliability.max())  # for each mean
     if price:
         # New scores take the place of any from fewer rows, and of their price.
         yield scene.after(base, with_lengths(base.kernel, own), max(price - base.choices, 0))
