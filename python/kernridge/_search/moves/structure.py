@@ -175,7 +175,9 @@ def trend(scene: Scene) -> Iterator[Start]:
         numbers = numbers_of(scene, best)
         weight = 0.3 * (best.kernel._variance or 1) / len(numbers)
         line = Linear(columns=table.standardised(numbers))
-        yield Start(best.kernel + weight * line, best.alphas, best.free, best.choices)
+        # A line goes on for ever, so its slope pays as a tuned number does, besides its weight.
+        price = best.choices + settings.PRICE
+        yield Start(best.kernel + weight * line, best.alphas, best.free, price)
 
 
 def for_new_levels(scene: Scene) -> Iterator[Start]:
