@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Mask, Points
 from .points import best_storage, copy_groups
 from .spacing import Axis, distinct_rows, embed
@@ -158,7 +159,7 @@ def _tight(
     if count < 2:
         return (np.zeros(0, np.intp), np.zeros(0, np.intp)), np.zeros(count, bool)
     reach = min(_NEIGHBOURS + 1, count)
-    distances, near = KDTree(points).query(points, reach, eps=_SEARCH_SLACK)
+    distances, near = KDTree(points).query(points, reach, _SEARCH_SLACK, workers=core.max_threads())
     largest = max(_LARGEST_SHARE * sizes.sum(), 2)
 
     # Column m is the cluster of a point and its m nearest.
