@@ -88,13 +88,17 @@ def test_a_row_number_is_extrapolated_only_if_it_carries_a_trend(slope, seed):
     assert (2 in model.length_scale_by_column_) <= bool(slope)
 
 
-@pytest.mark.parametrize("names", [("lon", "lat"), ("Longitude (deg)", "site_latitude")])
-def test_the_globe_has_no_seam(names):
+@pytest.mark.parametrize(
+    ("names", "centre"), [(("lon", "lat"), 0), (("Longitude (deg)", "site_latitude"), 200)]
+)
+def test_the_globe_has_no_seam(names, centre):
     rng = np.random.default_rng(0)
     east, north = rng.uniform(-np.pi, np.pi, 150), np.arcsin(rng.uniform(-1, 1, 150))
-    X = pd.DataFrame(np.degrees([east, north]).T, columns=names)
+    X = pd.DataFrame(np.degrees([east, north]).T + np.array([centre, 0]), columns=names)
     model = KernelRidgeCV().fit(X, np.sin(3 * np.cos(north) * np.sin(east + 1)))
-    sides = [pd.DataFrame({names[0]: side, names[1]: [-40, 0, 70]}) for side in (180, -180)]
+    sides = [
+        pd.DataFrame({names[0]: centre + side, names[1]: [-40, 0, 70]}) for side in (180, -180)
+    ]
     assert "Sphere" in repr(model.kernel_)
     assert np.abs(model.predict(sides[0]) - model.predict(sides[1])).max() < 1e-9
 

@@ -114,18 +114,19 @@ class Table:
     def sphere(self) -> Sphere | None:
         """Of two columns that are named and ranged as a longitude and a latitude."""
 
-        def find(name: re.Pattern[str], low: float, high: float) -> Any:
+        def find(name: re.Pattern[str], most: float, span: float) -> Any:
             named = (own for own in self._ordered if name.fullmatch(str(source_of(own)).lower()))
             return next(
                 (
                     own
                     for own in named
-                    if low <= (x := self.values([own])).min() and x.max() <= high
+                    if np.abs(x := self.values([own])).max() <= most and np.ptp(x) <= span
                 ),
                 None,
             )
 
-        pair = find(_LONGITUDE, -180, 360), find(_LATITUDE, -90, 90)
+        # A map may be cut at any meridian, as ocean data often are at 20° east.
+        pair = find(_LONGITUDE, 720, 360), find(_LATITUDE, 90, 180)
         return None if None in pair else Sphere(*pair)
 
     @cached_property
