@@ -179,5 +179,5 @@ def test_a_gap_is_filled_for_the_kernel_and_refused_for_an_effect(run, family):
     found = run(model, new)[0]
     assert_same(found[:2], model.predict(new[:2]))
     assert np.isnan(found[2])
-    with pytest.raises(ValueError, match="missing|NaN"):
+    with pytest.raises(ValueError, match=r"missing|NaN"):
         model.predict(new)
