@@ -192,3 +192,9 @@ def test_a_logarithm_is_found_among_many_idle_columns():
     y = mean * np.exp(rng.normal(-0.045, 0.3, 400))
     model = KernelRidgeCV().fit(X[:100], y[:100])
     assert np.mean((model.predict(X[100:]) - mean[100:]) ** 2) < 1
+
+
+def test_the_heavy_tails_of_a_noiseless_fit_are_not_taken_for_noise():
+    X = np.random.default_rng(0).normal(size=(780, 4))
+    y = np.sin(X[:, 0] + X[:, 1]) + np.abs(X[:, 2])
+    assert KernelRidgeCV(effort="quick").fit(X, y).family_ == Gaussian()

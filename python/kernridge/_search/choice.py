@@ -13,7 +13,7 @@ from .families import Problem, Searched, search_for
 from .merit import optimism
 from .proving import ProvingGround
 from .suspects import beyond_a_gap, has_two_heavy_tails, is_bounded_at_zero, is_skewed
-from .trials import Start
+from .trials import Start, Trial
 from .tune import Tuned
 
 
@@ -137,7 +137,7 @@ def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:
         are_counts = bool(not y.all() and (y == np.rint(y)).all())
         suggested += [*[NegativeBinomial()] * are_counts, power]
     elif len(rows) and has_two_heavy_tails((observed.y[rows] - eta)[:, 0]):
-        suggested.append(StudentT())
+        suggested += [StudentT()] * _is_mostly_noise(gaussian.tuned.best)
     if not suggested or (plain := ground.plain) is None:
         return None
     tried = [own for own in map(ground.attempt, suggested) if own]
@@ -160,6 +160,12 @@ def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:
     # Searches on many rows may score different ones, and then the trial decides.
     are_apart = 2 * len(falls) < len(np.unique(best.rows))
     return found if are_apart or _stands(falls, best.family) else None
+
+
+def _is_mostly_noise(best: Trial) -> bool:
+    """Otherwise large errors mark where the function is hard, and those rows matter most."""
+    fit = best.cross_fit
+    return fit is not None and bool(fit.variance.mean() < best.alpha + best.kernel._noise)
 
 
 def _stands(falls: Floats, family: Family) -> bool:
