@@ -175,8 +175,8 @@ def trend(scene: Scene) -> Iterator[Start]:
         numbers = numbers_of(scene, best)
         weight = 0.3 * (best.kernel._variance or 1) / len(numbers)
         line = Linear(columns=table.standardised(numbers))
-        # A line goes on for ever, so its slope pays as a tuned number does, besides its weight.
-        price = best.choices + settings.PRICE
+        # A forecast follows a line for ever, so there its slope pays as a tuned number does.
+        price = best.choices + settings.PRICE * (table.clock is not None)
         yield Start(best.kernel + weight * line, best.alphas, best.free, price)
 
 
