@@ -114,7 +114,7 @@ def _beside_peers() -> Iterator[list[str]]:
 
 def _large() -> Iterator[list[str]]:
     for name, rows in LARGE.items():
-        ours, cells = in_release(None, "structure_fits.py", name, rows), ["", ""]
+        ours, cells = in_release(None, "structure_fits.py", name, rows), []
         error = agreement(ours["residual"], 0, 1e-8)
         if SELECTION.previous:
             earlier = in_release(SELECTION.previous, "structure_fits.py", name, rows)
@@ -127,5 +127,6 @@ def _large() -> Iterator[list[str]]:
 def main() -> None:
     header = ["", "time", "memory", "peer", "its time", "speed-up", "difference"]
     table("structure", header, _beside_peers())
-    header = ["", "time", "memory", "method", "residual", "previous release", "speed-up"]
+    header = ["", "time", "memory", "method", "residual"]
+    header += ["previous release", "speed-up"] * bool(SELECTION.previous)
     table("large structure", header, _large())
