@@ -89,4 +89,4 @@ def test_metadata_requests_are_saved(name, tmp_path):
     kernridge.save(model.fit(*problem()[:2]), tmp_path / "model.npz")
     routing = kernridge.load(tmp_path / "model.npz").get_metadata_routing()
     assert routing.fit.requests["sample_weight"] == "trust"
-    assert routing.score.requests["sample_weight"] is False
+    assert routing.score.requests == {"sample_weight": False, "exposure": None}
