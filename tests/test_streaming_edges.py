@@ -77,7 +77,7 @@ def test_alpha_zero_on_repeated_rows_equals_the_exact_model():
 @pytest.mark.parametrize(
     ("arguments", "features", "targets"),
     [
-        ("n_centers=500", 8, 400),
+        ("n_centers=500", 8, 1000),
         ("n_centers=300, solver='cg'", 8, 100),
         ("n_centers=800, alpha=0", 8, 1),
         ("n_centers=100, alpha=1", 3000, 1),
