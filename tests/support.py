@@ -13,6 +13,8 @@ ROOT = Path(__file__).parents[1]
 # The longest wait for a thread, a worker or a task. It only ends a hang.
 WAIT_SECONDS = 120
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's accounts of memory")
+
 
 def problem(rows=60, features=3, targets=None, seed=0):
     """Positive X, which every kernel takes, a noisy smooth y, and rows to predict."""
@@ -70,3 +72,21 @@ def run_python(*arguments, launcher=(), cwd=None, check=True, **environment):
 
 def run_code(code, **options):
     return run_python("-c", textwrap.dedent(code), **options)
+
+
+PEAK = """
+    import numpy as np, re
+    from kernridge import *
+    def status(field):
+        return 1024 * int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+    rng = np.random.default_rng(0)
+    {setup}
+    open("/proc/self/clear_refs", "w").write("5")
+    before = status("VmRSS")
+    {work}
+    print(status("VmHWM") - before)
+"""
+
+
+def peak_growth(setup, work):
+    return int(run_code(PEAK.format(setup=setup, work=work), OMP_NUM_THREADS="2").stdout)

@@ -1,15 +1,11 @@
 """What cannot fit is refused before it is allocated, and what fits stays within its bound."""
 
-import sys
-
 import numpy as np
 import pytest
 
 from kernridge import KernelRidge
 from kernridge._runtime.loader import core
-from support import problem, run_code
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's accounts of memory")
+from support import linux_only, peak_growth, problem
 
 
 @pytest.mark.parametrize(
@@ -60,24 +56,6 @@ def test_container_limits_count(tmp_path, monkeypatch, membership, folder, files
     monkeypatch.setattr(core, "control_group_headroom", lambda: headroom)
     with pytest.raises(MemoryError, match="only 17 MB"):
         KernelRidge(kernel="rbf", solver="cholesky").fit(*problem(3000)[:2])
-
-
-PEAK = """
-    import numpy as np, re
-    from kernridge import *
-    def status(field):
-        return 1024 * int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
-    rng = np.random.default_rng(0)
-    {setup}
-    open("/proc/self/clear_refs", "w").write("5")
-    before = status("VmRSS")
-    {work}
-    print(status("VmHWM") - before)
-"""
-
-
-def peak_growth(setup, work):
-    return int(run_code(PEAK.format(setup=setup, work=work), OMP_NUM_THREADS="2").stdout)
 
 
 @linux_only

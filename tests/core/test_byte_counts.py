@@ -3,7 +3,7 @@
 import pytest
 
 from kernridge._runtime.loader import core
-from test_memory import linux_only, peak_growth
+from support import linux_only, peak_growth
 
 # What memory_limit leaves out: a few megabytes for each of the two threads.
 THREAD_BUFFERS = 10e6

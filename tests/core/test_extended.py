@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from test_core_expressions import random_expression
 
 import precise
 from kernridge._data.points import for_core
 from kernridge._runtime.loader import core
 from precise import exact
-from test_core_expressions import random_expression
 
 
 def leaf(metric, profile, gamma=0.7, degree=3, scales=None):

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,9 +27,9 @@ from kernridge import (
 )
 from kernridge._report.surface import validation_surface
 from kernridge.exceptions import ModelFileError
-from support import problem, run_code, some_weights
+from support import ROOT, problem, run_code, some_weights
 
-FIXTURES = Path(__file__).parent / "fixtures" / "version1"
+FIXTURES = ROOT / "tests" / "fixtures" / "version1"
 X, y, Z = problem(30)
 NAMES = ["höhe", 'a "b"', "$c\n"]
 MODELS = [

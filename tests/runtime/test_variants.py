@@ -12,14 +12,20 @@ from kernridge import show_config
 from kernridge._runtime.loader import VARIANT, installed_variants, usable_variants
 from support import ROOT, WAIT_SECONDS, run_code, run_python
 
-NUMERICAL_TESTS = ["linalg", "kernels", "kernel_ridge", "awkward_inputs", "solvers"]
+NUMERICAL_TESTS = [
+    "core/test_linalg.py",
+    "kernels/test_kernels.py",
+    "estimators/test_kernel_ridge.py",
+    "estimators/test_awkward_inputs.py",
+    "exact/test_solvers.py",
+]
 
 
 @pytest.mark.parametrize("variant", [name for name in usable_variants() if name != VARIANT])
 def test_the_other_variants_pass_the_numerical_tests(variant):
     shown = run_code("import kernridge; kernridge.show_config()", KERNRIDGE_ISA=variant)
     assert f"variant: {variant}\n" in shown.stdout
-    files = [ROOT / "tests" / f"test_{name}.py" for name in NUMERICAL_TESTS]
+    files = [ROOT / "tests" / name for name in NUMERICAL_TESTS]
     run_python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, KERNRIDGE_ISA=variant)
 
 

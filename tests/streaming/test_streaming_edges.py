@@ -7,8 +7,7 @@ from sklearn.linear_model import RidgeCV
 
 import reference
 from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge
-from support import assert_close, problem, some_weights
-from test_memory import linux_only, peak_growth
+from support import assert_close, linux_only, peak_growth, problem, some_weights
 
 
 def mixed_units(rows, large, offset=0.0):
