@@ -39,12 +39,15 @@ model = KernelRidgeCV(kernel=sum(terms.values())).fit(X[:-60], y[:-60])
 print(model.kernel_)
 print(f"RMSE of a five-year forecast: {np.mean((model.predict(X) - y)[-60:] ** 2) ** 0.5:.2f} ppm")
 
-figure, axes = plt.subplot_mosaic([["all", "all"], [0, 1], [2, 3]], layout="constrained")
+figure, axes = plt.subplot_mosaic(
+    [["all", "all"], [0, 1], [2, 3]], figsize=(10, 8), height_ratios=[2, 1, 1], layout="constrained"
+)
 plot_fit(model, X, y, ax=axes["all"])
 axes["all"].axvline(X.year.iloc[-60], color="0.5", ls="--")
 axes["all"].set_title("the fit, and its forecast beyond the dashed line")
+# The terms can trade a constant with one another, so each is drawn about its own mean.
+parts = model.predict_terms(X[:-60])
 for term, name in enumerate(terms):
-    plot_fit(model, X[:-60], term=term, ax=axes[term]).set(title=name, ylabel="ppm")
-    axes[term].get_legend().remove()
-figure.set_size_inches(10, 8)
+    axes[term].plot(X.year[:-60], parts[:, term] - parts[:, term].mean())
+    axes[term].set(title=name, ylabel="ppm")
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "co2.png", dpi=100)

@@ -1,6 +1,7 @@
-"""Learn the energy of a simulated molecule from its forces."""
+"""Learns the energy of a simulated molecule from its forces. Usage: force_field.py [picture]"""
 
 import itertools
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -56,4 +57,4 @@ for plot, (name, model) in zip(axes, models.items(), strict=True):
     plot.scatter(forces, 1000 * (predicted - forces), s=4)
     plot.set(title=title, xlabel="true force (eV/Å)", xlim=(-6, 6), ylim=(-300, 300))
 axes[0].set_ylabel("error (meV/Å)")
-figure.savefig("force_field.png", dpi=110)
+figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "force_field.png", dpi=110)

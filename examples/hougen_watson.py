@@ -74,7 +74,7 @@ def main() -> None:
         scored = KernelRidgeCV(0.01, kernel="rbf", gammas=gamma, fit_intercept=False).fit(X, y)
         panels[f"rbf, gamma = {gamma:g}"] = fitted, scored.loo_predictions_
     tuned = KernelRidgeCV().fit(X, y)
-    panels[f"tuned: {tuned.kernel_}"] = tuned.predict(X), tuned.loo_predictions_
+    panels["tuned by KernelRidgeCV"] = tuned.predict(X), tuned.loo_predictions_
 
     figure, axes = plt.subplots(
         1, 4, figsize=(12, 3.5), sharex=True, sharey=True, layout="constrained"
