@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
@@ -15,6 +15,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._runtime.types import Floats
+from .frames import distinct_text
 
 Kind: TypeAlias = Literal["number", "category", "date", "duration"]
 Level: TypeAlias = str | int | float
@@ -28,7 +29,17 @@ _KIND_OF_TYPE: list[tuple[Any, Kind]] = [
 ]
 # pandas's own types are known by name, since it may not be installed.
 _KIND_OF_NAME: dict[str, Kind] = {"Period": "date", "Interval": "category"}
-_MISSING_TYPE_NAMES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+MISSING_TYPE_NAMES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
+# From here on, float64 lacks some whole numbers.
+INEXACT = 2.0**53
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str | None
+    kind: Kind
+    levels: tuple[Level, ...] = ()  # of a category: sorted, but for any that a later batch brought
+    zoned: bool | None = None  # whether dates have a time zone; None takes them either way
 
 
 class MixedKindsError(ValueError):
@@ -49,7 +60,7 @@ class Cells:
 
     def by_row(self, of_levels: Any) -> Floats:
         """From a number for each level, that of each row."""
-        return np.append(of_levels, np.nan)[np.nan_to_num(self.values, nan=-1).astype(np.intp)]
+        return np.append(of_levels, np.nan)[np.fmax(self.values, -1).astype(np.intp)]
 
 
 def read_cells(column: Any, *, categorical: bool = False) -> Cells:
@@ -58,7 +69,16 @@ def read_cells(column: Any, *, categorical: bool = False) -> Cells:
         dtype = column.dtype
         if dtype.is_nested():
             raise TypeError(f"each of its cells holds several values, as {dtype}")
-        if dtype in (nw.Categorical, nw.Enum):
+        declared = dtype in (nw.Categorical, nw.Enum)
+        if (declared or dtype == nw.String) and (found := distinct_text(column.to_native())):
+            distinct, places = found
+            cells = (
+                _categories(distinct, declared=True)
+                if declared
+                else _objects(distinct, categorical)
+            )
+            return replace(cells, values=np.append(cells.values, np.nan)[places])
+        if declared:
             return _categories(column.to_list(), declared=True)
         if dtype == nw.Datetime and dtype.time_zone is not None:
             in_utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -96,8 +116,13 @@ def _seconds(times: Any) -> Floats:
     return whole.astype(np.int64) + (times - whole) / _SECOND  # type: ignore[no-any-return]
 
 
+def seconds_of(cell: Any) -> float:
+    """Of a date since 1970 in UTC, or of a duration."""
+    return float(_seconds(_time(cell)))
+
+
 def _is_missing(cell: Any) -> bool:
-    if type(cell).__name__ in _MISSING_TYPE_NAMES:
+    if type(cell).__name__ in MISSING_TYPE_NAMES:
         return True
     return isinstance(cell, float | np.generic | Decimal) and bool(cell != cell)
 
@@ -109,7 +134,14 @@ def _kind_of(cell_type: type) -> Kind | None:
 
 
 def _objects(cells: list[Any], categorical: bool) -> Cells:
-    present = [type(cell) is str or not _is_missing(cell) for cell in cells]
+    types = set(map(type, cells))
+    # Most are text with gaps, which its few distinct cells show sooner than all of them do.
+    is_hashable = all(
+        own in (str, float) or own.__name__ in ("NoneType", "NAType") for own in types
+    )
+    if is_hashable and str in types and all(type(c) is str or _is_missing(c) for c in set(cells)):
+        return _categories(cells, declared=False)
+    present = [not _is_missing(cell) for cell in cells]
     kept = [cell for cell, there in zip(cells, present, strict=True) if there]
     kinds = {cell_type: _kind_of(cell_type) for cell_type in set(map(type, kept))}
     if unknown := sorted(cell_type.__name__ for cell_type, kind in kinds.items() if kind is None):
@@ -122,7 +154,7 @@ def _objects(cells: list[Any], categorical: bool) -> Cells:
     if len(found) > 1:
         raise MixedKindsError({kinds[type(cell)]: cell for cell in reversed(kept)})
     kind = found.pop() if found else "number"
-    values = kept if kind == "number" else [_seconds(_time(cell)) for cell in kept]
+    values = kept if kind == "number" else list(map(seconds_of, kept))
     spread = _spread(np.array(values, np.float64), np.array(present, bool))
     return Cells(kind, spread, zoned=_have_zones(kept) if kind == "date" else None)
 
@@ -168,12 +200,18 @@ def level_order(level: Level) -> tuple[bool, Any]:
     return isinstance(level, str), level
 
 
-def places_among(known: Sequence[Level], levels: Sequence[Level]) -> list[int | None]:
-    """Where each of these levels stands among the known ones, if it does."""
-    places = {level: place for place, level in enumerate(known)}
-    if not places.keys() >= set(levels):
-        places = {respelt(level): place for level, place in places.items()} | places
-    return [places[level] if level in places else places.get(respelt(level)) for level in levels]
+class LevelPlaces:
+    def __init__(self, known: Sequence[Level]) -> None:
+        self.exact = {level: place for place, level in enumerate(known)}
+
+    @cached_property
+    def _respelt(self) -> dict[Level, int]:
+        return {respelt(level): place for level, place in self.exact.items()} | self.exact
+
+    def of(self, levels: Sequence[Level]) -> list[int | None]:
+        """Where each of these levels stands among the known ones, if it does."""
+        exact = self.exact
+        return [exact[own] if own in exact else self._respelt.get(respelt(own)) for own in levels]
 
 
 def respelt(level: Level) -> Level:
@@ -183,8 +221,9 @@ def respelt(level: Level) -> Level:
 
 
 def _categories(cells: list[Any], *, declared: bool) -> Cells:
-    level_of = {cell: _level(cell) for cell in set(cells) if not _is_missing(cell)}
+    distinct = set(cells)
+    level_of = {cell: _level(cell) for cell in distinct if not _is_missing(cell)}
     levels = tuple(sorted(set(level_of.values()), key=level_order))
     place = {level: float(index) for index, level in enumerate(levels)}
-    code = {cell: place[level] for cell, level in level_of.items()}
-    return Cells("category", np.array([code.get(cell, np.nan) for cell in cells]), levels, declared)
+    code = dict.fromkeys(distinct, np.nan) | {cell: place[own] for cell, own in level_of.items()}
+    return Cells("category", np.fromiter(map(code.get, cells), float, len(cells)), levels, declared)

@@ -7,7 +7,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._runtime.types import Data
+from .._runtime.types import Data, Indices
+
+# Types are known by name, since their libraries may not be installed.
+_CATEGORICAL_TYPES = "CategoricalDtype", "Categorical", "Enum", "DictionaryType"
 
 
 def is_frame(data: Data) -> bool:
@@ -86,7 +89,8 @@ def _arrow_table(data: Data) -> Data:
 
 
 def column_labels(frame: Data) -> list[Any]:
-    return list(frame.column_names if _is_arrow(frame) else frame.columns)
+    labels = frame.column_names if _is_arrow(frame) else frame.columns
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
 
 def column_names(table: Data) -> list[str] | None:
@@ -110,31 +114,66 @@ def column_types(data: Data) -> list[Any]:
     return [getattr(data, "dtype", None)]
 
 
+def is_categorical(dtype: Any) -> bool:
+    return type(getattr(dtype, "pyarrow_dtype", dtype)).__name__ in _CATEGORICAL_TYPES
+
+
 def take_column(table: Data, position: int) -> Any:
     """A numpy array, or a narwhals Series."""
     if not is_frame(table):
         if hasattr(table, "to_frame"):
             return _series(table)
         return table if len(table.shape) == 1 else table[:, position]
-    # By position, since pandas and Arrow let labels repeat, and narwhals does not.
-    if _is_arrow(table):
-        native = table.column(position)
-    else:
-        native = table.iloc[:, position] if hasattr(table, "iloc") else table[:, position]
-    return _series(native)
+    return _series(native_column(table, position))
+
+
+def native_column(frame: Data, position: int) -> Any:
+    """By position, since pandas and Arrow let labels repeat, and narwhals does not."""
+    if _is_arrow(frame):
+        return frame.column(position)
+    return frame.iloc[:, position] if hasattr(frame, "iloc") else frame[:, position]
 
 
 def _series(native: Any) -> Any:
     # Wrapping a column takes longer than predicting a row, and numpy's own types do not need it.
     dtype = getattr(native, "dtype", None)
-    if type(native) is np.ndarray or (isinstance(dtype, np.dtype) and dtype.kind in "fiub"):
+    if type(native) is np.ndarray or (isinstance(dtype, np.dtype) and dtype.kind in "fiubMm"):
         return np.asarray(native)
     series = nw.from_native(native, series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else np.asarray(native)
 
 
-def select_columns(frame: Data, names: list[str]) -> Data:
-    return frame.select(names) if _is_arrow(frame) else frame[names]
+def python_rows(table: Data) -> list[Any] | None:
+    """Its cells as Python's own objects, if its library has a quick way to them. A cell that such
+    an object could not hold exactly is an Ellipsis."""
+    if nw.dependencies.is_pandas_dataframe(table):
+        return table.to_numpy(object).tolist()  # type: ignore[no-any-return]
+    if nw.dependencies.is_polars_dataframe(table):
+        columns = (
+            [...] * len(own) if own.dtype.is_temporal() or own.dtype.is_nested() else own.to_list()
+            for own in table.get_columns()
+        )
+        return list(zip(*columns, strict=True))
+    return table.tolist() if type(table) is np.ndarray and table.dtype.kind in "OUfiub" else None
+
+
+def distinct_text(column: Any) -> tuple[list[Any], Indices] | None:
+    """The distinct values of a column of text or categories, and each row's place among them or
+    -1, if its library has a quick way to them."""
+    if nw.dependencies.is_polars_series(column):
+        text = column.cast(str)
+        places = text.rank("dense").fill_null(0).to_numpy().astype(np.intp) - 1
+        return text.drop_nulls().unique().sort().to_list(), places
+    if nw.dependencies.is_pandas_series(column) and column.dtype != object:
+        places, distinct = column.factorize()
+        return distinct.tolist(), places
+    return None
+
+
+def select_columns(frame: Data, positions: list[int]) -> Data:
+    if _is_arrow(frame):
+        return frame.select(positions)
+    return frame.take(positions, axis=1) if hasattr(frame, "iloc") else frame[:, positions]
 
 
 def take_rows(table: Data, rows: Any) -> Data:

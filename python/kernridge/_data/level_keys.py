@@ -7,12 +7,15 @@ Whatever must be the same however the rows arrive reads the key.
 import zlib
 from decimal import Decimal
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._runtime.types import Data, Floats, Mask, Points
+from .._runtime.types import Floats, Points
 from .cells import Level, respelt
-from .columns import Columns
+
+if TYPE_CHECKING:
+    from .columns import Columns
 
 
 @lru_cache(16)  # each block of rows asks again
@@ -22,26 +25,15 @@ def keys_of(levels: tuple[Level, ...]) -> Floats:
     return np.array([zlib.crc32(name.encode(errors="surrogatepass")) for name in names], float)
 
 
-def encode_with_keys(columns: Columns, table: Data, used: Mask) -> Points:
-    """As `Columns.encode`, but an unknown level is the number of known ones plus its key."""
-    X, wider = columns.encode(table, used), None
-    for j in np.flatnonzero(columns.categorical & used):
-        known = len(columns.items[j].levels)
-        if (is_new := X[:, j] >= known).any():
-            wider = wider or columns.extended(table)
-            X[is_new, j] = known + keys_of(wider.items[j].levels)[X[is_new, j].astype(np.intp)]
-    return X
-
-
 def looked_up(codes: Floats, known: Floats) -> Floats:
-    """From such codes to keys, given those of the known levels. Missing values stay as they are."""
+    """From the codes of a keyed `Plan` to keys, given those of the known levels. Gaps stay."""
     found = np.where(codes >= 0, codes - len(known), codes)
     is_known = (codes >= 0) & (codes < len(known))
     found[is_known] = known[codes[is_known].astype(np.intp)]
     return found
 
 
-def with_keys(X: Points, columns: Columns | None) -> Points:
+def with_keys(X: Points, columns: "Columns | None") -> Points:
     """Encoded rows, with keys for codes."""
     if columns is None or not columns.categorical.any():
         return X

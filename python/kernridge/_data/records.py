@@ -1,7 +1,7 @@
 """New rows whose columns are found by name: dicts, one row of a frame, or a wider frame."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -9,79 +9,131 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.types import Data
-from .frames import as_table, column_labels, is_frame, listed, select_columns
+from .frames import (
+    as_table,
+    column_labels,
+    is_frame,
+    listed,
+    native_column,
+    select_columns,
+    take_rows,
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Records:
+class Arrays:
     """The least that passes for a frame, so that dicts need no library of frames."""
 
-    columns: list[str]
-    cells: list[NDArray[Any]]  # an array for each column
+    def __init__(self, columns: list[str], cells: list[Any]) -> None:
+        self.columns, self._cells = columns, cells  # an array or a Series for each column
+        self.shape = len(cells[0]), len(columns)
 
     @property
     def dtypes(self) -> list[Any]:
-        return [column.dtype for column in self.cells]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self), len(self.cells)
+        return [getattr(column, "dtype", None) for column in self._cells]
 
     def __len__(self) -> int:
-        return len(self.cells[0])
+        return self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
-        """Some rows, or with [rows, position] one column of them."""
+        """Some rows, or with [:, position] one column."""
         if isinstance(key, tuple):
-            return self.cells[key[1]][key[0]]
-        return Records(self.columns, [column[key] for column in self.cells])
+            return self._cells[key[1]]
+        return Arrays(self.columns, [take_rows(column, key) for column in self._cells])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.column_stack([np.asarray(column, dtype) for column in self.cells])
+        return np.column_stack([np.asarray(column, dtype) for column in self._cells])
 
 
-def by_name(X: Data, names: Sequence[str] | None, *, selects: bool) -> Data:
-    """X with the columns `names`, in that order. Unless it `selects` them, a frame stays as it is,
-    and the keys of a dict that are not among them stay for the check of names to refuse."""
-    if type(X) is np.ndarray:
-        return X
-    # A Series with none of the names is a column, which the check of shapes refuses.
-    is_series = nw.dependencies.is_pandas_series(X)
-    if names and is_series and not set(names).isdisjoint(labels := X.index.tolist()):
-        _refuse_repeats(labels, names)
-        X = [dict(zip(labels, X.tolist(), strict=True))]
-    is_rows = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
-    if is_rows or (isinstance(X, Mapping) and not hasattr(X, "shape")):
+class Records(Arrays):
+    """The same for rows of Python objects, which mostly need never be made into columns."""
+
+    def __init__(self, columns: list[str], rows: list[list[Any]]) -> None:
+        self.columns, self.rows, self.shape = columns, rows, (len(rows), len(columns))
+
+    @cached_property
+    def _cells(self) -> list[Any]:  # type: ignore[override]
+        return list(map(_objects, zip(*self.rows, strict=True)))
+
+
+def by_name(
+    X: Data,
+    names: list[str] | None,
+    *,
+    selects: bool,
+    optional: Callable[[], Collection[str]] = set,
+) -> Data:
+    """X with the columns `names`, in that order. If it `selects` them, X may have others, and may
+    lack those that `optional` gives. Otherwise a frame stays as it is, for the check of names."""
+    if type(X) is not dict and names and nw.dependencies.is_pandas_series(X):
+        # A Series with none of the names is a column, which the check of shapes refuses.
+        if (labels := X.index.tolist()) == names:
+            return Records(names, [X.tolist()])
+        if not set(names).isdisjoint(labels):
+            _refuse_repeats(labels, names)
+            X = [dict(zip(labels, X.tolist(), strict=True))]
+    is_rows = type(X) is not dict and isinstance(X, list | tuple) and X and _is_dict(X[0])
+    if is_rows or _is_dict(X):
         if names is None:
             raise ValueError(
                 "X gives its values by name, but the model was fitted on columns without names. "
                 "Pass a 2D array, or fit on a frame whose labels are text."
             )
+        rows = _rows(X if is_rows else [X], names, optional if selects else set)
         keys = X[0] if is_rows else X
-        wanted = [*names, *(() if selects else (key for key in keys if key not in names))]
-        cells = _of_rows(X, wanted) if is_rows else _of_columns(X, wanted)
-        return Records(list(map(str, wanted)), cells)
+        if not selects and len(keys) > len(names):
+            raise ValueError(difference_of_names(names, list(map(str, keys))))
+        if is_rows or not any(map(_holds_several, map(type, rows[0]))):
+            return Records(names, rows)
+        return _of_columns(names, rows[0])
     if names is None or not selects:
         return X
     table = as_table("X", X)
     labels = column_labels(table) if is_frame(table) else []
-    if labels == list(names) or not any(isinstance(label, str) for label in labels):
+    if labels == names or not any(isinstance(label, str) for label in labels):
         return table
-    _require(labels, names, "X")
     _refuse_repeats(labels, names)
-    return select_columns(table, list(names))
+    places = {label: place for place, label in enumerate(labels)}
+    if places.keys() >= set(names):
+        return select_columns(table, [places[name] for name in names])
+    _require(places, names, optional(), "X")
+    empty = np.full(table.shape[0], np.nan)
+    return Arrays(names, [native_column(table, places[n]) if n in places else empty for n in names])
 
 
-def _require(labels: Iterable[Any], names: Sequence[str], what: str) -> None:
-    present = set(labels)
-    if absent := [name for name in names if name not in present]:
+def difference_of_names(known: list[str], names: list[str]) -> str:
+    """In the words that scikit-learn's checks of an estimator ask for."""
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, found in (
+        ("unseen at fit time", set(names) - set(known)),
+        ("seen at fit time, yet now missing", set(known) - set(names)),
+    ):
+        if found:
+            lines += [f"Feature names {heading}:", *(f"- {name}" for name in sorted(found))]
+    if len(lines) == 1:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join([*lines, f"Select the columns {listed(known)}."])
+
+
+def _is_dict(data: Data) -> bool:
+    return type(data) is dict or (isinstance(data, Mapping) and not hasattr(data, "shape"))
+
+
+@cache
+def _holds_several(cell_type: type) -> bool:
+    return issubclass(cell_type, Iterable) and not issubclass(cell_type, str | bytes)
+
+
+def _require(
+    given: Collection[Any], names: list[str], optional: Collection[str], what: str
+) -> None:
+    if absent := [name for name in names if name not in given and name not in optional]:
         raise ValueError(
             f"{what} lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, which the model "
             "was fitted on. Give every column, with None or NaN where a value is unknown."
         )
 
 
-def _refuse_repeats(labels: list[Any], names: Sequence[str]) -> None:
+def _refuse_repeats(labels: list[Any], names: list[str]) -> None:
     if len(set(labels)) < len(labels) and (twice := [n for n in names if labels.count(n) > 1]):
         raise ValueError(f"X has several columns named {listed(twice)}. Keep one of each.")
 
@@ -90,21 +142,25 @@ def _objects(cells: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(cells, object)
 
 
-def _of_rows(rows: Sequence[Any], names: list[str]) -> list[NDArray[Any]]:
-    for place, row in enumerate(rows):
-        if not isinstance(row, Mapping):
-            raise TypeError(f"X's first row is a dict, but row {place} is not. Make all dicts.")
-        _require(row, names, f"X's row {place}" if len(rows) > 1 else "X")
-    return [_objects(row[name] for row in rows) for name in names]
+def _rows(
+    dicts: Sequence[Any], names: list[str], optional: Callable[[], Collection[str]]
+) -> list[list[Any]]:
+    rows: list[list[Any]] = []
+    for row in dicts:
+        if not _is_dict(row):
+            raise TypeError(f"X's first row is a dict, but row {len(rows)} is not. Make all dicts.")
+        if not all(map(row.__contains__, names)):
+            _require(row, names, optional(), f"X's row {len(rows)}" if len(dicts) > 1 else "X")
+        rows.append([*map(row.get, names)])
+    return rows
 
 
-def _of_columns(columns: Mapping[Any, Any], names: list[str]) -> list[NDArray[Any]]:
+def _of_columns(names: list[str], columns: list[Any]) -> Arrays:
     """Each holds the values of several rows, or one value for all of them."""
-    _require(columns, names, "X")
     several = {
         name: own if isinstance(own, np.ndarray) and own.ndim == 1 else _objects(own)
-        for name in names
-        if isinstance(own := columns[name], Iterable) and not isinstance(own, str | bytes)
+        for name, own in zip(names, columns, strict=True)
+        if _holds_several(own.__class__)
     }
     lengths = {len(own): name for name, own in several.items()}
     if len(lengths) > 1:
@@ -112,5 +168,7 @@ def _of_columns(columns: Mapping[Any, Any], names: list[str]) -> list[NDArray[An
             f"X's columns {listed([*lengths.values()])} have {listed([*lengths])} values. Give "
             "each a value for every row."
         )
-    rows = next(iter(lengths), 1)
-    return [several[n] if n in several else _objects([columns[n]] * rows) for n in names]
+    (rows,), pairs = lengths, zip(names, columns, strict=True)
+    return Arrays(
+        names, [several[n] if n in several else _objects([own] * rows) for n, own in pairs]
+    )

@@ -40,13 +40,14 @@ def with_dates_read(cells: Cells) -> Cells:
     if cells.declared or not cells.levels:
         return cells
     try:
-        dates = read_cells(np.array([_date(str(level)) for level in cells.levels]))
+        dates = read_cells(np.array([iso_date(str(level)) for level in cells.levels]))
     except ValueError:
         return cells
     return replace(dates, values=cells.by_row(dates.values)) if dates.kind == "date" else cells
 
 
-def _date(text: str) -> datetime.datetime | None:
+def iso_date(text: str) -> datetime.datetime | None:
+    """None if it is blank."""
     text = text.strip()
     if text and text[4:5] != "-":
         raise ValueError("without its hyphens, a date cannot be told from a number or a code")

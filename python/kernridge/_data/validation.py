@@ -13,10 +13,12 @@ from .._runtime.types import Data, Floats, Points
 from .byte_points import in_bytes
 from .columns import Columns, Uses
 from .frames import as_table as as_table
-from .frames import column_names, integer_labels, listed
+from .frames import column_names, integer_labels, is_frame
 from .frames import is_float32 as is_float32
 from .frames import is_lazy as is_lazy
 from .frames import take_rows as take_rows
+from .plan import holds_only_numbers
+from .records import difference_of_names
 from .rows import Rows
 from .unusable import canonical_sparse, non_finite_error, only_numbers
 
@@ -57,8 +59,10 @@ def _finite(
 def as_points(name: str, data: Data, *, copy: bool = False, packed: bool = False) -> Points:
     """If they may be `packed`, small whole numbers come back as `BytePoints`."""
     array = data
-    if not is_plain(data):
+    if not (plain := is_plain(data)):
         data = as_table(name, data)
+        plain = is_frame(data) and holds_only_numbers(data) and is_plain(array := np.asarray(data))
+    if not plain:
         dtypes = [np.float64, *(_BYTE_TYPES if packed and not sparse.issparse(data) else ())]
         array = _converted(name, data, accept_sparse="csr", dtype=dtypes)
         if sparse.issparse(array):
@@ -90,22 +94,8 @@ def match_features(estimator: Any, X: Data) -> Data:
     if known is None or names is None:
         validate_data(estimator, table, reset=False, skip_check_array=True)
     elif names != list(known):
-        raise ValueError(_difference(list(known), names))
+        raise ValueError(difference_of_names(list(known), names))
     return table
-
-
-def _difference(known: list[str], names: list[str]) -> str:
-    """In the words that scikit-learn's checks of an estimator ask for."""
-    lines = ["The feature names should match those that were passed during fit."]
-    for heading, found in (
-        ("unseen at fit time", set(names) - set(known)),
-        ("seen at fit time, yet now missing", set(known) - set(names)),
-    ):
-        if found:
-            lines += [f"Feature names {heading}:", *(f"- {name}" for name in sorted(found))]
-    if len(lines) == 1:
-        lines.append("Feature names must be in the same order as they were in fit.")
-    return "\n".join([*lines, f"Select the columns {listed(known)}."])
 
 
 def require_rows(name: str, table: Data) -> None:

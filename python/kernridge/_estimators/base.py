@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from .._data import parameters as check
-from .._data.records import by_name
+from .._data.records import Records, by_name
 from .._data.validation import match_features
 from .._model.fitted import FittedModel
 from .._runtime.progress import Progress
@@ -66,8 +67,14 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
             )
 
     def _query_table(self, X: Data) -> Data:
+        """New rows for the model's methods, which read them only once."""
+        return self._model.read(self._matched(X))
+
+    def _matched(self, X: Data) -> Data:
+        """X as a table that has the columns of the fit."""
         self._require_fitted()
-        return match_features(self, self._by_name(X))
+        table = X if type(X) is np.ndarray else self._by_name(X)
+        return table if type(table) is Records else match_features(self, table)
 
     def _by_name(self, X: Data) -> Data:
         names = self.__dict__.get("feature_names_in_")

@@ -9,7 +9,7 @@ from .._data import parameters as check
 from .._data.frames import is_frame, is_lazy, take_rows
 from .._data.points import dense
 from .._data.slopes import as_jacobian
-from .._data.validation import as_points, as_weights, weight_table
+from .._data.validation import as_weights, weight_table
 from .._exact.draws import draws, most_exact_rows
 from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel, Predicted
@@ -94,7 +94,7 @@ class BayesianRegressor(KernelRegressor):
             spread = self._unit_covariance(table, return_cov) * self._posterior.amplitude
         else:
             spread = self._variance_given(table, diagonal)
-        mean = self._predict(table, exposure)
+        mean = self._mean_at(table, exposure)
         spread = spread if return_cov else np.sqrt(spread)
         if self._model.family._has_link:
             slopes = self._model.family._slope(self._eta(table, exposure))
@@ -261,11 +261,12 @@ class BayesianRegressor(KernelRegressor):
         std : ndarray of the same shape
             Only with `return_std`.
         """
-        terms = super().predict_terms(X)
         if not return_std:
-            return terms
+            return super().predict_terms(X)
+        table, model = self._query_table(X), self._model
         with self._progress():
-            variances = self._model.of_each_target(term_variances, self._query_table(X), power=2)
+            terms = model.like_y(model.terms(table))
+            variances = model.of_each_target(term_variances, table, power=2)
         return terms, self._model.like_y(np.sqrt(variances[:, : terms.shape[1]]))
 
     def predict_std_gradient(self, X: Data) -> Floats:
@@ -388,7 +389,7 @@ class BayesianRegressor(KernelRegressor):
     def _quantiles(
         self, X: Data, shares: Floats, sample_weight: Data, exposure: Data, diagonal: Data = None
     ) -> Any:
-        table, model = self._query_table(X), self._model
+        table, model = self._matched(X), self._model
         count, features = table.shape
         weights = None if sample_weight is None else as_weights(weight_table(sample_weight, count))
         if weights is not None and not weights.all():
@@ -399,6 +400,8 @@ class BayesianRegressor(KernelRegressor):
         with self._progress():
             # In this order, a factor that calibration needs is freed before the model's is made.
             errors = self._errors()
+            used = np.zeros(features, bool) if errors is None else errors.columns(features)
+            table = model.read(table, used)
             if diagonal is None or not isinstance(errors, GaussianErrors | None):
                 tight = isinstance(errors, GaussianErrors | None)
                 variance = self._function_variance(table, tight=tight)
@@ -410,7 +413,6 @@ class BayesianRegressor(KernelRegressor):
                     model.family, predictions, variance + of_gaps, weights, shares
                 )
                 return model.like_y(found)
-            used = errors.columns(features)
             # Curves hold some twenty values for each row.
             for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
                 encoded = self._encoded(take_rows(table, block), used)
@@ -423,8 +425,7 @@ class BayesianRegressor(KernelRegressor):
     def _encoded(self, table: Data, used: Mask) -> Floats:
         if not used.any():
             return np.empty((table.shape[0], 0))
-        columns = self._model.reader.columns
-        return dense(as_points("X", table) if columns is None else columns.encode(table, used))
+        return dense(self._model.encode(table, used))
 
     def _quantiles_side_by_side(
         self, X: Data, quantiles: Floats, sample_weight: Data, exposure: Data

@@ -204,7 +204,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         ndarray of shape (n_rows, n_components)
             In float32 if X is.
         """
-        table = self._query_table(X)
+        table = self._matched(X)
         dtype = np.float32 if is_float32(table) else np.float64
         with self._progress():
             return self._model.predict(table, dtype)

@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score
 from .._data.frames import is_lazy
 from .._data.slopes import as_jacobian
 from .._data.validation import as_table, as_targets, as_weights, require_some_weight, weight_table
+from .._model.fitted import FittedModel
 from .._model.uncertainty import along
 from .._runtime.types import Data, Floats
 from ..families._arguments import log_exposure
@@ -32,15 +33,18 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
     def _predict(self, X: Data, exposure: Data = None) -> Any:
         if type(X) is not np.ndarray and is_lazy(X):
             return self._lazily(X, "predict", 1, exposure=exposure)[0]
-        table = self._query_table(X)
+        return self._mean_at(self._query_table(X), exposure)
+
+    def _mean_at(self, table: Data, exposure: Data) -> Any:
         model = self._fitted
         dtype = model.output_dtype(table)
         with self._progress():
             if exposure is None and not model.family._has_link:
                 return model.like_y(model.family._mean(model.predict(table, dtype)))
-            rates = model.through_link(lambda own, X: own.family._mean(own.predict(X)), table)
-            means = require_finite(rates * np.exp(log_exposure(exposure, len(rates), model.family)))
-        return model.like_y(means).astype(dtype, copy=False)
+            means = model.through_link(FittedModel.mean, table)
+        if exposure is not None:
+            means *= np.exp(log_exposure(exposure, len(means), model.family))
+        return model.like_y(require_finite(means)).astype(dtype, copy=False)
 
     def _eta(self, table: Data, exposure: Data) -> Floats:
         """The function on the scale of the link, with the exposure in it."""

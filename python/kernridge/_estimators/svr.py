@@ -259,8 +259,8 @@ class SVR(KernelRegressor):
             )
         return matrix
 
-    def _query_table(self, X: Data) -> Data:
-        return super()._query_table(self._matrix_if_objects(X))
+    def _matched(self, X: Data) -> Data:
+        return super()._matched(self._matrix_if_objects(X))
 
     def _settle_kernel(self, points: Points, weights: Floats) -> SettledKernel:
         if self._objects is not None or kernel_name(self.kernel) == "precomputed":

@@ -1,7 +1,7 @@
 """The one record that a fit produces, and all that can be read from it at new rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._data.byte_points import BytePoints, widened
 from .._data.columns import Columns, Encoded
+from .._data.plan import Plan
 from .._data.points import values_per_row
 from .._data.rows import Rows
 from .._data.stand_ins import StandIns
@@ -17,7 +18,7 @@ from .._data.validation import is_float32, is_plain, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Indices, Points
+from .._runtime.types import Data, Floats, Indices, Mask, Points
 from ..families import Family, Gaussian
 from ..families._arguments import Observed
 from ..kernels._settled import SettledKernel, require_finite
@@ -54,6 +55,9 @@ class FittedModel:
     effects: Effects | None = None
     observed: Observed | None = None  # an exact model's y, where the kernel fitted something else
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
     @property
     def targets(self) -> int:
         return len(self.expansion.intercept)
@@ -77,6 +81,8 @@ class FittedModel:
         return values[..., 0] if self.flat else values  # type: ignore[return-value]
 
     def output_dtype(self, table: Data) -> type:
+        if type(table) is Encoded:
+            return table.dtype
         return np.float32 if self.float32 and is_float32(table) else np.float64
 
     @cached_property
@@ -86,9 +92,41 @@ class FittedModel:
             return self.kernel
         return replace(self.kernel, columns=Columns.of_numbers([None] * self.kernel.width))
 
+    @property
+    def used(self) -> Mask:
+        """The table's columns that its predictions depend on."""
+        used = self.reader.used
+        return used | self.effects.basis.reader.used[: len(used)] if self.effects else used
+
+    @cached_property
+    def _plans(self) -> dict[bytes | None, Plan]:
+        return {}
+
+    def encode(self, table: Data, also: Mask | None = None) -> Points:
+        """The columns that it uses, and `also` these."""
+        if type(table) is Encoded or self.reader.columns is None:
+            return self.reader.encode("X", table)
+        if (plan := self._plans.get(key := None if also is None else also.tobytes())) is None:
+            plan = self._plans[key] = self.reader.plan(self.used | (also is not None and also))
+        return plan.encode(table, packed=True)
+
+    def read(self, table: Data, also: Mask | None = None) -> Data:
+        """What spares its methods reading this table again. A large or sparse one stays as it is,
+        to be read a block at a time."""
+        if type(table) is np.ndarray and self.reader.columns is None:
+            return table
+        if 8 * table.shape[0] * table.shape[1] > BLOCK_BYTES or sparse.issparse(table):
+            return table
+        matrix = self.encode(table, also)
+        return Encoded(matrix, self.output_dtype(table), complete=core.all_finite(matrix))
+
+    def _may_have_gaps(self, table: Data) -> bool:
+        return self.stand_ins is not None and not (type(table) is Encoded and table.complete)
+
     def _over_gaps(self, function: Callable[[Points], Floats], table: Data) -> Floats:
-        if self.stand_ins is None or (is_plain(table) and np.isfinite(table).all()):
+        if not self._may_have_gaps(table) or (is_plain(table) and np.isfinite(table).all()):
             return function(self.kernel.encode("X", table))
+        assert self.stand_ins
         return self.stand_ins.mean(function, self.reader.encode("X", table))
 
     def points(self, table: Data) -> Points:
@@ -162,6 +200,10 @@ class FittedModel:
         if self.effects:
             values += self._of_effects(table, self.effects.values)
         return values
+
+    def mean(self, table: Data) -> Floats:
+        """Of y, in its own units."""
+        return self.family._mean(self.predict(table))
 
     def _of_effects(self, table: Data, read: Callable[[Data], Floats]) -> Floats:
         assert self.effects
@@ -318,15 +360,16 @@ class FittedModel:
         """For what is not linear in the function. A row with gaps gets the mean of its completions'
         results, which is not the result at their mean."""
         result = read(self, table)
-        for rows, mean, _ in self._completed(read, table) if self.family._has_link else ():
-            result[rows] = mean
+        if self.family._has_link and self._may_have_gaps(table):
+            for rows, mean, _ in self._completed(read, table):
+                result[rows] = mean
         return result
 
     def _completed(
         self, read: Callable[["FittedModel", Data], Floats], table: Data
     ) -> Iterator[tuple[Indices, Floats, Floats]]:
         """Blocks of rows with gaps, and the mean and the variance over their completions."""
-        if (stand_ins := self.stand_ins) is None:
+        if (stand_ins := self.stand_ins) is None or not self._may_have_gaps(table):
             return
         plain = replace(self, stand_ins=None)
         for block in row_slices(table.shape[0], 3 * (table.shape[1] + self.targets)):

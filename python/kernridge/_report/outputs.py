@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.cells import places_among
+from .._data.cells import LevelPlaces
 from .._data.points import dense
 from .._model.fitted import FittedModel
 from .._model.inference import effects_with_errors, variance_components
@@ -52,7 +52,7 @@ def output_covariance(model: FittedModel) -> Floats:
         return np.diag(amplitude * kernel.diagonal(kernel.points("X", X)).mean())
     place = int(np.argmax(replace(kernel, expression=found[0]).used))
     known = kernel.columns.items[place].levels if kernel.columns else ()
-    codes = places_among(known, list(found[0].levels)) if known else found[0].levels
+    codes = LevelPlaces(known).of(found[0].levels) if known else found[0].levels
     terms = [term for term in kernel.expression.terms if _with_levels(term)]
     held = replace(kernel, expression=Sum(*terms) if len(terms) > 1 else terms[0])
     return np.asarray(amplitude * _between_levels(held, X, place, codes))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.level_keys import encode_with_keys, with_keys
+from .._data.level_keys import with_keys
+from .._data.plan import Plan
 from .._data.points import column_spreads
 from .._data.rows import Rows
 from .._data.source import LocalSource
@@ -58,7 +59,7 @@ class Featurizer:
         kernel = self.basis.kernel
         if kernel.columns is None:
             return kernel.encode("X", table)
-        return encode_with_keys(kernel.columns, table, kernel.used)
+        return Plan(kernel.columns.items, kernel.used, keyed=True).encode(table)
 
     def blocks(
         self, source: LocalSource, count: int, only: int | None = None

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from .._data import parameters as check
-from .._data.cells import places_among
+from .._data.cells import LevelPlaces
 from .._runtime.types import Floats
 from ._printing import printed
 
@@ -324,7 +324,7 @@ class Scored(Derived):
 
     def on_codes(self, known: Sequence[Any]) -> "Scored":
         """For a column that is encoded as places among the `known` levels."""
-        pairs = zip(places_among(known, self.levels), self.scores, strict=True)
+        pairs = zip(LevelPlaces(known).of(self.levels), self.scores, strict=True)
         coded = {place: score for place, score in pairs if place is not None}
         return Scored(self.column, list(coded), list(coded.values()))
 

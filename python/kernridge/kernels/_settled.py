@@ -9,8 +9,10 @@ import numpy as np
 
 from .._data.byte_points import widened
 from .._data.columns import Columns, Encoded
-from .._data.level_keys import encode_with_keys, keys_of
+from .._data.level_keys import keys_of
+from .._data.plan import Plan
 from .._data.points import dense, for_core, stored_like
+from .._data.records import Records
 from .._data.validation import as_points
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
@@ -183,14 +185,24 @@ class SettledKernel:
             if kind not in (reader.reads if reader else ("number",)):
                 raise ValueError(f"X's column {label} {_CURES[kind].format(label)}.")
 
+    def plan(self, used: Mask | None) -> Plan:
+        """How to read these columns of new rows."""
+        columns = self.columns or Columns.of_numbers([None] * self.width)
+        return Plan(columns.items, used, keyed=isinstance(self.expression, Waves))
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return self.plan(None if self.columns is None else self.used)
+
     def encode(self, name: str, table: Data) -> Points:
-        if isinstance(table, Encoded):
+        if type(table) is Encoded:
             return table.matrix
-        if self.columns is None:
-            return as_points(name, table, packed=not self.is_precomputed)
-        if isinstance(self.expression, Waves):
-            return encode_with_keys(self.columns, table, self.used)
-        return self.columns.encode(table, self.used, packed=True)
+        if self.columns is not None:
+            return self._plan.encode(table, packed=True)
+        matrix = self._plan.by_cell(table) if type(table) is Records else None
+        if matrix is not None and core.all_finite(matrix):
+            return matrix
+        return as_points(name, table, packed=not self.is_precomputed)
 
     def points(self, name: str, X: Points) -> Points:
         """From the rows of an encoded table."""
