@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import reference
-from kernridge._exact.system import FactoredSystem, group_members
+from kernridge._exact.system import FactoredSystem, group_members, left_out_covariance
+from kernridge._model.queries import Values
 from kernridge._runtime.loader import core
 from support import problem
 
@@ -44,22 +45,29 @@ def test_the_covariance(case):
         X, y[:, 0], Z, ALPHA, weights, system.fit_intercept, kernel="rbf"
     )
     cross, prior = reference.kernel(X, Z, "rbf"), reference.kernel(Z, Z, "rbf")
-    assert_allclose(amplitude * system.covariance(cross, prior, True), expected, atol=1e-12)
-    assert_allclose(amplitude * system.covariance(cross, np.ones(25), False), expected.diagonal())
+    full = system.given_cross(Values(Z, True), cross, prior)
+    assert_allclose(amplitude * full, expected, atol=1e-12)
+    variance = system.given_cross(Values(Z, False), cross, np.ones(25))
+    assert_allclose(amplitude * variance, expected.diagonal())
 
 
-@pytest.mark.parametrize("labels", [None, np.arange(40) ** 2 % 11])
-@pytest.mark.parametrize("projected", [False, True])
-def test_leaving_out_equals_refitting(case, labels, projected):
+@pytest.mark.parametrize("labels", [np.arange(40), np.arange(40) ** 2 % 11])
+def test_leaving_out_equals_refitting(case, labels):
     system, _, X, y, _, weights = case
-    members = None if labels is None else group_members(labels)
-    labels = np.arange(40) if labels is None else labels
-    left = system.leave_out(system.solve(y)[0], members, system.projection() if projected else None)
+    dual, residuals, variance = system.solve(y)[0], np.empty_like(y), np.empty(40)
+    for sets in group_members(labels):
+        covariance = left_out_covariance(system.projection(), sets)
+        residuals[sets], variance[sets] = covariance @ dual[sets], covariance.diagonal(0, 1, 2)
     options = {"alpha": ALPHA, "fit_intercept": system.fit_intercept, "kernel": "rbf"}
     expected = reference.left_out_predictions(X, y, labels, weights, **options)
-    assert_allclose(y - left.residuals, expected, atol=1e-10)
+    assert_allclose(y - residuals, expected, atol=1e-10)
     out = labels == labels[3]
     amplitude, covariance = reference.posterior(
         X[~out], y[~out, 0], X[out], weights=weights[~out], **options
     )
-    assert_allclose(left.variance[out], covariance.diagonal() / amplitude + ALPHA / weights[out])
+    assert_allclose(variance[out], covariance.diagonal() / amplitude + ALPHA / weights[out])
+
+
+def test_the_variance_of_single_rows_needs_no_projection(case):
+    system = case[0]
+    assert_allclose(system.left_out_variance(), 1 / system.projection().diagonal())

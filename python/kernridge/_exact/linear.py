@@ -60,11 +60,6 @@ class Coordinates:
         return directions
 
 
-def require_memory_for_features(count: int, options: SolverOptions) -> None:
-    what, cure = f"The linear kernel with {count} features", "Use fewer features, or solver='cg'."
-    require_memory(3 * 8 * count**2, what, cure, options.memory_limit)
-
-
 class NormalEquations:
     """(XᵀWX + αI)θ = XᵀWy, with X centred when there is an intercept. X is read in blocks.
 
@@ -75,7 +70,8 @@ class NormalEquations:
         self, X: Points, weights: Floats, options: SolverOptions, free: Floats | None = None
     ) -> None:
         features, self._free = X.shape[1], free
-        require_memory_for_features(features, options)
+        what, cure = f"The linear kernel with {features} features", "Use fewer, or solver='cg'."
+        require_memory(3 * 8 * features**2, what, cure, options.memory_limit)
         self._X, self._weights, self._options = X, weights[:, None], options
         self._share = weights / weights.sum()
         self.origin = np.zeros(features)

@@ -5,7 +5,6 @@ and eliminating it leaves c = P·y for P = A⁻¹ - u·uᵀ/Σu. Without an inte
 Rasmussen and Williams, Gaussian Processes for Machine Learning, sections 2.7 and 5.4.2.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
@@ -54,16 +53,6 @@ class ExtendedFactor:
 Factor_co = TypeVar("Factor_co", bound=Solves, covariant=True)
 
 
-@dataclass(frozen=True, eq=False)
-class LeftOut:
-    """What becomes of each row when its group is left out of the fit."""
-
-    residuals: Floats  # rows × targets: y less the prediction
-    variance: Floats  # of each residual, the row's own ridge included, for an amplitude of one
-    # For each size of group, its groups × their rows, and the covariance of each one's residuals.
-    blocks: list[tuple[Indices, Floats]]
-
-
 class FactoredSystem(Generic[Factor_co]):
     """Each method asks of the factor only what it needs, so a Cholesky factor, a spectrum or an
     iterative solver can stand behind it."""
@@ -107,25 +96,11 @@ class FactoredSystem(Generic[Factor_co]):
     def _whitened_ones(self: "FactoredSystem[Whitens]") -> Floats:
         return self.factor.whiten(self.of_constant)
 
-    def covariance(
-        self: "FactoredSystem[Whitens]", cross: Floats, prior: Floats, full: bool
-    ) -> Floats:
-        """The posterior covariance of the function between new rows, or only its diagonal.
-
-        `cross` is the kernel between the training rows and the new ones, and `prior` that among
-        the new ones, or its diagonal.
-        """
-
-        def pair(columns: Floats) -> Floats:
-            return inner(columns, columns, full)
-
-        explained = self.factor.whiten(cross)
-        return self._with_intercept(prior - pair(explained), explained, 1.0, pair)
-
     def variance_and_weights(
         self: "FactoredSystem[Whitens]", cross: Floats, prior: Floats
     ) -> tuple[Floats, Floats]:
-        """That diagonal, and Lᵀ·w for the weights w that make each prediction wᵀy."""
+        """The posterior variance at new rows, and Lᵀ·w for the weights w that make each prediction
+        wᵀy. `cross` is the kernel between training rows and new ones, and `prior` its diagonal."""
         whitened = self.factor.whiten(cross)
         variance = prior - inner(whitened, whitened, False)
         if self.fit_intercept:
@@ -137,20 +112,19 @@ class FactoredSystem(Generic[Factor_co]):
     def answer(
         self: "FactoredSystem[Whitens]", query: Query, kernel: SettledKernel, points: Points
     ) -> Floats:
-        """The same for any query, where the system is that of this kernel on these points."""
+        """The query's posterior covariance, if this is the system of this kernel and points."""
         if not isinstance(self.factor, ExtendedFactor):
             return self.given_cross(query, query.cross(kernel, points), query.prior(kernel))
         wide = Extended(*self.factor.wide.whiten(query.extended_cross(kernel, points).parts))
         left = query.extended_prior(kernel) - extended.inner(*query.sides(wide), query.full)
-        return self._with_intercept(left.high, wide.high, query.of_constant, query.pair)
+        return self._with_intercept(query, left.high, wide.high)
 
     def given_cross(
         self: "FactoredSystem[Whitens]", query: Query, cross: Floats, prior: Floats
     ) -> Floats:
         """The same from the query's covariances with the observations, and its own."""
         explained = self.factor.whiten(cross)
-        unexplained = prior - query.pair(explained)
-        return self._with_intercept(unexplained, explained, query.of_constant, query.pair)
+        return self._with_intercept(query, prior - query.pair(explained), explained)
 
     def of_values(
         self: "FactoredSystem[Whitens]",
@@ -170,16 +144,13 @@ class FactoredSystem(Generic[Factor_co]):
         return unexplained
 
     def _with_intercept(
-        self: "FactoredSystem[Whitens]",
-        unexplained: Floats,
-        explained: Floats,
-        of_constant: Floats | float,
-        pair: Callable[[Floats], Floats],
+        self: "FactoredSystem[Whitens]", query: Query, unexplained: Floats, explained: Floats
     ) -> Floats:
         """The intercept's own uncertainty matters where the rows' weights do not sum to one."""
         if self.fit_intercept:
             ones = self._whitened_ones
-            unexplained += pair((of_constant - inner(ones, explained, True)) / np.linalg.norm(ones))
+            shortfall = query.of_constant - inner(ones, explained, True)
+            unexplained += query.pair(shortfall / np.linalg.norm(ones))
         return unexplained
 
     def log_determinant(self: "FactoredSystem[Inverts]") -> float:
@@ -195,34 +166,20 @@ class FactoredSystem(Generic[Factor_co]):
                 row -= share * u  # row by row, so that no second matrix is made
         return matrix
 
-    def leave_out(
-        self: "FactoredSystem[Inverts]",
-        dual: Floats,
-        members: list[Indices] | None = None,
-        projection: Floats | None = None,
-    ) -> LeftOut:
-        """Leaves out each group of `group_members`, or each row, from the fit with these c.
+    def left_out_variance(self: "FactoredSystem[Inverts]") -> Floats:
+        """Of each row's residual when it alone is left out, with its own ridge and for an amplitude
+        of one. The residual is that times c."""
+        shares = self.solved_ones[:, 0] ** 2 / self.intercept_precision
+        return 1 / (self.factor.inverse_diagonal() - shares)
 
-        The residuals of a group g have the covariance (P_gg)⁻¹, and are that times c_g. Pass the
-        `projection` if it is at hand.
-        """
-        if members is None:
-            if projection is None:
-                shares = self.solved_ones[:, 0] ** 2 / self.intercept_precision
-                variance = 1 / (self.factor.inverse_diagonal() - shares)
-            else:
-                variance = 1 / projection.diagonal()
-            alone = np.arange(self.size)[:, None], variance[:, None, None]
-            return LeftOut(dual * variance[:, None], variance, [alone])
-        projection = self.projection() if projection is None else projection
-        left_out = LeftOut(np.empty_like(dual), np.empty(self.size), [])
-        for rows in members:
-            precision = projection[rows[:, :, None], rows[:, None, :]]
-            covariance = np.asarray(decompose(np.linalg.inv, precision), np.float64)
-            left_out.residuals[rows] = covariance @ dual[rows]
-            left_out.variance[rows] = covariance.diagonal(axis1=1, axis2=2)
-            left_out.blocks.append((rows, covariance))
-        return left_out
+
+def left_out_covariance(projection: Floats, sets: Indices) -> Floats:
+    """(P_SS)⁻¹ for each set S of rows, which is the same for a whole set that is left out."""
+    precision = projection[sets[:, :, None], sets[:, None, :]]
+    try:
+        return np.asarray(decompose(np.linalg.inv, precision), np.float64)
+    except np.linalg.LinAlgError:  # the other rows leave this set to rounding
+        return np.full_like(precision, np.nan)
 
 
 def group_members(groups: Indices) -> list[Indices]:

@@ -15,7 +15,6 @@ from .ladder import at_best_alpha
 from .moves.base import Scene
 from .moves.radial import PLAIN
 from .moves.table import moves_for
-from .objectives.base import Objective
 from .request import Request
 from .schedule import Schedule
 from .table import Table
@@ -31,7 +30,6 @@ class Outcome:
     best: Trial
     trials: list[Trial]  # all that were scored
     sample: Indices  # as many of the rows as one factor can hold
-    objective: Objective  # the last
 
 
 def search(table: Table, request: Request, earlier: Start | None = None) -> Outcome:
@@ -71,12 +69,8 @@ def search(table: Table, request: Request, earlier: Start | None = None) -> Outc
     near = sum(
         own.score.rows == best.score.rows and own.score.height(True) < reach for own in trials
     )
-    return Outcome(
-        replace(best, rivals=max(near - 1, 0)),
-        trials,
-        schedule.sample(settings.EXACT_ROWS),
-        scene.objective,
-    )
+    best = replace(best, rivals=max(near - 1, 0))
+    return Outcome(best, trials, schedule.sample(settings.EXACT_ROWS))
 
 
 def _survivors(scene: Scene, count: int, builds_on: bool) -> list[Trial]:

@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._exact.system import FactoredSystem
+from ..._exact.system import FactoredSystem, left_out_covariance
 from ..._model.queries import inner
-from ..._runtime.lapack import decompose
 from ..._runtime.loader import core
 from ..._runtime.types import Floats, Indices, Points
 from ...kernels import Kernel, Linear
@@ -59,14 +58,10 @@ class _Block:
         found = []
         for sets in self.rows.left_out_sets:
             if sets.rows.shape[1] == 1:
-                covariance = self.system.leave_out(self.dual).variance[sets.rows, None]
+                covariance = self.system.left_out_variance()[sets.rows, None]
                 residuals = covariance * self.dual[sets.rows]
             else:
-                precision = self.projection[sets.rows[:, :, None], sets.rows[:, None, :]]
-                try:
-                    covariance = np.asarray(decompose(np.linalg.inv, precision), np.float64)
-                except np.linalg.LinAlgError:  # the other rows leave this set to rounding
-                    covariance = np.full_like(precision, np.nan)
+                covariance = left_out_covariance(self.projection, sets.rows)
                 residuals = covariance @ self.dual[sets.rows]
             found.append((sets, covariance, residuals))
         return found
@@ -133,7 +128,10 @@ class ExactEvaluation(Evaluation):
         return np.vstack([r[sets.tested] for b in self._blocks for sets, _, r in b.left_out])
 
     def kurtosis(self) -> float:
-        squares = np.vstack([b.dual * b.system.leave_out(b.dual).residuals for b in self._blocks])
+        residuals = np.vstack(
+            [b.dual * b.system.left_out_variance()[:, None] for b in self._blocks]
+        )
+        squares = np.vstack([b.dual for b in self._blocks]) * residuals
         shares = squares.sum(axis=1) / (squares.sum() + _TINY)
         return float(len(shares) * shares @ shares * (1 + self._held.mean()) ** 2)
 

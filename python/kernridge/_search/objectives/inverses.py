@@ -51,9 +51,7 @@ class Spectrum:
         if kernel.name == "linear":
             X = dense(points)
             X = (X - column_spreads(X, weights)[0] * intercept) * roots
-            self.vectors, singular, self.directions = decompose(
-                partial(np.linalg.svd, full_matrices=False), X
-            )
+            self.vectors, singular, _ = decompose(partial(np.linalg.svd, full_matrices=False), X)
             self.values = np.where(singular > max(X.shape) * _EPS * singular[0], singular, 0) ** 2
             self.noise = (100 * _EPS) ** 2 * self.values.max()
         else:
@@ -94,12 +92,6 @@ class SpectralInverse:
     def solve(self, columns: Floats) -> Floats:
         scaled = self._gains[:, None] * self._spectrum.project(columns)
         return core.matmul(self._spectrum.vectors, scaled) + self._rest[:, None] * columns
-
-    def weights(self, y: Floats) -> Floats:
-        """Of the linear kernel's columns. Xᵀ·solve(y) would cancel to rounding."""
-        spectrum = self._spectrum
-        gains = np.sqrt(spectrum.values) / (spectrum.values + self._alpha)
-        return np.asarray(spectrum.directions.T @ (gains[:, None] * spectrum.project(y)))
 
     def log_determinant(self) -> float:
         spectrum = self._spectrum

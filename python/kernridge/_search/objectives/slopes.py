@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._exact.rounding import EPS
 from ..._exact.slope_solvers import SlopeMatrix
-from ..._exact.system import FactoredSystem, LeftOut, group_members
+from ..._exact.system import FactoredSystem, group_members, left_out_covariance
 from ..._model.observations import Observations
 from ..._runtime.loader import core
 from ..._runtime.types import Floats, Indices
@@ -122,17 +122,23 @@ class _Evaluation(Evaluation):
         return self._system.projection()
 
     @cached_property
-    def _left_out(self) -> LeftOut:
-        members, projection = group_members(self._objective.sets), self._projection
+    def _left_out(self) -> tuple[Floats, Floats]:
+        """Each observation's residual when its set is left out, and the variance of that."""
+        projection, dual = self._projection, self._dual
         if self._objective.has_intercept and not self._objective.holds_out_values:
             # The intercept would be lost with the only set that has values, so it is held fixed.
             projection = self._system.factor.inverse()
-        return self._system.leave_out(self._dual, members, projection)
+        residuals, variance = np.empty_like(dual), np.empty(len(dual))
+        for sets in group_members(self._objective.sets):
+            covariance = left_out_covariance(projection, sets)
+            residuals[sets] = covariance @ dual[sets]
+            variance[sets] = covariance.diagonal(axis1=1, axis2=2)
+        return residuals, variance
 
     @cached_property
     def score(self) -> Score:  # type: ignore[override]
         objective = self._objective
-        error = objective.shares @ self._left_out.residuals**2
+        error = objective.shares @ self._left_out[0] ** 2
         deviance = np.array([self._deviance])
         return Score(objective.count, self._system.freedom, error, deviance, self._amplitude)
 
@@ -173,12 +179,12 @@ class _Evaluation(Evaluation):
 
     def cross_fit(self) -> CrossFit:
         """Of the values, or of the slopes where there are too few values to hold one out."""
-        objective, left_out = self._objective, self._left_out
+        objective, (residuals, variance) = self._objective, self._left_out
         kept = objective.seen.is_value == objective.holds_out_values
-        variance = left_out.variance - objective.ridge(self._kernel.expression, self._alpha)
+        variance = variance - objective.ridge(self._kernel.expression, self._alpha)
         return CrossFit(
             objective.blocks[0][objective.seen.owners[kept]],
             np.unique(objective.sets[kept], return_inverse=True)[1],
-            left_out.residuals[kept],
+            residuals[kept],
             np.maximum(variance[kept, None], 0),
         )
