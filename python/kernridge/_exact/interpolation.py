@@ -15,9 +15,10 @@ from ..kernels import Polynomial
 from ..kernels._arguments import RADIAL
 from ..kernels._settled import SettledKernel
 from .problem import DualProblem
+from .rounding import EPS
 
 # A fit with a smaller relative residual counts as passing through the data.
-_INTERPOLATES = 1e-6
+INTERPOLATES = 1e-6
 # If every eigenvalue kept is above this share of the largest, those dropped are true zeros.
 _CLEAR_OF_ROUNDING = 1e-8
 
@@ -41,7 +42,7 @@ def interpolate(
 
 
 def _significant(eigenvalues: Floats, largest: float) -> Mask:
-    return np.abs(eigenvalues) > len(eigenvalues) * np.finfo(float).eps * largest
+    return np.abs(eigenvalues) > len(eigenvalues) * EPS * largest
 
 
 def _project(vectors: Floats, y: Floats, weights: Floats, fit_intercept: bool) -> Floats:
@@ -81,13 +82,13 @@ def _least_squares(
     intercept = share @ misfit if options.fit_intercept else mean
     sizes = np.linalg.norm(y - mean, axis=0)
     residual = float((np.linalg.norm(misfit - intercept, axis=0) / np.where(sizes, sizes, 1)).max())
-    if residual > _INTERPOLATES:
+    if residual > INTERPOLATES:
         clear_gap = bool((np.abs(values) > _CLEAR_OF_ROUNDING * size).all())
         _check_rank(kernel, X, len(values) + options.fit_intercept, residual, clear_gap)
     # Elsewhere the rank is a matter of rounding, so there is no exact answer to be near.
     error = np.nan
     if _has_known_rank(kernel):
-        error = 8 * np.finfo(float).eps * size / np.abs(values).min(initial=np.inf)
+        error = 8 * EPS * size / np.abs(values).min(initial=np.inf)
     return Solution(dual, intercept, "eigh", 1, residual, float(error))
 
 

@@ -12,6 +12,7 @@ from .._runtime.memory import fits_in_memory
 from .._runtime.types import Floats, Points
 from ..kernels._settled import SettledKernel
 from .growing import GrowingSystem
+from .interpolation import INTERPOLATES
 from .posterior import ExactPosterior
 from .problem import DualProblem
 from .rounding import promise
@@ -23,8 +24,6 @@ _CHEAP_FACTOR_ROWS = 10_000
 # A batch that adds more than this share costs about half as much as a new factor, which then needs
 # less memory.
 _LARGEST_BATCH = 0.25
-# Without alpha, a fit that misses the data by more than this is one of least squares.
-_INTERPOLATES = 1e-6
 
 
 @dataclass(eq=False)
@@ -94,7 +93,7 @@ class Growth:
 def _checked(problem: DualProblem, found: Solution, system: GrowingSystem) -> Solution:
     """With its residual and its error, which is infinite if a new fit would do otherwise."""
     found = replace(found, residual=problem.sampled_residual(found))
-    if not (problem.ridge.any() or found.residual <= _INTERPOLATES):
+    if not (problem.ridge.any() or found.residual <= INTERPOLATES):
         return replace(found, error=np.inf)
     if problem.kernel.function is None:
         return problem.made_accurate(found, system.factor.solve)

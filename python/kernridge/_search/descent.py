@@ -10,7 +10,7 @@ from . import settings
 from .merit import Tuning, merit
 from .objectives.base import Evaluation, Objective
 from .prior import JointPrior
-from .trials import Start, Trial
+from .trials import TINY, Start, Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,11 @@ class _Point:
     penalty: float  # -2 log prior
     pull: Floats  # its gradient
     stiffness: Floats  # and its curvature
+
+
+def usual_gain(size: int) -> float:
+    """The least for which a descent on so many values of y goes on."""
+    return settings.LEAST_GAIN + settings.GAIN_PER_ROW * size
 
 
 class Descent:
@@ -56,9 +61,8 @@ class Descent:
         information, curvature, last = None, np.empty(0), None
         for step in range(steps + 1):
             found = point.evaluation
-            if (
-                step < 2 and not start.flat_prior
-            ):  # a poor start's residuals say little of the tails
+            # A poor start's residuals say little of the tails, so they are read once more.
+            if step < 2 and not start.flat_prior:
                 # With heavy tails the log likelihood varies by more than a Gaussian's does, by this
                 # factor, so the rows are worth fewer beside the prior.
                 # The held-out error counts every pair of rows twice.
@@ -76,14 +80,10 @@ class Descent:
                 curvature = _updated(curvature, last[0], slope - last[1])
             else:
                 curvature = np.diag(np.abs(slope) / prior.units)
-            if not (
-                np.isfinite(slope).all()
-                and (
-                    moved := self._step(
-                        point, slope, curvature, least_gain / np.sqrt(self._temperature)
-                    )
-                )
-            ):
+            enough = least_gain / np.sqrt(self._temperature)
+            if not np.isfinite(slope).all():
+                break
+            if (moved := self._step(point, slope, curvature, enough)) is None:
                 break
             gain = self._height(point) - self._height(moved[0])
             point, last = moved[0], (moved[1], slope)
@@ -97,7 +97,7 @@ class Descent:
 
     def _first_point(self) -> _Point:
         found, alpha = self._first.pop()  # so that its inverse is freed after the first step
-        place = np.append(np.log(max(alpha, 1e-300)), self._start.kernel.theta)
+        place = np.append(np.log(max(alpha, TINY)), self._start.kernel.theta)
         return _Point(place, found, *self._prior.penalty(place))
 
     def _alpha(self, place: Floats) -> float:

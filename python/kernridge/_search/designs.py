@@ -16,13 +16,7 @@ def with_untested_bends(table: Table, best: Trial) -> Trial:
     term that is zero at its values. It changes no prediction, and adds variance between them, in
     proportion to the column's effect."""
     rows, bends, error = table.rows, [], np.sqrt(best.score.error.mean())
-    # A column that has many values in its first rows need not be sorted whole.
-    first = (
-        np.sort(table.values(table.numbers, slice(settings.PROBED_ROWS)), axis=0)
-        if table.numbers
-        else np.empty((1, 0))
-    )
-    for k in np.flatnonzero(np.count_nonzero(np.diff(first, axis=0), axis=0) < settings.FEW_VALUES):
+    for k in np.flatnonzero(table.early_steps.sum(axis=0) < settings.FEW_VALUES):
         values, codes = np.unique(table.values([table.numbers[k]])[:, 0], return_inverse=True)
         if len(values) <= settings.FEW_VALUES:
             bend = Between(table.numbers[k], values)

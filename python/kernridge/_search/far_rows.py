@@ -19,7 +19,7 @@ from .objectives.exact import Exact
 from .request import Request
 from .rows import Split, patches
 from .table import Table
-from .trials import FarFit, Trial
+from .trials import TINY, FarFit, Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def with_far_errors(trial: Trial, kinds: Sequence[FarRows]) -> Trial:
         if found:
             fits.append(FarFit(kind.words, found.score.error, found.cross_fit()))
         if kind.share:
-            merit = size * float(np.logaddexp(merit / size, np.log(kind.share * error + 1e-300)))
+            merit = size * float(np.logaddexp(merit / size, np.log(kind.share * error + TINY)))
         else:
-            merit += (settings.FAR_ROWS + settings.FAR_SHARE * size) * float(np.log(error + 1e-300))
+            merit += (settings.FAR_ROWS + settings.FAR_SHARE * size) * float(np.log(error + TINY))
     return replace(trial, merit=merit, far=tuple(fits))

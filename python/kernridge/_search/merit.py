@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve
 from .._runtime.types import Floats
 from . import settings
 from .request import Request
-from .trials import Score, Trial
+from .trials import TINY, Score, Trial
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def merit(score: Score, tuning: Tuning, choices: float, request: Request) -> flo
         # rich kernel can shrink each class to a point. The price is therefore paid in the error
         # itself, as in Mallows's rule with the labels' own variance for the noise.
         error = score.error.mean() + (price + choices) / score.freedom
-        return score.size * float(np.log(error + 1e-300))
+        return score.size * float(np.log(error + TINY))
     held_out, evidence = score.height(True) + price, score.height(False) + tuning.occam
     # The likelihood knows nothing of the user's sets, and has less say where their rows are alike.
     share /= score.design_effect**0.5

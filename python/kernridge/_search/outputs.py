@@ -34,12 +34,11 @@ from .moves.outputs import (
     apart,
     moves_of,
     noise_place,
-    same,
     shared_noise,
     summands,
     total,
 )
-from .moves.radial import product
+from .moves.radial import product, same
 from .moves.table import Moves
 from .request import Request
 from .rows import Split, group_labels, user_splits

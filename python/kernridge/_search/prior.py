@@ -6,7 +6,7 @@ from .._runtime.types import Floats, Mask
 from ..kernels._prior import Prior
 from . import settings
 from .objectives.base import Objective
-from .trials import Free, Start
+from .trials import TINY, Free, Start
 
 
 class JointPrior:
@@ -15,7 +15,7 @@ class JointPrior:
         kernel, table = start.kernel, objective.table
         self._rows, self._is_flat = len(table.rows), start.flat_prior
         usual = np.log(settings.USUAL_NOISE * objective.typical_alpha(kernel))
-        ends = np.log(np.maximum(alphas, 1e-300))
+        ends = np.log(np.maximum(alphas, TINY))
         self._parts, size = [(slice(0, 1), Prior(usual, settings.NOISE_WIDTH, *ends))], 1
         for (own, parameter), extents in zip(
             kernel._free_parameters(), table.extents(kernel), strict=True

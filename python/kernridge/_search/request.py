@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.columns import Columns
 from .._model.effects import MeanBasis
+from .._runtime.types import Floats
 from ..kernels import RationalQuadratic
 from ..kernels._arguments import RADIAL, SHAPE_KEYS, kernel_name, settle_kernel
 
@@ -41,6 +43,10 @@ class Request:
     def is_default(self) -> bool:
         """Whether the kernel and alpha are the search's to choose."""
         return self.kernels is None and self.gammas is None and self.alphas is None
+
+    def for_table(self, X: Floats, columns: Columns | None) -> "Request":
+        is_numeric = columns is None or columns.all_numbers
+        return replace(self, has_only_numbers=is_numeric and not np.isnan(X).any())
 
     def in_units(self, unit: float) -> "Request":
         """For y divided by this."""

@@ -61,6 +61,13 @@ class TuningRows(Rows):
             return bool(self.splits)
         return len(self) > 1 and (self.groups is None or self.groups.min() < self.groups.max())
 
+    def require_something_to_hold_out(self) -> None:
+        if not self.can_be_scored():
+            raise ValueError(
+                "Tuning needs something to hold out, but there is only 1 sample or group with any "
+                "weight, or cv gives no split with rows on both sides. Use KernelRidge."
+            )
+
     def sample(self, order: Indices, count: int) -> Indices:
         """The first rows in this order, with others added if those leave nothing to hold out."""
         if (sample := self.take(chosen := np.sort(order[:count]))).can_be_scored():

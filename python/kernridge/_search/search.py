@@ -9,7 +9,7 @@ from .._runtime.loader import core
 from .._runtime.progress import report_step
 from .._runtime.types import Indices
 from . import settings
-from .descent import Descent
+from .descent import Descent, usual_gain
 from .far_rows import with_far_errors
 from .ladder import at_best_alpha
 from .moves.base import Scene
@@ -104,34 +104,35 @@ def _tuned(
     if lowest is None:
         return min(filter(None, ladders), key=lambda trial: trial.merit, default=None)
     _, descent, start = lowest
-    gain = settings.EFFORTS[request.effort].haste * (
-        settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
-    )
-    gain *= settings.LAST_GAIN if is_last and objective.has_curvature else 1
-    steps = (
-        settings.STEPS
-        if objective.has_curvature and not by_error
-        else settings.STEPS_WITHOUT_CURVATURE
-    )
-    steps = min(steps, settings.WARM_STEPS) if start.resumes and not by_error else steps
-    # Moves build on the plain models, so those are tuned whether or not they could win.
-    leader = None if start.contest in PLAIN[:2] else scene.best()
-    rival = (
-        leader.score.height(True) + settings.OUT_OF_REACH * scene.size
-        if leader and not scene.far
-        else np.inf
-    )
-    if start.flat_prior and objective.has_curvature:
-        steps, gain, rival = settings.FLAT_STEPS, settings.FLAT_GAIN * gain, np.inf
-        gain = settings.REML_GAIN if request.criterion == "likelihood" else gain
-    trial = descent.run(0 if start.stays else steps, gain, rival)
+    trial = descent.run(*_stopping_rule(scene, start, by_error, is_last))
     record.append(replace(trial, cross_fit=None))
     if request.is_default and (readers := scene.table.index_readers(trial.kernel)):
         # Any order of the rows gives a running index, so one may show an effect by chance. A curve
-        # along it has one more way to than a line.
+        # along it has one more way to do so than a line has.
         ways = 1 + any(own._variance is not None for own in readers)
         trial = replace(trial, merit=trial.merit + ways * np.log(scene.size))
     return with_far_errors(trial, scene.far)
+
+
+def _stopping_rule(
+    scene: Scene, start: Start, by_error: bool, is_last: bool
+) -> tuple[int, float, float]:
+    """The arguments of `Descent.run`."""
+    request, has_curvature = scene.objective.request, scene.objective.has_curvature
+    if start.stays:
+        return 0, 0.0, np.inf
+    gain = settings.EFFORTS[request.effort].haste * usual_gain(scene.size)
+    gain *= settings.LAST_GAIN if is_last and has_curvature else 1
+    if start.flat_prior and has_curvature:
+        is_reml = request.criterion == "likelihood"
+        gain = settings.REML_GAIN if is_reml else settings.FLAT_GAIN * gain
+        return settings.FLAT_STEPS, gain, np.inf
+    steps = settings.STEPS if has_curvature and not by_error else settings.STEPS_WITHOUT_CURVATURE
+    steps = min(steps, settings.WARM_STEPS) if start.resumes and not by_error else steps
+    # Moves build on these two, so they are tuned whether or not they could win.
+    if start.contest in ("shared", "own") or scene.far or (leader := scene.best()) is None:
+        return steps, gain, np.inf
+    return steps, gain, leader.score.height(True) + settings.OUT_OF_REACH * scene.size
 
 
 def _with_last_alpha(scene: Scene, record: list[Trial]) -> Trial | None:

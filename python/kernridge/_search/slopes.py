@@ -16,7 +16,7 @@ from .._runtime.progress import report_step
 from .._runtime.types import Data, Floats, Indices
 from ..kernels import Kernel, Sum
 from . import settings
-from .descent import Descent
+from .descent import Descent, usual_gain
 from .moves.base import Scene
 from .moves.table import smooth_moves
 from .objectives.slopes import SlopeNoise, WithSlopes, apart
@@ -70,13 +70,8 @@ class SlopeSearch:
         rows = TuningRows(
             data.X[kept], standard, data.weights[kept], self._labels[kept], None, kept
         )
-        if not rows.can_be_scored():
-            raise ValueError(
-                "Tuning needs something to hold out, but there is only 1 sample or group with any "
-                "weight. Use KernelRidge."
-            )
-        plain = (columns is None or columns.all_numbers) and not np.isnan(data.X).any()
-        self._request = replace(request, has_only_numbers=plain)
+        rows.require_something_to_hold_out()
+        self._request = request.for_table(data.X, columns)
         self._table = Table(rows, columns, np.isnan(data.X).any(axis=0))
         self._record: list[Trial] = []
 
@@ -161,9 +156,8 @@ class SlopeSearch:
                     lowest = height, descent, start
         if lowest is None:
             return None
-        gain = settings.LEAST_GAIN + settings.GAIN_PER_ROW * objective.count
         haste, start = settings.EFFORTS[self._request.effort].haste, lowest[2]
-        found = lowest[1].run(settings.STEPS_WITH_SLOPES, haste * gain)
+        found = lowest[1].run(settings.STEPS_WITH_SLOPES, haste * usual_gain(objective.count))
         kernel, own_alpha = apart(found.kernel)
         level = found.alpha + kernel._noise if own_alpha is None else own_alpha
         found = replace(found, kernel=start.kernel if start.free is Free.NOTHING else kernel)

@@ -140,15 +140,19 @@ class Table:
         """The columns that are read as numbers."""
         return [own for own in self._ordered if own not in [place.column for place in self.places]]
 
+    @property
+    def early_steps(self) -> Mask:
+        """For each number, whether each sorted value of its first rows differs from the last. That
+        rules most columns out of a test for which they would be sorted whole."""
+        if not self.numbers:
+            return np.zeros((0, 0), bool)
+        first = np.sort(self.values(self.numbers, slice(settings.PROBED_ROWS)), axis=0)
+        return np.asarray(np.diff(first, axis=0) != 0)
+
     @cached_property
     def index(self) -> Any:
         """A number that counts the rows in even steps, so that new rows will lie beyond it."""
-        few = (
-            np.sort(self.values(self.numbers, slice(settings.PROBED_ROWS)), axis=0)
-            if self.numbers
-            else np.empty((2, 0))
-        )
-        for k in np.flatnonzero(np.diff(few, axis=0).all(axis=0)):
+        for k in np.flatnonzero(self.early_steps.all(axis=0)):
             steps = np.diff(np.sort(self.values([self.numbers[k]])[:, 0]))
             # Months differ by a tenth, and rows may have been held back or lost.
             if steps.min() > 0 and np.mean(steps < 1.2 * steps.min()) > 0.5:

@@ -9,6 +9,9 @@ import numpy as np
 from .._runtime.types import Floats, Indices
 from ..kernels import Kernel
 
+# It keeps the logarithm of a perfect fit's error finite, and a ratio of such errors.
+TINY = 1e-300
+
 
 class Free(Enum):
     """What is tuned besides alpha."""
@@ -66,7 +69,7 @@ class Score:
         """-2 log likelihood, or the same for the held-out residuals as if they were Gaussian."""
         if not by_error:
             return self.size * float(self.deviance.mean())
-        error = self.error.mean() + 1e-300
+        error = self.error.mean() + TINY
         variance = max(error, self.least_error)
         return self.size * float(np.log(variance) + (error / variance - 1))
 

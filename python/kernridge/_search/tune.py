@@ -14,6 +14,7 @@ from .._data.rows import Rows
 from .._data.twins import find_twins
 from .._runtime.memory import require_memory
 from .._runtime.types import Data, Floats, Indices, Mask
+from .._streaming.holdout import categorical_columns
 from ..kernels._arguments import training_points
 from ..kernels._function import Function
 from ..kernels._settled import PRECOMPUTED
@@ -24,7 +25,7 @@ from .objectives.effects import effects_of
 from .request import Request
 from .results import as_arguments, results_table
 from .rows import TuningRows, group_labels, merge_twins, original_rows, user_splits
-from .search import search
+from .search import Outcome, search
 from .table import Table
 from .trials import CrossFit, Start, Trial
 from .twins import may_carry_slopes, with_copies
@@ -79,8 +80,7 @@ def tune(
     data = Rows(dense(data.X), data.y, data.weights)
     labels = None if groups is None else group_labels(groups, count)
     splits = None if cv is None else user_splits(cv, data.X, data.y, groups)
-    plain = (columns is None or columns.all_numbers) and not np.isnan(data.X).any()
-    request = asked = replace(request, has_only_numbers=plain)
+    request = asked = request.for_table(data.X, columns)
     twins = _twins(data, columns, request)
     if request.is_precomputed:
         data, request = _by_row_number(data, request)
@@ -91,17 +91,13 @@ def tune(
     data = replace(data, y=(data.y - origin) / np.where(units > 0, units, np.inf))
     units = np.where(units > 0, units, 1)
     request = request.in_units(float(units[0]))
-    categorical = np.zeros(data.X.shape[1], bool) if columns is None else columns.categorical
+    categorical = categorical_columns(columns, data.X.shape[1])
 
-    def run(twins: Indices, groups: Indices | None) -> tuple[Any, Table, Indices, Indices]:
+    def run(twins: Indices, groups: Indices | None) -> tuple[Outcome, Table, Indices, Indices]:
         rows, merged_row = merge_twins(
             data, categorical, twins, groups if splits is None else None, splits
         )
-        if not rows.can_be_scored():
-            raise ValueError(
-                "Tuning needs something to hold out, but there is only 1 sample or group with any "
-                "weight, or cv gives no split with rows on both sides. Use KernelRidge."
-            )
+        rows.require_something_to_hold_out()
         back = _rows_to_hold_back(rows) & (not asked.is_precomputed)
         table = Table(rows.take(np.flatnonzero(~back)), columns, np.isnan(data.X).any(axis=0))
         held = np.flatnonzero(np.isin(merged_row, rows.ids[back]))
@@ -179,8 +175,7 @@ def _twins(data: Rows, columns: Columns | None, request: Request) -> Indices:
     if request.is_precomputed:
         points = copy_groups(data.X)[1][:, None] * 1.0
         return find(points, data.y, data.weights, np.ones(1, bool))
-    categorical = np.zeros(data.X.shape[1], bool) if columns is None else columns.categorical
-    return find(data.X, data.y, data.weights, categorical)
+    return find(data.X, data.y, data.weights, categorical_columns(columns, data.X.shape[1]))
 
 
 def _by_row_number(data: Rows, request: Request) -> tuple[Rows, Request]:

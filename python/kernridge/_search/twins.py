@@ -7,8 +7,8 @@ import numpy as np
 from .._data.points import column_spreads, copy_groups, group_means
 from .._data.rows import Rows
 from .._runtime.types import Indices
-from ..kernels import Categorical
 from . import settings
+from .moves.radial import same
 from .table import Table
 from .trials import Trial
 
@@ -47,7 +47,7 @@ def with_copies(rows: Rows, merged_row: Indices, table: Table, best: Trial) -> T
     if np.median(sizes) > 1 or not gain > settings.COPIES_GAIN:
         return best
     read = np.flatnonzero([1 < len(np.unique(column)) < len(own) for column in own.X.T]).tolist()
-    same = Categorical(0.0, columns=[*map(table.name, read)], correlation_bounds="fixed")
+    kernel = best.kernel + shared * same([*map(table.name, read)])
     fit = best.cross_fit and replace(best.cross_fit, variance=best.cross_fit.variance + shared)
     alphas = best.alphas * max(unshared, settings.COPIES_NOISE)
-    return replace(best, kernel=best.kernel + shared * same, alphas=alphas, cross_fit=fit)
+    return replace(best, kernel=kernel, alphas=alphas, cross_fit=fit)

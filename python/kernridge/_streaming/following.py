@@ -70,6 +70,7 @@ def _make_room(
 
     current = estimated_kernel(basis.kernel)
     is_due |= _starts_to_vary(reservoir, batch, current.used)
+    settled_rows = after if is_due else reservoir.settled_rows
     if len(old) == before and (is_due or is_uncovered):
         # Every earlier row is at hand, so the model starts afresh and loses nothing.
         kernel = recipe.kernels.kernel(sample, current.columns, after, seed) if is_due else current
@@ -77,10 +78,8 @@ def _make_room(
         featurizer, fresh = settle_encoded(recipe, kernel, sample, sample, places, after, seed)
         count = fold_count(len(featurizer.basis), after)
         sums = exact_sums(EncodedSource(old), featurizer, count, alphas, recipe.memory_limit)
-        settled_rows = after if is_due else reservoir.settled_rows
         return Stream(featurizer, sums, replace(fresh, settled_rows=settled_rows))
 
-    settled_rows = after if is_due else reservoir.settled_rows
     if is_due and not reservoir.speaks_for_all(after):
         is_due, settled_rows = False, 0  # which leaves it due
     better = None

@@ -12,11 +12,10 @@ from .._runtime.loader import core
 from .._runtime.types import Floats
 from ..kernels._settled import SettledKernel
 from .basis import BasisRule
-from .featurizer import Featurizer
+from .featurizer import Featurizer, centring
 from .gram import Gram
 from .holdout import FOLDS, HoldOut, fold_count, held_out_folds
 from .passes import exact_pass
-from .settling import featurizer_for
 
 # A larger basis is judged by one of this size, since the cost grows with its cube.
 MOST_FEATURES = 1000
@@ -70,7 +69,7 @@ class Judge:
     def verdict(self, kernel: SettledKernel) -> Verdict:
         rule = replace(self.rule, size=self.features)  # type: ignore[type-var]
         basis, centred = rule.basis(kernel, self.sample, self.seed), self.fit_intercept
-        featurizer = featurizer_for(basis, self.sample, self.hold_out, centred)
+        featurizer = Featurizer(basis, *centring(self.sample, centred), self.hold_out)
         sums, size = exact_pass(EncodedSource(self.sample), featurizer, self._folds), len(basis)
         whole, share = Gram(sums.total(), size, centred), len(self.sample) / self.rows
         pairs = [

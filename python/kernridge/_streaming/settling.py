@@ -13,7 +13,7 @@ from .._data.validation import as_points, require_some_weight
 from .._runtime.memory import require_memory
 from .._runtime.types import Indices
 from ..kernels._settled import SettledKernel
-from .basis import Basis, BasisRule
+from .basis import BasisRule
 from .featurizer import Featurizer, centring
 from .footprint import sample_bytes
 from .holdout import HoldOut
@@ -37,10 +37,8 @@ class Recipe:
         """The ascending positions of a sample."""
         require_some_weight(source.rows)
         count = min(count, source.rows)
-        needed, cure = (
-            sample_bytes(count, _values(source)),
-            "Use fewer columns, or a smaller basis.",
-        )
+        needed = sample_bytes(count, _values(source))
+        cure = "Use fewer columns, or a smaller basis."
         require_memory(needed, f"A sample of {count} rows", cure, self.memory_limit)
         return np.sort(rng.choice(source.rows, count, replace=False))
 
@@ -86,9 +84,5 @@ def settle_encoded(
     """`sample` makes the basis. The rows that are `kept` stand at these positions among all."""
     basis = recipe.rule.basis(kernel, sample, seed)
     hold_out = HoldOut.judged_on(kept, rows, basis.kernel.columns, basis.kernel.used)
-    featurizer = featurizer_for(basis, sample, hold_out, recipe.fit_intercept)
+    featurizer = Featurizer(basis, *centring(sample, recipe.fit_intercept), hold_out)
     return featurizer, Reservoir(kept, featurizer.folds(kept.X, positions), seed, rows)
-
-
-def featurizer_for(basis: Basis, sample: Rows, hold_out: HoldOut, centred: bool) -> Featurizer:
-    return Featurizer(basis, *centring(sample, centred), hold_out)

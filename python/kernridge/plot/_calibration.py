@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
-from .._data import parameters as check
 from .._data.frames import refuse_unpaired
-from .._data.validation import as_table, as_targets, target_table
+from .._data.validation import as_table, target_table
 from .._runtime.types import Data
+from ._models import observed_targets, require_level
 from ._names import AS_TEXT, names_of, position
 
 _CALIBRATION_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -59,18 +59,14 @@ def plot_calibration(
     """
     if not hasattr(model, "predict_quantiles"):
         raise TypeError(f"A {type(model).__name__} has no intervals. Use KernelRidgeCV.")
-    if check.positive("level", level) >= 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+    require_level(level)
     refuse_unpaired({"X": X, "y": y})
     X = as_table("X", X)
     extra = {} if exposure is None else {"exposure": exposure}
     predictions = model.predict(X, **extra).reshape(X.shape[0], -1)
     count, targets = predictions.shape
-    y = target_table(y, count)
-    observed = as_targets(y, whole=True, gaps=True)
-    if observed.shape[1] != targets:
-        raise ValueError(f"y has {observed.shape[1]} columns, but the model has {targets}.")
-    names = names_of(y, targets, "y")
+    observed = observed_targets(y, predictions.shape)
+    names = names_of(target_table(y, count), targets, "y")
     output = position("target", target, names)
     levels = np.append(_CALIBRATION_LEVELS, level)
     ends = model.predict_quantiles(X, np.append(1 - levels, 1 + levels) / 2, sample_weight, **extra)

@@ -9,11 +9,18 @@ from matplotlib.collections import LineCollection
 from scipy.special import ndtri
 
 from .._data import parameters as check
-from .._data.validation import as_targets, require_rows, target_table
+from .._data.validation import require_rows
 from .._estimators.lazy import in_memory
 from .._runtime.types import Data, Floats
 from ._legend import legend_above_data
-from ._models import has_error_bars, require_a_function_of_columns, table_of_model, uses_of_model
+from ._models import (
+    has_error_bars,
+    observed_targets,
+    require_a_function_of_columns,
+    require_level,
+    table_of_model,
+    uses_of_model,
+)
 from ._names import AS_TEXT, names_of, position
 from ._slice import Slice
 
@@ -92,7 +99,7 @@ def plot_fit(
         return of_target(model.predict_terms(line.rows(values)))[:, term]
 
     is_partial = features > 1 or term is not None
-    points = None if y is None else _observed(y, predictions.shape)[:, output]
+    points = None if y is None else observed_targets(y, predictions.shape)[:, output]
     if points is not None and is_partial:
         distinct, each = np.unique(line.values, return_inverse=True)
         residuals = points - predictions[:, output]
@@ -105,8 +112,7 @@ def plot_fit(
     if term is None and level is not None and has_error_bars(model):
         band = np.hstack([of_target(e) for e in model.predict_interval(line.rows(values), level)])
     elif term is not None and level is not None and has_error_bars(model):
-        if check.positive("level", level) >= 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+        require_level(level)
         std = of_target(model.predict_terms(line.rows(values), return_std=True)[1])[:, [term]]
         band = fit[:, None] + std * ndtri([(1 - level) / 2, (1 + level) / 2])
 
@@ -137,13 +143,6 @@ def _first_column(model: Any, term: int, bumps: bool) -> int:
         terms = [kernel.expression for kernel in kernels]
         raise ValueError(f"term={term!r} is not a position among the kernel's terms, {terms}.")
     return int(np.argmax(kernels[term].used))
-
-
-def _observed(y: Data, shape: tuple[int, ...]) -> Floats:
-    observed = as_targets(target_table(y, shape[0]), whole=True, gaps=True)
-    if observed.shape != shape:
-        raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
-    return observed
 
 
 def _draw_points(ax: Axes, line: Slice, heights: Floats, label: str) -> None:

@@ -6,10 +6,12 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._data import parameters as check
 from .._data.columns import Uses
 from .._data.frames import as_table
+from .._data.validation import as_targets, target_table
 from .._estimators.base import KernelEstimator
-from .._runtime.types import Data
+from .._runtime.types import Data, Floats
 
 
 def table_of_model(model: Any, X: Data) -> Data:
@@ -37,6 +39,18 @@ def require_a_function_of_columns(model: Any) -> None:
             "A precomputed kernel has no columns to draw along. Use scikit-learn's "
             "PredictionErrorDisplay."
         )
+
+
+def observed_targets(y: Data, shape: tuple[int, ...]) -> Floats:
+    observed = as_targets(target_table(y, shape[0]), whole=True, gaps=True)
+    if observed.shape != shape:
+        raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
+    return observed
+
+
+def require_level(level: float) -> None:
+    if check.positive("level", level) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
 
 
 def has_error_bars(model: Any) -> bool:

@@ -10,18 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..._runtime.types import Floats, Indices, Mask
-from ...kernels import Categorical, Constant, Coregional, Kernel, Linear, Product, Scored, Sum
+from ...kernels import Constant, Coregional, Kernel, Linear, Product, Scored, Sum
 from .. import settings
 from ..table import Table
 from ..trials import Start, Trial
 from .base import Move, Scene
-from .radial import factors, on_categories, plain, product, with_profile
+from .radial import factors, on_categories, plain, product, same, with_profile
 
 CONTEST = "outputs"
-
-
-def same(columns: list[Any]) -> Categorical:
-    return Categorical(0.0, columns=columns, correlation_bounds="fixed")
 
 
 @dataclass(frozen=True, eq=False)

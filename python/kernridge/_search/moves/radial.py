@@ -18,7 +18,7 @@ from ...kernels._internal import Distance
 from ...kernels._settled import SettledKernel
 from ...kernels._stationary import Radial
 from .. import settings
-from ..descent import Descent
+from ..descent import Descent, usual_gain
 from ..ladder import geometric
 from ..trials import Free, Start, Trial
 from .base import Scene
@@ -42,6 +42,11 @@ def factors(kernel: Kernel) -> tuple[Any, Any]:
     return numbers, next((k for k in both if isinstance(k, Categorical)), None)
 
 
+def same(columns: list[Any]) -> Categorical:
+    """One between rows that agree in all these columns, and otherwise zero."""
+    return Categorical(0.0, columns=columns, correlation_bounds="fixed")
+
+
 def on_categories(categories: list[Any]) -> Categorical | None:
     """At first they may all differ and still leave some correlation."""
     if not categories:
@@ -63,6 +68,12 @@ def lengths_of(scene: Scene, trial: Trial) -> tuple[list[Any], Floats, Floats]:
     radial = factors(trial.kernel)[0]
     spreads = scene.table.spreads(radial.columns)
     return radial.columns, spreads, radial.length_scale / spreads
+
+
+def lengths_by_number(scene: Scene, trial: Trial) -> dict[Any, float]:
+    """A plain model's lengths, as `with_lengths` takes them."""
+    columns, spreads, lengths = lengths_of(scene, trial)
+    return dict(zip(columns, lengths * spreads, strict=True))
 
 
 def plain(scene: Scene) -> Trial | None:
@@ -207,8 +218,7 @@ def warps(scene: Scene) -> Iterator[Start]:
     """Each column's warp joins it with a length of its own, so that either may take over."""
     if (base := plain(scene)) is None:
         return
-    columns, spreads, lengths = lengths_of(scene, base)
-    own = dict(zip(columns, lengths * spreads, strict=True))
+    (columns, _, lengths), own = lengths_of(scene, base), lengths_by_number(scene, base)
     for k in np.argsort(lengths, kind="stable")[: settings.MOST_WARPS]:
         if columns[k] in scene.table.numbers and (warp := scene.table.warp(columns[k])):
             # One that was idle may matter once it is warped.
@@ -282,9 +292,7 @@ def without_noise(scene: Scene) -> Iterator[Start]:
         alpha = float(np.clip(start.alpha, *scene.objective.alpha_limits(kernel)))
         forced = Descent(scene.objective.with_alpha(alpha), start)
         if forced.begin() < np.inf:
-            found = forced.run(
-                settings.STEPS, settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
-            )
+            found = forced.run(settings.STEPS, usual_gain(scene.size))
             # It has picked about as many columns as it has tuned numbers.
             picked = min(round(found.tuned), len(lengths) // 2)
             yield replace(found, choices=_price_of_choosing(picked, len(lengths)))
@@ -319,8 +327,7 @@ def without_the_index(scene: Scene) -> Iterator[Start]:
     """New rows lie beyond a running index, where even a faint effect of it is extrapolated."""
     table, base = scene.table, plain(scene)
     if base and table.index_readers(base.kernel):
-        columns, spreads, lengths = lengths_of(scene, base)
-        own = {c: v for c, v in zip(columns, lengths * spreads, strict=True) if c != table.index}
+        own = {c: v for c, v in lengths_by_number(scene, base).items() if c != table.index}
         if own:
             yield replace(base, kernel=with_lengths(base.kernel, own))
 
@@ -336,9 +343,9 @@ def on_the_globe(scene: Scene) -> Iterator[Start]:
     """A region's longitude and latitude as one place, with true distances."""
     table, base = scene.table, plain(scene)
     if base and (sphere := table.sphere) and not table.places:
-        columns, spreads, lengths = lengths_of(scene, base)
+        columns, _, lengths = lengths_of(scene, base)
         pair = np.array([column in sphere.inputs for column in columns])
-        own = {c: v for c, v, out in zip(columns, lengths * spreads, pair, strict=True) if not out}
+        own = {c: v for c, v in lengths_by_number(scene, base).items() if c not in sphere.inputs}
         if pair.any():
             own[sphere] = np.exp(np.log(lengths[pair]).mean()) * table.spreads([sphere])[0]
             yield replace(base, kernel=with_lengths(base.kernel, own), free=Free.ALL)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ...kernels import (
-    Categorical,
     Constant,
     Kernel,
     Laplacian,
@@ -19,19 +18,21 @@ from ...kernels import (
 )
 from ...kernels._derived import source_of
 from .. import settings
-from ..descent import Descent
+from ..descent import Descent, usual_gain
 from ..ladder import geometric
 from ..objectives.exact import Exact
-from ..trials import Free, Start, Trial
+from ..trials import TINY, Free, Start, Trial
 from .base import Scene
 from .radial import (
     PLAIN,
     factors,
+    lengths_by_number,
     lengths_of,
     numbers_of,
     on_categories,
     plain,
     product,
+    same,
     with_lengths,
     with_profile,
 )
@@ -43,10 +44,8 @@ def scored_levels(scene: Scene) -> Iterator[Start]:
     table, objective = scene.table, scene.objective
     if (base := plain(scene)) is None or table.columns is None or not isinstance(objective, Exact):
         return
-    columns, spreads, lengths = lengths_of(scene, base)
-    own = {
-        c: v for c, v in zip(columns, lengths * spreads, strict=True) if not isinstance(c, Scored)
-    }
+    lengths = lengths_of(scene, base)[2]
+    own = {c: v for c, v in lengths_by_number(scene, base).items() if not isinstance(c, Scored)}
     X, price, scored = table.rows.X[objective.blocks[-1]], 0.0, []
     probed, probes = X[:: len(X) // settings.LEVEL_PROBES + 1], []
     for j in np.flatnonzero(table.columns.categorical).tolist():
@@ -66,7 +65,7 @@ def scored_levels(scene: Scene) -> Iterator[Start]:
         scores = effects @ np.linalg.svd(effects, full_matrices=False)[2][0]
         variance = float(np.average(scores**2, weights=counts))
         # The rest of a score is the noise of the level's own rows.
-        reliability = counts * variance / (counts * variance + base.score.error.mean() + 1e-300)
+        reliability = counts * variance / (counts * variance + base.score.error.mean() + TINY)
         if np.average(reliability, weights=counts) >= settings.LEAST_RELIABILITY:
             levels = [table.columns.items[j].levels[int(code)] for code in codes]
             column = Scored(table.name(j), levels, scores / np.sqrt(variance))
@@ -107,7 +106,7 @@ def additive(scene: Scene) -> Iterator[Start]:
         singles = []
         for column, weight in zip(kept, total * weights / weights.sum(), strict=True):
             if column not in read:
-                single = weight / 4 * Categorical(0.0, columns=[column], correlation_bounds="fixed")
+                single = weight / 4 * same([column])
             else:
                 spread, own = table.spreads([read[column]])[0], [read[column]]
                 single = weight * (
@@ -194,14 +193,11 @@ def for_new_levels(scene: Scene) -> Iterator[Start]:
     start = scene.start(product([Matern(lengths, 2.5, columns=table.numbers), others]), 1.0)
     descent = Descent(scene.far[-1].objective, start, by_error=True)
     if descent.begin() < np.inf:
-        found = descent.run(
-            settings.STEPS, settings.LEAST_GAIN + settings.GAIN_PER_ROW * scene.size
-        )
+        found = descent.run(settings.STEPS, usual_gain(scene.size))
         # The rows of a level were counted as independent, so alpha holds its effect once for each.
         rows = len(table.rows) / len(np.unique(table.values([column])))
         weight = found.alpha / scene.objective.typical_weight / rows
-        level = Categorical(0.0, columns=[column], correlation_bounds="fixed")
-        yield Start(found.kernel + weight * level, found.alphas / rows, stays=True)
+        yield Start(found.kernel + weight * same([column]), found.alphas / rows, stays=True)
 
 
 def polish(scene: Scene) -> Iterator[Start]:

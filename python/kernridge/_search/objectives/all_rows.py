@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ..._exact.rounding import EPS
 from ..._runtime.loader import core
 from ..._runtime.types import Floats, Indices
 from ...kernels import Kernel
@@ -13,8 +14,6 @@ from ..table import Table
 from ..trials import Score
 from .base import Evaluation, Objective, Reading
 from .effects import effects_of
-
-_EPS = float(np.finfo(float).eps)
 
 
 class Likelihood(Protocol):
@@ -78,7 +77,7 @@ class AllRows(Objective):
         """No factor is at hand to show rounding, which moves a fit's predictions by about eps·√n
         times the kernel's variance over alpha."""
         low, high = super().alpha_limits(kernel)
-        rounding = 2 * _EPS * len(self.weights) ** 0.5 / self.request.most_rounding
+        rounding = 2 * EPS * len(self.weights) ** 0.5 / self.request.most_rounding
         return max(low, self.typical_alpha(kernel) * rounding), high
 
     def evaluate(self, reading: Reading, alpha: float, rough: bool = False) -> Evaluation | None:
@@ -95,11 +94,11 @@ class AllRows(Objective):
         with np.errstate(all="ignore"):
             if len(own := gram[targets:, targets:]) and 0 < np.trace(own) < np.inf:
                 # The rows that are scored may lack a rare level.
-                own = own + _EPS * np.trace(own) * np.eye(len(own))
+                own = own + EPS * np.trace(own) * np.eye(len(own))
                 shares[targets:, targets:] = np.linalg.inv(own)
                 centring[targets:] = -shares[targets:, targets:] @ gram[targets:, :targets]
                 volume += float(np.linalg.slogdet(own)[1])
-            amplitudes = np.maximum(((gram @ centring) * centring).sum(axis=0), _EPS) / freedom
+            amplitudes = np.maximum(((gram @ centring) * centring).sum(axis=0), EPS) / freedom
             amplitudes, held = self.amplitudes(amplitudes, alpha + kernel.noise)
             shares += centring / amplitudes / targets @ centring.T
             deviance = np.log(amplitudes) + held + volume / freedom

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._exact.rounding import EPS
 from ..._exact.system import FactoredSystem, left_out_covariance
 from ..._model.queries import inner
 from ..._runtime.loader import core
@@ -27,13 +28,10 @@ from .. import settings
 from ..request import Request
 from ..rows import LeftOutSets, TuningRows, design_effect
 from ..table import Table
-from ..trials import CrossFit, Score
+from ..trials import TINY, CrossFit, Score
 from .base import Evaluation, Objective, Reading, semidefinite
 from .effects import SystemWithEffects, effects_of
 from .inverses import Spectrum, TiledInverse, spectrum_pays
-
-_TINY = 1e-300
-_EPS = float(np.finfo(float).eps)
 
 
 @dataclass(eq=False)
@@ -103,7 +101,7 @@ class ExactEvaluation(Evaluation):
     ) -> None:
         self._objective, self._kernel, self._alpha, self._blocks = objective, kernel, alpha, blocks
         self._freedom = sum(block.system.freedom for block in blocks)
-        misfit = np.maximum(sum(inner(b.rows.y, b.dual, False) for b in blocks), _TINY)
+        misfit = np.maximum(sum(inner(b.rows.y, b.dual, False) for b in blocks), TINY)
         # Class indicators share one scale, so that a rare class has a small say.
         misfit = np.full_like(misfit, misfit.mean()) if objective.request.labels else misfit
         self._ridge = alpha + kernel.noise
@@ -132,7 +130,7 @@ class ExactEvaluation(Evaluation):
             [b.dual * b.system.left_out_variance()[:, None] for b in self._blocks]
         )
         squares = np.vstack([b.dual for b in self._blocks]) * residuals
-        shares = squares.sum(axis=1) / (squares.sum() + _TINY)
+        shares = squares.sum(axis=1) / (squares.sum() + TINY)
         return float(len(shares) * shares @ shares * (1 + self._held.mean()) ** 2)
 
     def gradient(self, by_error: bool) -> Floats:
@@ -153,7 +151,7 @@ class ExactEvaluation(Evaluation):
         if by_error:
             squares = max(self.score.error.sum(), self.score.least_error)
             squares *= self._objective.tested_weight
-            total *= 2 * self._freedom / (squares + _TINY)
+            total *= 2 * self._freedom / (squares + TINY)
         return targets * total
 
     @cached_property
@@ -162,7 +160,7 @@ class ExactEvaluation(Evaluation):
         mix = np.random.default_rng(0).standard_normal(len(self._amplitudes))
         mix = mix / np.sqrt(self._amplitudes)
         misfit = sum((b.rows.y @ mix) @ (b.dual @ mix) for b in self._blocks)
-        return np.asarray(mix * np.sqrt(self._freedom / max(misfit, _TINY)))
+        return np.asarray(mix * np.sqrt(self._freedom / max(misfit, TINY)))
 
     def information(self, directions: Floats | None) -> Floats:
         kernel, blocks = self._kernel, self._blocks[: settings.INFORMED_BLOCKS]
@@ -177,7 +175,7 @@ class ExactEvaluation(Evaluation):
             products.append(V if directions is None else core.matmul(V, directions))
         # The amplitude is profiled out. Its own V is y, and P·y = c.
         targets = [block.rows.y @ self._probe for block in blocks]
-        along = sum(map(np.matmul, duals, products)) / (sum(map(np.dot, duals, targets)) + _TINY)
+        along = sum(map(np.matmul, duals, products)) / (sum(map(np.dot, duals, targets)) + TINY)
         if self._held.any():  # one that is held falls as the ridge grows
             along = (by_ridge if directions is None else by_ridge @ directions) / self._ridge
         total = np.zeros((products[0].shape[1],) * 2)
@@ -304,10 +302,10 @@ class Exact(Objective):
         )
         if ridge == 0:
             least_pivot = 1 / block.system.factor.inverse_diagonal().max()
-            if least_pivot < settings.INTERPOLATION_MARGIN * _EPS * diagonal.sum():
+            if least_pivot < settings.INTERPOLATION_MARGIN * EPS * diagonal.sum():
                 return False
         terms = (diagonal @ block.dual**2).max() * diagonal.mean()
-        return bool(_EPS * np.sqrt(terms) <= self.request.most_rounding)
+        return bool(EPS * np.sqrt(terms) <= self.request.most_rounding)
 
     def predict(self, kernel: Kernel, alpha: float, X: Floats) -> Floats | None:
         """At encoded rows, from the last block and less the intercept."""

@@ -5,12 +5,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from ..._data.points import column_spreads, dense
+from ..._exact.rounding import EPS
 from ..._runtime.lapack import decompose
 from ..._runtime.loader import core
 from ..._runtime.types import Floats, Points
 from ...kernels._settled import SettledKernel
-
-_EPS = float(np.finfo(float).eps)
 
 
 class TiledInverse:
@@ -52,14 +51,14 @@ class Spectrum:
             X = dense(points)
             X = (X - column_spreads(X, weights)[0] * intercept) * roots
             self.vectors, singular, _ = decompose(partial(np.linalg.svd, full_matrices=False), X)
-            self.values = np.where(singular > max(X.shape) * _EPS * singular[0], singular, 0) ** 2
-            self.noise = (100 * _EPS) ** 2 * self.values.max()
+            self.values = np.where(singular > max(X.shape) * EPS * singular[0], singular, 0) ** 2
+            self.noise = (100 * EPS) ** 2 * self.values.max()
         else:
             matrix = kernel.matrix(points, points)
             matrix *= roots
             matrix *= roots.T
             self.values, self.vectors = core.eigendecompose_in_place(matrix)
-            self.noise = 100 * _EPS * np.abs(self.values).max()
+            self.noise = 100 * EPS * np.abs(self.values).max()
         self.vectors *= roots
         self.missing = len(weights) - len(self.values)
         self._last: tuple[Floats, Floats] | None = None

@@ -22,10 +22,9 @@ from ...kernels._settled import SettledKernel, by_differences
 from .. import settings
 from ..request import Request
 from ..table import Table
-from ..trials import CrossFit, Score
+from ..trials import TINY, CrossFit, Score
 from .base import Evaluation, Objective, Reading, semidefinite
 
-_TINY = 1e-300
 # The inverse magnifies the rounding in a difference, so its step is long. That costs the sixth
 # digit of a gradient, which only steers.
 _STEP = 2e-3
@@ -109,7 +108,7 @@ class _Evaluation(Evaluation):
     ) -> None:
         self._objective, self._kernel, self._alpha, self._system = objective, kernel, alpha, system
         self._dual = system.solve(objective.seen.y[:, None])[0]
-        self._amplitude = max((objective.seen.y * self._dual[:, 0]).sum(), _TINY) / system.freedom
+        self._amplitude = max((objective.seen.y * self._dual[:, 0]).sum(), TINY) / system.freedom
         self._deviance = np.log(self._amplitude) + system.log_determinant() / system.freedom
 
     def rounding(self, matrix: SlopeMatrix) -> float:
@@ -173,7 +172,7 @@ class _Evaluation(Evaluation):
     def information(self, directions: Floats | None) -> Floats:
         products, y, c = self._derivatives[1], self._objective.seen.y, self._dual[:, 0]
         V = products if directions is None else core.matmul(products, directions)
-        V = V - np.outer(y, c @ V / (c @ y + _TINY))  # the amplitude is profiled out
+        V = V - np.outer(y, c @ V / (c @ y + TINY))  # the amplitude is profiled out
         total = core.matmul(V.T, self._system.solve(V)[0]) / self._amplitude
         return semidefinite((total + total.T) / 2)
 
