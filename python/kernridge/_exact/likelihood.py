@@ -29,7 +29,7 @@ def log_likelihood(model: FittedModel) -> Floats:
     freedom, amplitude = max(1, np.count_nonzero(counted) - free), posterior.amplitude
     with np.errstate(divide="ignore"):
         height = freedom * np.log(2 * np.pi * amplitude) + volumes
-    if model.observed is None or not family._has_link | family._is_iterated:
+    if model.observed is None or not (family._has_link or family._is_iterated):
         return np.asarray(-(height + freedom) / 2)
     observed = model.observed.take(counted)
     if isinstance(family, BoxCox):

@@ -53,7 +53,7 @@ def solve_exact(
         kernel.is_definite and not kernel.function and alphas.min() > 0
     ):
         raise ValueError(
-            f"solver={options.solver!r} needs alpha > 0 and a named kernel that is positive "
+            f"solver={options.solver!r} needs alpha > 0 and a built-in kernel that is positive "
             f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
             "Use solver='auto' or solver='cholesky'."
         )

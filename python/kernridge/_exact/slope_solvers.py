@@ -200,4 +200,4 @@ def solvers(matrix: SlopeMatrix, options: SolverOptions) -> list[Callable[[], Di
     ]
     if not may_factor or steps_within(direct, most) > _USUAL_STEPS:
         found.append(iterative(most, options.max_iter))
-    return found + [partial(Direct, matrix)] * may_factor
+    return [*found, partial(Direct, matrix)] if may_factor else found

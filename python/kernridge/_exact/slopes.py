@@ -53,11 +53,9 @@ class SlopePosterior(Posterior):
 
     @cached_property
     def _system(self) -> "FactoredSystem[core.Factor]":
-        what, cure = (
-            f"The factor for error bars on {self.size} values and slopes",
-            "Fit fewer rows.",
-        )
-        require_memory(core.factor_bytes(self.size), what, cure, self.options.memory_limit)
+        what = f"The factor for error bars on {self.size} values and slopes"
+        limit = self.options.memory_limit
+        require_memory(core.factor_bytes(self.size), what, "Fit fewer rows.", limit)
         return self.matrix.system(self.matrix.factor(), self.has_intercept)
 
     def _factor(self, alpha: float) -> Covariance:

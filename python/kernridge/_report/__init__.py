@@ -1,1 +1,1 @@
-"""A fitted search, told to a person."""
+"""What a tuned model says of itself: its summary, and the errors around its choice."""

@@ -36,9 +36,14 @@ def readers(kernel: SettledKernel) -> list[tuple[Any, int, Any, int]]:
         if isinstance(own, Mapped)
         for k in own.kernel._walk()
     }
+
+    def column_of(feature: Any) -> int:
+        """Of a place's three axes, the one that points north stands for the latitude."""
+        is_north = isinstance(feature, Axis) and feature.axis == 2
+        return features.readers(feature)[-1 if is_north else 0][0]
+
     return [
-        # Of a place's three axes, the one that points north stands for the latitude.
-        (own, place, feature, features.readers(feature)[-(getattr(feature, "axis", 0) == 2)][0])
+        (own, place, feature, column_of(feature))
         for own in kernel.expression._walk()
         if isinstance(own, Radial | Mapped | Periodic | Categorical) and id(own) not in inner
         for place, feature in enumerate(program.resolve(own.columns))

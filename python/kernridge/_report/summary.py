@@ -111,10 +111,8 @@ def _column_lines(model: Any) -> list[str]:
     unused = np.flatnonzero(~read).tolist()
     if weaker := len(names) - len(unused) - len(table) + 1:
         lines.append(f"And {weaker} columns with less effect.")
-    rows, reasons = (
-        fitted.expansion.points if fitted.rows is None else fitted.rows,
-        dict[str, list[str]](),
-    )
+    rows = fitted.expansion.points if fitted.rows is None else fitted.rows
+    reasons: dict[str, list[str]] = {}
     for j in unused:
         reason = why_unused(dense(rows[:, [j]])[:, 0], kinds[j] == "category")
         reasons.setdefault(reason, []).append(str(names[j]))
@@ -124,9 +122,9 @@ def _column_lines(model: Any) -> list[str]:
 
 def _family_lines(fitted: FittedModel) -> list[str]:
     family, observed = fitted.family, fitted.observed
-    notes = [", never below zero"] * getattr(family, "nonnegative", False)
-    notes += [". Effects below are on the scale of its link"] * family._has_link
-    lines = [f"Family: {family._words}{''.join(notes)}."]
+    bound = ", never below zero" if getattr(family, "nonnegative", False) else ""
+    link = " Effects below are on the scale of its link." if family._has_link else ""
+    lines = [f"Family: {family._words}{bound}.{link}"]
     if isinstance(family, StudentT) and observed:
         posterior: Any = fitted.posterior
         rows = np.flatnonzero(posterior.weights < _DISCOUNTED * observed.weights).tolist()
@@ -152,8 +150,9 @@ def summary(model: Any, label: str) -> str:
         if far > _MUCH_LARGER * error
     ]
     if model._model.expansion.slopes:
-        is_of_slopes = len(model._posterior.observations.values) < 2
-        lines[-1] = "It was fitted to gradients" + ", and that error is theirs" * is_of_slopes + "."
+        has_values = len(model._posterior.observations.values) > 1
+        whose = "" if has_values else ", and that error is theirs"
+        lines[-1] = f"It was fitted to gradients{whose}."
     if model._model.kernel.name != "precomputed":
         lines += [
             *term_lines(model._model, dense(rows.X), _names(model)),

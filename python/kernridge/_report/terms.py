@@ -35,10 +35,11 @@ def term_lines(model: FittedModel, X: Floats, names: list[Any]) -> list[str]:
         lengths = [
             f"{figure(1 / rate)}{unit_of(model.kernel, column)} in {names[column]}"
             for column, rate in own[:_SHOWN_LENGTHS]
-        ] + ["…"] * (len(own) > _SHOWN_LENGTHS)
+        ]
+        lengths += ["…"] if len(own) > _SHOWN_LENGTHS else []
         periods = [text for kernel, _, text in cycles if id(kernel) in inside]
-        tail = f"; period {' and '.join(periods)}" * bool(periods)
-        tail += f"; length {', '.join(lengths)}" * bool(lengths)
+        tail = f"; period {' and '.join(periods)}" if periods else ""
+        tail += f"; length {', '.join(lengths)}" if lengths else ""
         lines.append(f"{shares[place]:5.0%}  {in_words(terms[place], _SHOWN_LENGTHS)}{tail}")
     if (smaller := len(shares) - _SHOWN_TERMS) > 0:
         lines.append(f"And {smaller} smaller terms.")

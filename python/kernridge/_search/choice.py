@@ -134,10 +134,10 @@ def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:
     y, ground = observed.y[observed.weights > 0], ProvingGround(problem, gaussian.tuned)
     suggested: list[Family] = []
     if y.min() >= 0 and np.ptp(y) > settings.LEAST_RANGE * y.max() and (power := ground.power()):
-        are_counts = bool(not y.all() and (y == np.rint(y)).all())
-        suggested += [*[NegativeBinomial()] * are_counts, power]
+        are_counts = not y.all() and (y == np.rint(y)).all()
+        suggested = [NegativeBinomial(), power] if are_counts else [power]
     elif len(rows) and has_two_heavy_tails((observed.y[rows] - eta)[:, 0]):
-        suggested += [StudentT()] * _is_mostly_noise(gaussian.tuned.best)
+        suggested = [StudentT()] if _is_mostly_noise(gaussian.tuned.best) else []
     if not suggested or (plain := ground.plain) is None:
         return None
     tried = [own for own in map(ground.attempt, suggested) if own]

@@ -85,9 +85,9 @@ def tune_outputs(
         output, names, np.ones(len(names)), np.bincount(outputs), bases, same_row, numbers
     )
     is_complete = len(long) == len(names) * np.count_nonzero(wide.weights)
-    moves = [Move("each output by itself", partial(apart, known), "apart")] * (not is_complete)
+    moves = [] if is_complete else [Move("each output by itself", partial(apart, known), "apart")]
     # Shared noise is hard to tell from a rough term, and may show only on all the rows.
-    last = [shared_noise(lambda _: known)] * (correlated and not is_complete)
+    last = [shared_noise(lambda _: known)] if correlated and not is_complete else []
     if correlated:
         as_given = request.kernels is not None or request.gammas is not None
         moves += moves_of(lambda _: known, one_product=is_complete, as_given=as_given)

@@ -93,7 +93,7 @@ def _make_room(
     if is_uncovered and forgotten and not better:
         old = _with_centres(reservoir, basis, before)
     if better or is_uncovered:
-        growth = source.rows / before * is_uncovered
+        growth = source.rows / before if is_uncovered else 0.0
         basis = recipe.rule.following(
             basis, better or current, batch, sample, growth, seed + before
         )

@@ -26,7 +26,7 @@ def exact_sums(
 ) -> Sums:
     features, targets = len(featurizer.basis), featurizer.targets
     what = f"A model with {features} centres or features"
-    what += f" and {targets} targets" * (targets > 1)
+    what += f" and {targets} targets" if targets > 1 else ""
     needed = direct_bytes(featurizer, folds, _is_least_squares(alphas))
     require_memory(needed, what, "Use fewer.", limit)
     return source.total(exact_pass, featurizer, folds)

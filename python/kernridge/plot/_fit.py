@@ -127,7 +127,8 @@ def plot_fit(
         _draw_bumps(ax, places[:cut], of_target(model.contributions(line.rows(line.curve))).T, base)
     line.label_axis(ax)
     is_linked = term is not None and model._model.family._has_link
-    ax.set_ylabel(f"{target_names[output]}{', on the scale of the link' * is_linked}", **AS_TEXT)
+    scale = ", on the scale of the link" if is_linked else ""
+    ax.set_ylabel(f"{target_names[output]}{scale}", **AS_TEXT)
     legend_above_data(ax)
     return ax
 

@@ -65,9 +65,7 @@ def plot_map(
     output = position("target", target, names)
     if axes is None:
         size = 5 * len(found), 4.2
-        axes = pyplot.subplots(1, len(found), figsize=size, layout="constrained", squeeze=False)[1][
-            0
-        ]
+        axes = pyplot.subplots(1, len(found), figsize=size, layout="constrained")[1]
     if len(axes := list(np.ravel(np.array(axes, object)))) < len(found):
         raise ValueError(f"axes must hold {len(found)} Axes, but it holds {len(axes)}.")
 

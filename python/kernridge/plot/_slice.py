@@ -59,7 +59,7 @@ class Slice:
         """The values that stand by themselves: the commonest levels, and a missing value."""
         counts = np.bincount(self._present.astype(np.intp) if self.is_categorical else [])
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
-        return np.append(common, [np.nan] * (len(self._present) < len(self.values)))
+        return np.append(common, [np.nan] if len(self._present) < len(self.values) else [])
 
     def rows(self, values: Floats, others: dict[int, Floats] | None = None) -> Data:
         """A table like the user's, with one typical row for each of these values, and of
@@ -110,7 +110,7 @@ class Slice:
             locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        notes = [*["days"] * (self._own.kind == "duration"), *notes]
+        notes = ["days", *notes] if self._own.kind == "duration" else notes
         suffix = f" ({'; '.join(notes)})" if notes else ""
         name = names_of(self._table, len(self._columns), "x")[self.column]
         axis.set_label_text(f"{name}{suffix}", **AS_TEXT)

@@ -46,7 +46,7 @@ def plot_validation(model: KernelRidgeCV, *, ax: Axes | None = None) -> Axes:
     check_is_fitted(model)
     surface, chosen = validation_surface(model), np.unique(model.alpha_)
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    score = _SCORE + ", on the scale of the link" * model.family_._has_link
+    score = f"{_SCORE}, on the scale of the link" if model.family_._has_link else _SCORE
     ax.set_ylabel(score)  # contours put it on their colour bar instead
     if len(surface.widths) == 1:
         _draw_curve(ax, surface.alphas, surface.errors[0], chosen, "alpha")

@@ -46,7 +46,7 @@ class Outputs:
 
     def means(self, scene: Scene, amplitude: float) -> list[Kernel]:
         weight = Constant(settings.MEANS_VARIANCE / amplitude, value_bounds="fixed")
-        return [weight * same([self.column])] * scene.objective.request.fit_intercept
+        return [weight * same([self.column])] if scene.objective.request.fit_intercept else []
 
 
 Find = Callable[[Scene], Outputs | None]
@@ -179,20 +179,19 @@ def shared_noise(find: Find) -> Move:
 def moves_of(find: Find, *, one_product: bool = False, as_given: bool = False) -> list[Move]:
     """`one_product` keeps to a kernel that the solver for crossed rows can take, and `as_given` to
     the user's kernels."""
-    shapes = [_other_bases] + [_longer, _line] * (not as_given)
-    # Without a prior a descent reaches exact fits, but pays more for a kernel of many parameters.
-    kinds = [(_longer, False), (_longer, True), (_line, True)] * (not as_given)
-    richer = [
-        shared_noise(find),
-        *(Move("a second term", partial(_another_term, find, own), CONTEST) for own in shapes),
-        *(Move("fidelities", partial(_fidelities, find, *own), CONTEST) for own in kinds),
-    ]
-    return [
+    moves = [
         Move("correlated outputs", partial(_shared, find), CONTEST),
         Move("a noise for each output", partial(_with_noises, find, False), CONTEST),
-        *richer * (not one_product),
-        *[Move("a smoother kernel", _smoother, CONTEST)] * (not as_given),
     ]
+    if not one_product:
+        moves.append(shared_noise(find))
+        shapes: list[Shapes] = [_other_bases] if as_given else [_other_bases, _longer, _line]
+        moves += [Move("a second term", partial(_another_term, find, s), CONTEST) for s in shapes]
+    if not (one_product or as_given):
+        # Without a prior a descent reaches exact fits, but pays more for many parameters.
+        kinds = (_longer, False), (_longer, True), (_line, True)
+        moves += [Move("fidelities", partial(_fidelities, find, *own), CONTEST) for own in kinds]
+    return moves if as_given else [*moves, Move("a smoother kernel", _smoother, CONTEST)]
 
 
 def with_levels(kernel: Kernel, table: Table) -> Kernel:

@@ -11,12 +11,12 @@ from ..trials import Start
 from . import given, outputs, radial, series, structure
 from .base import Move
 
-_LENGTHS = [
-    Move("a length scale for each column", radial.own_lengths, "own"),
+_SCREENING = [
     Move("the columns that show an effect alone", radial.screened, "own"),
     Move("a model with little noise", radial.without_noise, "own"),
     Move("idle columns again", radial.revived, "own"),
 ]
+_LENGTHS = [Move("a length scale for each column", radial.own_lengths, "own"), *_SCREENING]
 _SMOOTHNESS = [
     Move("a smoother kernel", partial(radial.next_profile, -1), repeats=2),
     Move("a rougher kernel", partial(radial.next_profile, 1), repeats=2),
@@ -118,5 +118,5 @@ def moves_for(request: Request, table: Table, earlier: Start | None) -> Moves:
 def smooth_moves(request: Request, table: Table) -> list[Move]:
     """For values and slopes. Rough kernels have no slopes, and screening reads y alone."""
     smooth = replace(request, kernels=request.kernels or ["matern52", "rbf", "matern32"])
-    moves = [own for own in moves_for(smooth, table, None).first if own not in _LENGTHS[1:]]
-    return moves + [_SIMULATOR] * request.is_default
+    moves = [own for own in moves_for(smooth, table, None).first if own not in _SCREENING]
+    return [*moves, _SIMULATOR] if request.is_default else moves

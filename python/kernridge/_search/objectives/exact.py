@@ -283,9 +283,9 @@ class Exact(Objective):
         single = rough and own.groups is None and own.splits is None and self.request.basis is None
         single &= len(own) >= settings.SINGLE_PRECISION_ROWS
         single &= self._too_fine[0] is not reading.blocks or ridge > 3 * self._too_fine[1]
-        for precision in [True] * single + [False]:
+        for in_float32 in (True, False) if single else (False,):
             found = core.steering_inverse(
-                kernel.native, points, ridge / own.weights, columns, precision
+                kernel.native, points, ridge / own.weights, columns, in_float32
             )
             if found:
                 return TiledInverse(*found)
