@@ -11,11 +11,11 @@ from sklearn.base import clone
 from kernridge import KernelRidge, KernelRidgeCV, load, save
 from kernridge._data.columns import Columns
 from kernridge._model.effects import MeanBasis
+from kernridge._search.diagnostics import beyond_a_gap
 from kernridge._search.objectives.exact import Exact
 from kernridge._search.objectives.sparse import Sparse
 from kernridge._search.request import Request
 from kernridge._search.rows import TuningRows
-from kernridge._search.suspects import beyond_a_gap
 from kernridge._search.table import Table
 from kernridge.families import BoxCox, Gaussian, NegativeBinomial, Poisson, StudentT
 from kernridge.kernels import Categorical, Linear, Matern

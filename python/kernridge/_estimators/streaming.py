@@ -30,9 +30,9 @@ from .._streaming.holdout import fold_count
 from .._streaming.kernel_rule import GivenKernel
 from .._streaming.model import fitted_model
 from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
+from .._streaming.recipe import Recipe, choose_basis
 from .._streaming.reservoir import Reservoir
 from .._streaming.reweighting import ChangedSource, StreamedFit, Working, observed_rows, whitened
-from .._streaming.settling import Recipe, settle
 from .._streaming.solve import exact_sums, solve, solve_sums
 from .._streaming.sums import Fit
 from ..families import BoxCox, Gaussian
@@ -293,7 +293,7 @@ class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[m
     ) -> tuple[Featurizer, Reservoir]:
         record_features(self, source.example)
         seed = int(check.generator(self.random_state).integers(2**62))
-        return settle(source, self._recipe(options, least_noise), seed)
+        return choose_basis(source, self._recipe(options, least_noise), seed)
 
     def _first_batch(self, source: Source, options: SolverOptions) -> Stream:
         featurizer, reservoir = self._start(source, options)

@@ -112,16 +112,16 @@ def _check_rank(
     elif known_rank:
         # Rescaling columns, and shifting them where there is a constant term, keeps the true rank.
         columns = dense(X[:, np.unique(X.nonzero()[1])])
-        tame, own = kernel, kernel.expression
+        rescaled, own = kernel, kernel.expression
         if isinstance(own, Polynomial):
-            tame = SettledKernel(
+            rescaled = SettledKernel(
                 Polynomial(own.degree, 1.0, float(own.coef0 > 0)), columns.shape[1]
             )
         if isinstance(own, Polynomial) and own.coef0 > 0:
             columns = columns - np.median(columns, axis=0)
         spans = np.abs(columns).max(axis=0)
         columns = np.ascontiguousarray(columns / np.where(spans, spans, 1))
-        values, _ = core.eigendecompose_in_place(tame.matrix(columns, columns))
+        values, _ = core.eigendecompose_in_place(rescaled.matrix(columns, columns))
         if _significant(values, 100 * values.max()).sum() > rank:
             raise core.ConditioningError(
                 "The system is too ill-conditioned for float64: rounding hides part of the "

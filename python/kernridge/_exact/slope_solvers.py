@@ -80,7 +80,7 @@ class Direct:
     def __init__(self, matrix: SlopeMatrix) -> None:
         self.solve = matrix.factor().solve
 
-    def loosen(self) -> None:
+    def solve_roughly_from_now(self) -> None:
         """It has only one accuracy."""
 
 
@@ -110,7 +110,7 @@ class Iterative:
     def bytes(size: int, rank: int) -> float:
         return 8 * size * (rank + 4 * min(rank, _BLOCK) + 20) + 12 * rank**2
 
-    def loosen(self) -> None:
+    def solve_roughly_from_now(self) -> None:
         self._goal = _ROUGH_GOAL
 
     def _precondition(self, columns: Floats) -> Floats:

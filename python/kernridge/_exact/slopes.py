@@ -128,7 +128,7 @@ def _refined(posterior: SlopePosterior, solver: Direct | Iterative) -> Solution:
     y = (seen.y - origin * is_value)[:, None]
     probes, sizes = _probes(matrix.functionals), _sizes(seen)
     dual, intercept = system.solve(y)
-    solver.loosen()
+    solver.solve_roughly_from_now()
     error, steps = np.inf, 1
     while True:
         residual = require_finite(y - matrix.times(dual) - intercept * system.of_constant)

@@ -26,7 +26,7 @@ def _check_basis(basis: Basis, reading: Reading) -> None:
 
 def _check_reservoir(reservoir: Reservoir, _: Reading) -> None:
     if reservoir.folds is None:
-        sound = reservoir.settled_rows == 0
+        sound = reservoir.rows_at_choice == 0
     else:
         sound = bool(np.isin(reservoir.folds, range(FOLDS)).all())
     has_rows = len(reservoir.sample) or reservoir.forgotten_rows
@@ -85,6 +85,7 @@ _RESERVOIR = Record(
         "forgotten": Either(_FORGOTTEN),
     },
     _check_reservoir,
+    {"settled_rows": "rows_at_choice"},
 )
 
 STREAMING: dict[str, Field] = {

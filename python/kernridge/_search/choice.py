@@ -9,10 +9,10 @@ from .._runtime.types import Floats, Indices, Mask
 from ..families import BoxCox, Family, Gaussian, NegativeBinomial, StudentT
 from ..families._arguments import Observed
 from . import settings
+from .diagnostics import beyond_a_gap, has_two_heavy_tails, is_bounded_at_zero, is_skewed
 from .families import Problem, Searched, search_for
+from .family_trial import FamilyTrial
 from .merit import optimism
-from .proving import ProvingGround
-from .suspects import beyond_a_gap, has_two_heavy_tails, is_bounded_at_zero, is_skewed
 from .trials import Start, Trial
 from .tune import Tuned
 
@@ -86,24 +86,24 @@ def _without_wild_values(
 ) -> Searched | None:
     """They spoil a search, so it is run again without them, which may show lesser ones. The scale
     of Student-t is then that of the other rows. Tuning its tails would discount those too."""
-    observed, tame, found = problem.observed, problem, gaussian
+    observed, cleaned, found = problem.observed, problem, gaussian
     for _ in range(settings.WILD_ROUNDS):
-        if not (wild := _wild_rows(tame.observed, found.tuned)).any():
+        if not (wild := _wild_rows(cleaned.observed, found.tuned)).any():
             break
-        y = np.where(wild[:, None], np.median(observed.y), tame.observed.y)
-        tame = replace(
-            problem, observed=replace(observed, y=y, weights=tame.observed.weights * ~wild)
+        y = np.where(wild[:, None], np.median(observed.y), cleaned.observed.y)
+        cleaned = replace(
+            problem, observed=replace(observed, y=y, weights=cleaned.observed.weights * ~wild)
         )
-        found = search_for(tame, Gaussian(), earlier)
+        found = search_for(cleaned, Gaussian(), earlier)
     if found is gaussian:
         return None
-    kept = tame.observed.weights > 0
+    kept = cleaned.observed.weights > 0
     # A value that the search never fitted could not spoil its errors, but will spoil the model.
     wild_rows = np.flatnonzero(~kept & (observed.weights > 0))
     is_seen = problem.cv is None and np.isin(wild_rows, gaussian.tuned.held_out[0]).all()
     if is_seen and not _pays(_falls_between(observed, gaussian, found, kept)):
         return None
-    y, weights = tame.observed.y, tame.observed.weights
+    y, weights = cleaned.observed.y, cleaned.observed.weights
     eta = problem.fit(found.tuned.best).step(y, weights, settings.ROUGH_MODE).state
     rows, held = found.tuned.held_out if len(found.tuned.held_out[0]) else (kept, eta[kept])
     residuals = (y[rows] - held)[:, 0]
@@ -131,35 +131,35 @@ def _stiff_enough(found: Tuned, family: StudentT, residual: float) -> Tuned:
 def _confirmed(problem: Problem, gaussian: Searched) -> Searched | None:
     """A family must pass a trial to earn a search of its own, and then pass again."""
     observed, (rows, eta) = problem.observed, gaussian.tuned.held_out
-    y, ground = observed.y[observed.weights > 0], ProvingGround(problem, gaussian.tuned)
+    y, trial = observed.y[observed.weights > 0], FamilyTrial(problem, gaussian.tuned)
     suggested: list[Family] = []
-    if y.min() >= 0 and np.ptp(y) > settings.LEAST_RANGE * y.max() and (power := ground.power()):
+    if y.min() >= 0 and np.ptp(y) > settings.LEAST_RANGE * y.max() and (power := trial.power()):
         are_counts = not y.all() and (y == np.rint(y)).all()
         suggested = [NegativeBinomial(), power] if are_counts else [power]
     elif len(rows) and has_two_heavy_tails((observed.y[rows] - eta)[:, 0]):
         suggested = [StudentT()] if _is_mostly_noise(gaussian.tuned.best) else []
-    if not suggested or (plain := ground.plain) is None:
+    if not suggested or (plain := trial.plain) is None:
         return None
-    tried = [own for own in map(ground.attempt, suggested) if own]
+    tried = [own for own in map(trial.attempt, suggested) if own]
     if not tried:
         return None
     best = tried[0]
-    if not _stands(_falls(observed, best.rows, tried[-1].means, best.means), best.family):
+    if not _is_supported(_falls(observed, best.rows, tried[-1].means, best.means), best.family):
         best = tried[-1]
     falls = _falls(observed, best.rows, plain.means, best.means)
     # Rows that are predicted closely from their neighbours are so on any scale, and hide what a
     # family would gain beyond them, as in forecasts of seasons that grow.
     is_close = gaussian.tuned.best.score.error.mean() < settings.CLOSE_FIT
     may_matter = is_close or falls.sum() + 2 * np.linalg.norm(falls) > settings.WORTH_A_SEARCH
-    # A kernel that was moulded to a few rows on y's own scale is no fair start on another.
-    is_moulded = best.family._has_link and optimism(gaussian.tuned.best) > settings.MOULDED
-    if not (is_moulded or (may_matter and _stands(falls, best.family))):
+    # A kernel that was overfitted to a few rows on y's own scale is no fair start on another.
+    is_overfitted = best.family._has_link and optimism(gaussian.tuned.best) > settings.OVERFITTED
+    if not (is_overfitted or (may_matter and _is_supported(falls, best.family))):
         return None
     found = search_for(problem, best.family, pilot=best.start)
     falls = _falls_between(observed, gaussian, found, observed.weights > 0)
     # Searches on many rows may score different ones, and then the trial decides.
     are_apart = 2 * len(falls) < len(np.unique(best.rows))
-    return found if are_apart or _stands(falls, best.family) else None
+    return found if are_apart or _is_supported(falls, best.family) else None
 
 
 def _is_mostly_noise(best: Trial) -> bool:
@@ -168,9 +168,9 @@ def _is_mostly_noise(best: Trial) -> bool:
     return fit is not None and bool(fit.variance.mean() < best.alpha + best.kernel._noise)
 
 
-def _stands(falls: Floats, family: Family) -> bool:
+def _is_supported(falls: Floats, family: Family) -> bool:
     """Squared errors are mostly noise, which no family removes. A link has paid the price of its
     choice in likelihood, so it stands unless they speak against it. Student-t has not."""
     if not family._has_link:
         return _pays(falls)
-    return not (_pays(-falls) and -falls.sum() > settings.GAINSAID * np.linalg.norm(falls))
+    return not (_pays(-falls) and -falls.sum() > settings.SIGNIFICANT_RISE * np.linalg.norm(falls))

@@ -87,10 +87,10 @@ class Descent:
                 break
             gain = self._height(point) - self._height(moved[0])
             point, last = moved[0], (moved[1], slope)
-            hope = settings.HOPE * gain * self._temperature
+            to_come = settings.GAIN_TO_COME * gain * self._temperature
             if (
                 gain * np.sqrt(self._temperature) < 2 * least_gain
-                or point.evaluation.height(True) - hope > rival
+                or point.evaluation.height(True) - to_come > rival
             ):
                 break
         return self._trial(point, information)

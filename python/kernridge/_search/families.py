@@ -65,16 +65,16 @@ def search_for(
     problem = replace(problem, observed=problem.observed.checked(asked))
     observed, request = problem.observed, problem.request
     family, eta, start = first_guess(asked, observed), None, pilot or earlier
-    is_settled = not asked._is_iterated and "power" not in asked._open
-    if start is None and not is_settled:
+    depends_on_fit = asked._is_iterated or "power" in asked._open
+    if start is None and depends_on_fit:
         kernels = request.kernels or (None if request.gammas else ["matern32"])
         plain = replace(problem, request=replace(request, kernels=kernels, effort="quick"))
         start = plain.tuned(family, None, None).best
-    for count in range(0 if is_settled else settings.REWEIGHTINGS):
+    for count in range(settings.REWEIGHTINGS if depends_on_fit else 0):
         assert start is not None
         if count:
             before, start = start.alpha, problem.tuned(family, eta, start).best
-            if abs(start.alpha - before) <= settings.SETTLED_ALPHA * before:
+            if abs(start.alpha - before) <= settings.CONVERGED_ALPHA * before:
                 break
         if isinstance(asked, BoxCox):
             family = with_power(asked, observed, problem.fit(start).energies)

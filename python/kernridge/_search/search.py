@@ -121,7 +121,7 @@ def _stopping_rule(
     request, has_curvature = scene.objective.request, scene.objective.has_curvature
     if start.stays:
         return 0, 0.0, np.inf
-    gain = settings.EFFORTS[request.effort].haste * usual_gain(scene.size)
+    gain = settings.EFFORTS[request.effort].gain_factor * usual_gain(scene.size)
     gain *= settings.LAST_GAIN if is_last and has_curvature else 1
     if start.flat_prior and has_curvature:
         is_reml = request.criterion == "likelihood"

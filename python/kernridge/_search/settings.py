@@ -9,7 +9,7 @@ class Effort:
     block_rows: int  # the best go on to blocks of this many,
     blocks: int  # and to at most this many blocks
     survivors: int
-    haste: float  # a factor on the least gain for which a descent goes on
+    gain_factor: float  # on the least gain for which a descent goes on
     sparse_rows: int  # how many rows of a map are scored while its shapes are compared
 
 
@@ -111,7 +111,7 @@ LAST_GAIN = 0.1
 # With a flat prior, as on a kernel that the user wrote, the optimum itself is wanted.
 FLAT_STEPS, FLAT_GAIN = 100, 0.004
 # Steps shrink by about a fifth at worst, so what is left to gain is this many times the last.
-HOPE = 4
+GAIN_TO_COME = 4
 # The curvature of a few blocks stands for that of all.
 INFORMED_BLOCKS = 2
 
@@ -192,7 +192,7 @@ COPIES_NOISE = 0.2
 
 # A plain kernel is tuned and its mode found this many times at most, or until alpha moves by less
 # than this share, which moves no prediction by a tenth of its error.
-REWEIGHTINGS, SETTLED_ALPHA = 4, 0.3
+REWEIGHTINGS, CONVERGED_ALPHA = 4, 0.3
 # Those modes only give weights, so a tol that finds them to a hundredth will do.
 ROUGH_MODE, SOLVER_STEPS = 1e-3, 1000
 # Box-Cox's sigma is at most this many times the residuals' spread. More would be mending a drift.
@@ -207,13 +207,13 @@ POWERS, LEAST_RANGE = (0.0, 0.25, 0.5), 0.2
 WORTH_A_SEARCH = 0.03
 # It earns one anyway if tuning has shrunk the Gaussian's held-out errors by this factor. That takes
 # a tuned number for every ten rows or so, and so a table on which a search is quick.
-MOULDED = 1.1
+OVERFITTED = 1.1
 # A rise in squared error speaks against a family from this many of its standard errors.
-GAINSAID = 1.0
+SIGNIFICANT_RISE = 1.0
 # A fit is close if it leaves less than this share of the variance. Seasonal series mostly do.
 CLOSE_FIT = 0.08
-# A sign or a skew is plain at this many, which chance gives once in eighty times.
-PLAINLY = 2.5
+# A sign or a skew counts from this many standard errors, as chance gives once in eighty times.
+SIGNIFICANT = 2.5
 # y is bounded at zero if this many of its values should be negative. None is, once in twenty times.
 MISSING_NEGATIVES = 3.0
 # At most this share of the rows are wild. More would be a second kind of row.

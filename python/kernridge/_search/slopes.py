@@ -19,7 +19,7 @@ from . import settings
 from .descent import Descent, usual_gain
 from .moves.base import Scene
 from .moves.table import smooth_moves
-from .objectives.slopes import SlopeNoise, WithSlopes, apart
+from .objectives.slopes import SlopeNoise, WithSlopes, split_slope_noise
 from .request import Request
 from .results import as_arguments, results_table
 from .rows import TuningRows, group_labels
@@ -156,9 +156,9 @@ class SlopeSearch:
                     lowest = height, descent, start
         if lowest is None:
             return None
-        haste, start = settings.EFFORTS[self._request.effort].haste, lowest[2]
-        found = lowest[1].run(settings.STEPS_WITH_SLOPES, haste * usual_gain(objective.count))
-        kernel, own_alpha = apart(found.kernel)
+        gain_factor, start = settings.EFFORTS[self._request.effort].gain_factor, lowest[2]
+        found = lowest[1].run(settings.STEPS_WITH_SLOPES, gain_factor * usual_gain(objective.count))
+        kernel, own_alpha = split_slope_noise(found.kernel)
         level = found.alpha + kernel._noise if own_alpha is None else own_alpha
         found = replace(found, kernel=start.kernel if start.free is Free.NOTHING else kernel)
         trial = SlopeTrial(**vars(found), slope_alpha=level)

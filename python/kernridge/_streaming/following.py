@@ -15,12 +15,12 @@ from .carry import carried_over, spans_the_sums
 from .featurizer import Featurizer
 from .holdout import HoldOut, fold_count
 from .model import fitted_model
+from .recipe import Recipe, basis_and_reservoir
 from .reservoir import Reservoir, constants_of
-from .settling import Recipe, settle_encoded
 from .solve import exact_sums, solve_sums
 from .sums import Sums
 
-# The kernel is settled again each time the rows have grown by this factor, so that all the
+# The kernel is chosen again each time the rows have grown by this factor, so that all the
 # searches of a stream cost a few times the first.
 _GROWTH = 2
 # A batch is on new ground if the centres miss this many times as much of it as of the rows before,
@@ -58,10 +58,10 @@ def _make_room(
     positions = recipe.draw(source, most, np.random.default_rng([seed, before, 1]))
     featurizer, batch = _encoded(featurizer, source.on_sample(positions, _as_drawn))
     old, basis = reservoir.sample, featurizer.basis
-    is_due = after >= _GROWTH * reservoir.settled_rows
+    is_due = after >= _GROWTH * reservoir.rows_at_choice
     is_uncovered = recipe.rule.follows_rows and _is_uncovered(featurizer, sums, batch)
 
-    # Until the folds are settled, each row's position stands in for its fold.
+    # Until the folds are known, each row's position stands in for its fold.
     placed = replace(reservoir, folds=-1 - np.arange(len(old)))
     forgotten = reservoir.forgotten_rows
     placed = placed.joined(before - forgotten, batch, before + positions, source.rows, most)
@@ -70,18 +70,18 @@ def _make_room(
 
     current = estimated_kernel(basis.kernel)
     is_due |= _starts_to_vary(reservoir, batch, current.used)
-    settled_rows = after if is_due else reservoir.settled_rows
+    rows_at_choice = after if is_due else reservoir.rows_at_choice
     if len(old) == before and (is_due or is_uncovered):
         # Every earlier row is at hand, so the model starts afresh and loses nothing.
         kernel = recipe.kernels.kernel(sample, current.columns, after, seed) if is_due else current
         places = np.where(is_new, placed.folds, old_places)
-        featurizer, fresh = settle_encoded(recipe, kernel, sample, sample, places, after, seed)
+        featurizer, fresh = basis_and_reservoir(recipe, kernel, sample, sample, places, after, seed)
         count = fold_count(len(featurizer.basis), after)
         sums = exact_sums(EncodedSource(old), featurizer, count, alphas, recipe.memory_limit)
-        return Stream(featurizer, sums, replace(fresh, settled_rows=settled_rows))
+        return Stream(featurizer, sums, replace(fresh, rows_at_choice=rows_at_choice))
 
     if is_due and not reservoir.speaks_for_all(after):
-        is_due, settled_rows = False, 0  # which leaves it due
+        is_due, rows_at_choice = False, 0  # which leaves it due
     better = None
     if is_due:
         judged = _with_earlier_values(sample, stream, reservoir, recipe, alphas)
@@ -105,7 +105,7 @@ def _make_room(
     assert reservoir.folds is not None
     folds = featurizer.folds(sample.X, placed.folds)
     folds[~is_new] = reservoir.folds[old_places[~is_new]]
-    kept = replace(reservoir, sample=sample, folds=folds, settled_rows=settled_rows)
+    kept = replace(reservoir, sample=sample, folds=folds, rows_at_choice=rows_at_choice)
     return Stream(featurizer, sums, kept)
 
 

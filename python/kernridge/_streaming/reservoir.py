@@ -62,7 +62,7 @@ class Reservoir:
     sample: Rows  # X is encoded
     folds: Indices | None  # which each row was summed in; a file of version 1 does not say
     seed: int
-    settled_rows: int  # how many rows there were when the kernel was last settled
+    rows_at_choice: int  # how many rows there were when the kernel was last chosen
     forgotten: Forgotten | None = None
 
     @property

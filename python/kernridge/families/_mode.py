@@ -26,7 +26,7 @@ _MEMORY = 6
 _LONGEST_STRIDE = 8.0
 # A family's parameters are held once a step moves them by less than this share, far below their
 # standard errors, or after this many steps.
-_SETTLED, _MOST_TUNING_STEPS = 1e-3, 30
+_CONVERGED, _MOST_TUNING_STEPS = 1e-3, 30
 # So many rows fix them to about a hundredth.
 _TUNING_ROWS = 20_000
 # A solve's tolerance is this share of the next step, which keeps its error to a tenth of that.
@@ -104,7 +104,7 @@ def find_mode(
             before, family = family, _retuned(asked, family, observed, eta, step)
             changes = [abs(getattr(family, n) / getattr(before, n) - 1) for n in asked._open]
             is_tuning = (
-                max(*changes, size / 10) > max(_SETTLED, 10 * tol) and count < _MOST_TUNING_STEPS
+                max(*changes, size / 10) > max(_CONVERGED, 10 * tol) and count < _MOST_TUNING_STEPS
             )
             history = _History() if family != before else history
     raise _no_mode(family, _MOST_STEPS)

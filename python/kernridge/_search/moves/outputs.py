@@ -250,7 +250,7 @@ def noticed(scene: Scene) -> Outputs | None:
 def _differ_in_scale(values: list[Floats]) -> bool:
     """By their quartiles, so that a few far values or a few rows cannot make it seem so."""
     logs = np.log([np.ptp(np.quantile(own, [0.25, 0.75])) or np.nan for own in values])
-    doubts = settings.PLAINLY / np.sqrt([len(own) for own in values])
+    doubts = settings.SIGNIFICANT / np.sqrt([len(own) for own in values])
     return bool((logs - doubts).max() - (logs + doubts).min() > np.log(settings.OTHER_SCALE))
 
 

@@ -48,7 +48,7 @@ class SlopeNoise(Constant):
         return {"value": lambda _: 0.0}
 
 
-def apart(kernel: Kernel) -> tuple[Kernel, float | None]:
+def split_slope_noise(kernel: Kernel) -> tuple[Kernel, float | None]:
     """The kernel itself, and the slopes' alpha if they have their own."""
     if isinstance(kernel, Sum) and isinstance(noise := kernel.kernels[-1], SlopeNoise):
         return kernel.kernels[0], noise.value
@@ -85,7 +85,7 @@ class WithSlopes(Objective):
         return (low, high) if self.request.alphas else (min(max(low, self.floor), high), high)
 
     def ridge(self, kernel: Kernel, alpha: float) -> Floats:
-        alpha, own = alpha + kernel._noise, apart(kernel)[1]
+        alpha, own = alpha + kernel._noise, split_slope_noise(kernel)[1]
         return self.seen.ridge(alpha, alpha if own is None else own)
 
     def evaluate(self, reading: Reading, alpha: float, rough: bool = False) -> Evaluation | None:
@@ -154,12 +154,14 @@ class _Evaluation(Evaluation):
             every = objective.seen.under(moved, objective.X)
             return moved.smooth.matrix(every, every)
 
-        shares = objective.seen.ridge(1.0, float(apart(whole)[1] is None))
+        shares = objective.seen.ridge(1.0, float(split_slope_noise(whole)[1] is None))
         by_theta = by_differences(whole, lambda own: objective.ridge(own, self._alpha))
         ridges = np.column_stack([self._alpha * shares, *by_theta])
         traces = np.einsum("i,ij->j", self._projection.diagonal(), ridges)
         products = c[:, None] * ridges
-        for place, change in enumerate(by_differences(apart(whole)[0], matrix, _STEP), 1):
+        for place, change in enumerate(
+            by_differences(split_slope_noise(whole)[0], matrix, _STEP), 1
+        ):
             traces[place] += np.einsum("ij,ij", self._projection, change)
             products[:, place] += np.einsum("ij,j->i", change, c)
         return traces, products

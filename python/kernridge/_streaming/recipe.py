@@ -1,4 +1,4 @@
-"""Settles the kernel, the basis and the folds on a sample, before the passes over all rows."""
+"""Chooses the kernel, the basis and the folds on a sample, before the passes over all rows."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -47,16 +47,16 @@ def _values(source: Source) -> float:
     return values_per_row(source.example) + source.targets
 
 
-def settle(source: Source, recipe: Recipe, seed: int) -> tuple[Featurizer, Reservoir]:
+def choose_basis(source: Source, recipe: Recipe, seed: int) -> tuple[Featurizer, Reservoir]:
     kept = recipe.kept_rows(source)
     wanted = sample_rows(recipe.kernels.sample_rows, recipe.rule.size, _values(source))
     wanted = max(wanted, recipe.rule.sample_rows)
     positions = recipe.draw(source, kept + wanted, np.random.default_rng([seed, 0]))
-    on_sample = partial(_settle_raw, recipe, positions, source.rows, seed, wanted, kept)
+    on_sample = partial(_choose_on_raw_rows, recipe, positions, source.rows, seed, wanted, kept)
     return source.on_sample(positions, on_sample)
 
 
-def _settle_raw(
+def _choose_on_raw_rows(
     recipe: Recipe, positions: Indices, rows: int, seed: int, wanted: int, kept: int, raw: Rows
 ) -> tuple[Featurizer, Reservoir]:
     uses = recipe.kernels.uses
@@ -69,10 +69,10 @@ def _settle_raw(
         first, last = first.take(order[:wanted]), first.take(order[-kept:])
         positions = positions[order[-kept:]]
     kernel = recipe.kernels.kernel(first, columns, rows, seed)
-    return settle_encoded(recipe, kernel, first, last, positions, rows, seed)
+    return basis_and_reservoir(recipe, kernel, first, last, positions, rows, seed)
 
 
-def settle_encoded(
+def basis_and_reservoir(
     recipe: Recipe,
     kernel: SettledKernel,
     sample: Rows,

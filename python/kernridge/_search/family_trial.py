@@ -33,7 +33,7 @@ class Attempt:
     means: Floats
 
 
-class ProvingGround:
+class FamilyTrial:
     """It is also a weighted solver, whose state is the function at its merged rows."""
 
     def __init__(self, problem: Problem, found: Tuned) -> None:

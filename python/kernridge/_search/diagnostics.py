@@ -41,7 +41,7 @@ def has_two_heavy_tails(residuals: Floats) -> bool:
     tail, discounting it would move the fit off the mean."""
     centred = (residuals - np.median(residuals)) / (np.ptp(residuals) or 1)
     far = centred[np.abs(centred) > settings.FAR_OUT * np.median(np.abs(centred))]
-    is_even = abs(np.sign(far).sum()) < settings.PLAINLY * np.sqrt(len(far))
+    is_even = abs(np.sign(far).sum()) < settings.SIGNIFICANT * np.sqrt(len(far))
     is_even &= 0 < np.count_nonzero(far > 0) < len(far) <= 2 * settings.WILD_SHARE * len(centred)
     return bool(is_even and far @ far > settings.HEAVY_SHARE * centred @ centred)
 
@@ -57,7 +57,7 @@ def _skewness(values: Floats) -> Floats:
 
 
 def is_skewed(residuals: Floats) -> bool:
-    return bool(abs(_skewness(residuals)) > 2 * settings.PLAINLY)
+    return bool(abs(_skewness(residuals)) > 2 * settings.SIGNIFICANT)
 
 
 def is_bounded_at_zero(y: Floats, predictions: Floats, residuals: Floats) -> bool:
@@ -70,5 +70,5 @@ def is_bounded_at_zero(y: Floats, predictions: Floats, residuals: Floats) -> boo
     with np.errstate(divide="ignore", invalid="ignore"):
         by_errors = ndtr(-predictions / spread).sum(axis=0)
         by_spread = len(y) * ndtr(-y.mean(axis=0) / y.std(axis=0))
-    leans = _skewness(y) > settings.PLAINLY
+    leans = _skewness(y) > settings.SIGNIFICANT
     return bool((np.fmax(by_errors, by_spread * leans) > settings.MISSING_NEGATIVES).all())
