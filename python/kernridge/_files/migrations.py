@@ -10,7 +10,6 @@ import numpy as np
 from .archive import Archive
 from .fields import Reading
 from .records import EXACT_POSTERIOR, VERSION, fitted_model
-from .streaming_records import streaming_from_version_1
 from .values import Encoder, decode
 
 _FITTED_KEYS = ("kernel", "expansion", "posterior", "flat", "float32")
@@ -83,10 +82,26 @@ def _assessment_from_version_1(state: dict[str, Any], archive: Archive) -> dict[
     return state | {"assessment": {"held_back": None, "scores": scores, "calibration": calibration}}
 
 
+def _streaming_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """The stored state of an approximate model, with what version 2 added to it."""
+
+    def with_basis(holder: dict[str, Any]) -> dict[str, Any]:
+        return holder | {"basis": holder["basis"] | {"origin": None, "rows": None}}
+
+    design, early = with_basis(state["design"]), state["early_rows"]
+    design["hold_out"] = {"replicated": design["replicated"], "cells": None}
+    # Its early rows are all that it has seen, and the next batch chooses the basis again.
+    unknown = {"folds": None, "seed": 0, "settled_rows": 0, "forgotten": None}
+    reservoir = early and {"sample": early} | unknown
+    posterior = with_basis(state["posterior"])
+    added = {"reservoir": reservoir, "calibration": None}
+    return state | {"design": design, "posterior": posterior} | added
+
+
 def _from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
     state = _with_expressions(model["state"], model["n_features"], archive)
     if "design" in state:
-        state = streaming_from_version_1(state)
+        state = _streaming_from_version_1(state)
     held = {key: state.pop(key) for key in _FITTED_KEYS if key in state}
     state["fitted"] = {"posterior": None, "flat": False, "float32": False, "rows": None} | held
     held["expansion"] |= {"low": None, "polynomial": None}

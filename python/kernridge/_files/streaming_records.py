@@ -1,7 +1,5 @@
 """How a file holds the pieces of NystroemRidge and RandomFeatureRidge."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.rows import Rows
@@ -100,19 +98,3 @@ STREAMING_ATTRIBUTES = {
     "reservoir": "_reservoir",
     "calibration": "_calibration",
 }
-
-
-def streaming_from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """The stored state of either estimator, with what version 2 added to it."""
-
-    def with_basis(holder: dict[str, Any]) -> dict[str, Any]:
-        return holder | {"basis": holder["basis"] | {"origin": None, "rows": None}}
-
-    design, early = with_basis(state["design"]), state["early_rows"]
-    design["hold_out"] = {"replicated": design["replicated"], "cells": None}
-    # Its early rows are all that it has seen, and the next batch settles the basis again.
-    unknown = {"folds": None, "seed": 0, "settled_rows": 0, "forgotten": None}
-    reservoir = early and {"sample": early} | unknown
-    posterior = with_basis(state["posterior"])
-    added = {"reservoir": reservoir, "calibration": None}
-    return state | {"design": design, "posterior": posterior} | added
