@@ -58,6 +58,7 @@ auto interruptible(const Work& work) {
 void bind_runtime(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_kernels(py::module_& module);
+void bind_derivation(py::module_& module);
 void bind_multipole(py::module_& module);
 void bind_neighbours(py::module_& module);
 void bind_series(py::module_& module);

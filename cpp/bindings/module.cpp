@@ -4,6 +4,7 @@
 PYBIND11_MODULE(KERNRIDGE_MODULE, module) {
   kernridge::bindings::bind_runtime(module);
   kernridge::bindings::bind_kernels(module);
+  kernridge::bindings::bind_derivation(module);
   kernridge::bindings::bind_linalg(module);
   kernridge::bindings::bind_multipole(module);
   kernridge::bindings::bind_neighbours(module);

@@ -1,8 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 
 # Double-double arithmetic recovers the error of each operation, which fusing two would change.
+# A new row's derived columns must equal those of a model that another processor fitted.
 if(NOT MSVC)
-  file(GLOB unfused CONFIGURE_DEPENDS extended/*.cpp)
+  file(GLOB unfused CONFIGURE_DEPENDS extended/*.cpp kernels/derivation.cpp)
   set_source_files_properties(${unfused} PROPERTIES COMPILE_OPTIONS -ffp-contract=off
                                                     SKIP_PRECOMPILE_HEADERS ON)
 endif()

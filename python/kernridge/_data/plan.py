@@ -115,7 +115,7 @@ class Plan:
             raise ValueError(
                 f"The kind of value has changed in {describe_columns('X', table, changed)}: fit "
                 f"saw {_contents(before)}, and these are {_contents(now)}. Give each column the "
-                f"type it had at fit.{_ZONE_CURE * (before.kind == now.kind == 'date')}"
+                f"type it had at fit.{_ZONE_CURE if before.kind == now.kind == 'date' else ''}"
             )
         for j, own in readers.items():
             matrix[:, j] = own.encoded(cells[j])

@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
 from .._data import parameters as check
 from .._data.cells import LevelPlaces
+from .._runtime.loader import core
 from .._runtime.types import Floats
 from ._printing import printed
 
 SECONDS_PER_DAY = 86400.0
+# A function that the core has, as its ColumnStep describes: the name, the knots and the values.
+Step: TypeAlias = tuple[str, Sequence[float], Sequence[float]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,8 +42,14 @@ class Derived:
     def inputs(self) -> list[Any]:
         return [getattr(self, name) for name in self._inputs]
 
-    def values(self, x: Floats) -> Floats:
+    @property
+    def step(self) -> Step:
+        """A subclass gives either this or `values`."""
         raise NotImplementedError
+
+    def values(self, x: Floats) -> Floats:
+        column = np.ascontiguousarray(x, float).reshape(-1, 1)
+        return core.derive(core.Derivation([(0, 0, [self.step])]), [column]).reshape(np.shape(x))
 
     def slopes(self, x: Floats) -> Floats | float:
         return 0.0
@@ -128,8 +137,9 @@ class Days(Derived):
 
     reads = ("date", "duration")
 
-    def values(self, x: Floats) -> Floats:
-        return x / SECONDS_PER_DAY
+    @property
+    def step(self) -> Step:
+        return "scaled", (), (0.0, SECONDS_PER_DAY)
 
     def slopes(self, x: Floats) -> float:
         return 1 / SECONDS_PER_DAY
@@ -149,8 +159,9 @@ class Missing(Derived):
 
     reads = _EVERY_KIND
 
-    def values(self, x: Floats) -> Floats:
-        return np.isnan(x).astype(np.float64)
+    @property
+    def step(self) -> Step:
+        return "missing", (), ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,8 +181,9 @@ class Filled(Derived):
         super().__post_init__()
         check.number("value", self.value)
 
-    def values(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), self.value, x)
+    @property
+    def step(self) -> Step:
+        return "filled", (), (self.value,)
 
     def slopes(self, x: Floats) -> Floats:
         return 1.0 - np.isnan(x)
@@ -196,19 +208,21 @@ class Scaled(Derived):
         check.number("origin", self.origin)
         check.positive("spread", self.spread)
 
-    def values(self, x: Floats) -> Floats:
-        return (x - self.origin) / self.spread
+    @property
+    def step(self) -> Step:
+        return "scaled", (), (self.origin, self.spread)
 
     def slopes(self, x: Floats) -> float:
         return 1 / self.spread
 
 
 @lru_cache(maxsize=1024)
-def _curve(knots: tuple[float, ...], heights: tuple[float, ...]) -> Any:
-    """Of the column in a power of two near its range, so that no cube overflows."""
+def _curve(knots: tuple[float, ...], heights: tuple[float, ...]) -> tuple[float, Any, list[float]]:
+    """A unit, which is a power of two near the range so that no cube overflows; the curve of the
+    column in that unit; and the slopes beyond the two ends."""
     unit = np.ldexp(1.0, np.frexp(knots[-1] - knots[0])[1])
-    curve = PchipInterpolator(np.divide(knots, unit), heights)
-    return lambda x, order=0: curve(x / unit, order) / unit**order
+    ends = (np.diff(heights) / np.diff(knots))[[0, -1]]
+    return unit, PchipInterpolator(np.divide(knots, unit), heights), ends.tolist()
 
 
 @dataclass(frozen=True, repr=False)
@@ -244,19 +258,15 @@ class Warped(Derived):
             )
         vars(self).update(knots=tuple(knots.tolist()), heights=tuple(heights.tolist()))
 
-    def _beyond(self, x: Floats) -> tuple[Floats, Floats]:
-        """The nearest point within the knots, and the slope of the line beyond that end."""
-        ends = (np.diff(self.heights) / np.diff(self.knots))[[0, -1]]
-        inside = np.clip(x, self.knots[0], self.knots[-1])
-        return inside, np.where(x < inside, *ends)
-
-    def values(self, x: Floats) -> Floats:
-        inside, slope = self._beyond(x)
-        return np.asarray(_curve(self.knots, self.heights)(inside) + slope * (x - inside))
+    @property
+    def step(self) -> Step:
+        unit, curve, ends = _curve(self.knots, self.heights)
+        return "warped", self.knots, [unit, *ends, *curve.c[::-1].T.ravel().tolist()]
 
     def slopes(self, x: Floats) -> Floats:
-        inside, slope = self._beyond(x)
-        return np.where(x == inside, _curve(self.knots, self.heights)(inside, 1), slope)
+        unit, curve, ends = _curve(self.knots, self.heights)
+        inside = np.clip(x, self.knots[0], self.knots[-1])
+        return np.where(x == inside, curve(inside / unit, 1) / unit, np.where(x < inside, *ends))
 
 
 @dataclass(frozen=True, repr=False)
@@ -328,13 +338,13 @@ class Scored(Derived):
         coded = {place: score for place, score in pairs if place is not None}
         return Scored(self.column, list(coded), list(coded.values()))
 
-    def values(self, x: Floats) -> Floats:
+    @property
+    def step(self) -> Step:
         if not all(isinstance(level, Real) for level in self.levels):
             raise ValueError("Scored has levels of text, but its column holds numbers.")
-        levels = np.append(self.levels, np.nan)  # it sorts last, and equals nothing
-        order = np.argsort(levels)
-        place = order[np.searchsorted(levels[order], x)]
-        return np.where(levels[place] == x, np.append(self.scores, 0.0)[place], 0.0)
+        levels = np.array(self.levels, float)
+        order = np.argsort(levels)  # NaN sorts last, and equals nothing
+        return "scored", levels[order].tolist(), np.take(self.scores, order).tolist()
 
 
 @dataclass(frozen=True, repr=False)
@@ -345,8 +355,9 @@ class Level(Derived):
     # No code of a category, and no number that would be used as one.
     _MISSING: ClassVar = -(2.0**52) - 0.5
 
-    def values(self, x: Floats) -> Floats:
-        return np.where(np.isnan(x), self._MISSING, x)
+    @property
+    def step(self) -> Step:
+        return "filled", (), (self._MISSING,)
 
 
 def source_of(column: Any) -> Any:

@@ -6,6 +6,7 @@ an expression are laid side by side. This costs n·d once, against n²·d for th
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from .._data.points import dense
 from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points
-from ._derived import Derived
+from ._derived import Derived, Step
 
 
 @dataclass(frozen=True)
@@ -79,43 +80,36 @@ class Features:
 
     def of(self, X: Points) -> Points:
         """The points of these rows of an encoded table."""
-        return X if self.is_table else self.gather(self.every, X)
+        return X if self._gatherer is None else self._gatherer(X)
+
+    @cached_property
+    def _gatherer(self) -> "_Gatherer | None":
+        return None if self.is_table else _Gatherer(self.every, self)
 
     def gather(self, features: Sequence[Any], X: Points) -> Floats:
-        result = np.empty((X.shape[0], len(features)))
-        plain = [place for place, feature in enumerate(features) if type(feature) is int]
-        result[:, plain] = dense(X[:, [features[place] for place in plain]])
-        outputs: dict[int, Floats] = {}
-        for place, feature in enumerate(features):
-            if type(feature) is not int:
-                result[:, place] = self._values(feature, X, outputs)
-        return result
-
-    def _values(self, feature: Any, X: Points, outputs: dict[int, Floats]) -> Floats:
-        if isinstance(feature, Derived):
-            return feature.values(*(self._values(own, X, outputs) for own in feature.inputs))
-        if not isinstance(feature, Output):
-            return dense(X[:, feature : feature + 1])[:, 0]
-        if feature.map not in outputs:
-            linear = self.maps[feature.map]
-            outputs[feature.map] = core.matmul(self.centred(linear, X), linear.matrix.T)
-        return outputs[feature.map][:, feature.row]
+        return _Gatherer(features, self)(X)
 
     def centred(self, linear: LinearMap, X: Points) -> Floats:
         return self.gather(linear.inputs, X) - linear.origin
+
+    def _inputs(self, X: Points) -> dict[Any, Floats]:
+        """The values of all that some feature is derived from."""
+        every = [*self.listed, *(own for linear in self.maps for own in linear.inputs)]
+        inputs = list(dict.fromkeys(own for feature in every for own in _beneath(feature)))
+        return dict(zip(inputs, self.gather(inputs, X).T, strict=True)) if inputs else {}
 
     def pull_back(self, X: Points, slopes: Floats) -> tuple[Floats, list[Floats]]:
         """The chain rule. From derivatives in each row's features, to those in its columns and,
         summed over the rows, in each map's matrix."""
         if self.is_table:
             return slopes, []
-        by_column, outputs = np.zeros(X.shape), dict[int, Floats]()
+        by_column, inputs = np.zeros(X.shape), self._inputs(X)
         by_output = [np.zeros((len(slopes), len(linear.matrix))) for linear in self.maps]
 
         def send(features: Sequence[Any], derivatives: Iterable[Floats]) -> None:
             for feature, slope in zip(features, derivatives, strict=True):
                 if isinstance(feature, Derived):
-                    values = (self._values(own, X, outputs) for own in feature.inputs)
+                    values = (inputs[own] for own in feature.inputs)
                     send(feature.inputs, [slope * each for each in feature.partials(*values)])
                 elif isinstance(feature, Output):
                     by_output[feature.map][:, feature.row] += slope
@@ -133,11 +127,11 @@ class Features:
         """From a move in the columns at each of these rows, to the move in its features."""
         if self.is_table:
             return moves
-        outputs, moved = dict[int, Floats](), dict[int, Floats]()
+        inputs, moved = self._inputs(X), dict[int, Floats]()
 
         def move_of(feature: Any) -> Any:
             if isinstance(feature, Derived):
-                values = (self._values(own, X, outputs) for own in feature.inputs)
+                values = (inputs[own] for own in feature.inputs)
                 pairs = zip(feature.inputs, feature.partials(*values), strict=True)
                 rates = ((own, np.broadcast_to(rate, X.shape[0])[rows]) for own, rate in pairs)
                 return sum(np.nan_to_num(rate) * move_of(own) for own, rate in rates)
@@ -160,3 +154,45 @@ class Features:
         if isinstance(feature, Output):
             return [pair for own in self.maps[feature.map].inputs for pair in self.readers(own)]
         return [(feature, reader)]
+
+
+def _beneath(feature: Any) -> list[Any]:
+    inputs = feature.inputs if isinstance(feature, Derived) else []
+    return [*inputs, *(deeper for own in inputs for deeper in _beneath(own))]
+
+
+class _Gatherer:
+    """Gives some features in one call of the core. That starts from the table's columns, and from
+    what it cannot work out itself: a map's outputs, and columns that are derived in Python."""
+
+    def __init__(self, features: Sequence[Any], of: Features) -> None:
+        columns, sources, fields = dict[int, int](), dict[Any, int](), []
+        for feature in features:
+            root, steps = _chain(feature)
+            if isinstance(root, Output):
+                place = sources.setdefault(of.maps[root.map], 1 + len(sources)), root.row
+            elif isinstance(root, Derived):
+                place = sources.setdefault(root, 1 + len(sources)), 0
+            else:
+                place = 0, columns.setdefault(root, len(columns))
+            fields.append((*place, steps))
+        self._columns, self._derivation = np.array([*columns], np.intp), core.Derivation(fields)
+        self._sources = [(source, _Gatherer(source.inputs, of)) for source in sources]
+
+    def __call__(self, X: Points) -> Floats:
+        read = X.take(self._columns, 1) if type(X) is np.ndarray else dense(X[:, self._columns])
+        matrices = [np.asarray(read, float)]
+        for source, inputs in self._sources:
+            if isinstance(source, LinearMap):
+                matrices.append(core.matmul(inputs(X) - source.origin, source.matrix.T))
+            else:
+                matrices.append(np.array(source.values(*inputs(X).T), float)[:, None])
+        return core.derive(self._derivation, matrices)
+
+
+def _chain(feature: Any) -> tuple[Any, list[Step]]:
+    """What the core starts from, and the steps that it takes from there."""
+    if not isinstance(feature, Derived) or type(feature).values is not Derived.values:
+        return feature, []
+    root, steps = _chain(feature.column)
+    return root, [*steps, feature.step]
