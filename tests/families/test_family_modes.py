@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
-from kernridge import KernelRidge, NystroemRidge, RandomFeatureRidge, load, save
+from kernridge import KernelRidge, KernelRidgeCV, NystroemRidge, RandomFeatureRidge, load, save
 from kernridge.exceptions import ConvergenceError
 from kernridge.families import BoxCox, Gamma, Gaussian, NegativeBinomial, Poisson, StudentT
 
@@ -193,6 +193,26 @@ def test_bad_input_is_named(estimator, family, bad, exposure, message):
     y = pd.Series([1.0, 2, bad, 3], list("abcd"))
     with pytest.raises(ValueError, match=message):
         clone(estimator).set_params(family=family).fit(np.eye(4), y, exposure=exposure)
+
+
+@pytest.mark.parametrize("family", ["gamma", "poisson", "student_t"])
+def test_alpha_zero_needs_a_kernel_with_few_features(family):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(30, 2)), rng.gamma(4, size=30)
+    for model in KernelRidge(0, kernel="matern32"), KernelRidgeCV(alphas=0):
+        with pytest.raises(ValueError, match="alpha=0 leaves no room"):
+            model.set_params(family=family).fit(X, y)
+    lines = [KernelRidge(a, family=family, fit_intercept=True).fit(X, y) for a in (0, 1e-9)]
+    assert_allclose(*(own.predict_interval(X + 0.1) for own in lines), rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1e-3, 0.05, 0.2])
+def test_student_t_finds_noiseless_rows_at_any_given_scale(scale):
+    X = np.linspace(0, 6, 40)[:, None]
+    truth, family = 2 * X[:, 0] + np.sin(X[:, 0]), StudentT(4, scale)
+    y = truth + 500 * (np.arange(40) == 17)
+    model = KernelRidge(scale**2 / 10, kernel="rbf", gamma=0.1, family=family).fit(X, y)
+    assert_allclose(model.predict(X), truth, atol=3 * scale)
 
 
 def test_a_mode_that_does_not_exist_is_refused():

@@ -63,7 +63,15 @@ class ExactFit:
         targets, weights = self.observed.working(family, state)
         if not family._is_iterated:
             return Step(self._solved(targets, weights, self.options), targets, 0.0, 0.0, 0.0)
-        return self.step(targets, weights, tol)
+        step = self.step(targets, weights, tol)
+        # The prior's variance is the noise's over alpha. Only a few features can do without one.
+        if self.alphas[0] == 0 and step.result.found.energy is None:
+            raise ValueError(
+                f"The {family._words} family describes noise, for which alpha=0 leaves no room "
+                "unless the kernel is linear or polynomial, with fewer features than rows. Raise "
+                "alpha, or pass through every row with family='gaussian' or 'lognormal'."
+            )
+        return step
 
     def step(self, targets: Floats, weights: Floats, tol: float) -> Step[Solved]:
         solved = self._solved(targets, weights, replace(self.options, tol=tol))

@@ -93,6 +93,10 @@ class Family:
         depend on y, and so suit error bars and tuning."""
         return self
 
+    def _pilot(self, y: Floats) -> "Family | None":
+        """One to fit first, if its own steps from the first η would be too short."""
+        return None
+
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
         raise NotImplementedError
 

@@ -31,6 +31,8 @@ _CONVERGED, _MOST_TUNING_STEPS = 1e-3, 30
 _TUNING_ROWS = 20_000
 # A solve's tolerance is this share of the next step, which keeps its error to a tenth of that.
 _SLACK = 1e-3
+# A pilot fit is only a start, and this finds its mode to a hundredth.
+_PILOT_TOL = 1e-3
 # Box and Cox's likelihood is smooth in the power, so a spline through these finds its peak.
 POWERS = np.linspace(0, 2, 9)
 
@@ -72,6 +74,8 @@ def find_mode(
     if asked._counts and not observed.y[observed.weights > 0].any():
         raise ValueError("Every count in y is zero, so the rate has no logarithm to fit.")
     counted = np.flatnonzero(observed.weights)
+    if state is None and (pilot := asked._pilot(observed.y[counted])):
+        state = find_mode(solver, pilot, max(tol, _PILOT_TOL))[1].state
     family = first_guess(asked, observed)
     if state is not None and asked._open:
         family = _retuned(asked, family, observed, solver.eta(state), None)
@@ -115,8 +119,8 @@ def _no_mode(family: Family, steps: int) -> Exception:
         "There is none if the function is free to fall without end, as where a fixed effect's rows "
         "all count zero. Merge such levels, or raise alpha."
         if family._has_link
-        else "That happens where y has next to no noise. Give the family a larger scale, or raise "
-        "alpha."
+        else "That happens where the scale is far below the fit's errors. Give the family a larger "
+        "scale, or raise alpha."
     )
     return core.ConvergenceError(
         f"The {family._words} fit did not reach its mode in {steps} steps. {cause}"

@@ -1,6 +1,6 @@
 """Families in which the function is in the units of y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betaln, stdtrit
@@ -14,6 +14,11 @@ _DEGREES = 4.0, 2.0, 100.0
 # A working target stays within this many scales of the function, and its weight makes up the
 # difference. The mode is the same, but a solver's tolerance is a share of its targets' spread.
 _FARTHEST = 30.0
+
+
+def _median_deviation(y: Floats) -> float:
+    sizes = np.abs(y - np.median(y))
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,6 +96,11 @@ class StudentT(_Reading):
         df, scale = self._shape
         return scale * scale * (df + 3) / (df + 1)
 
+    def _pilot(self, y: Floats) -> "StudentT | None":
+        """Beside a small scale, every row looks wild from the median."""
+        is_small = self.scale is not None and _FARTHEST * self.scale < _median_deviation(y)
+        return replace(self, scale=None) if is_small else None
+
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
         return np.full_like(y, np.quantile(y, 0.5, weights=weights[:, None], method="inverted_cdf"))
 
@@ -112,7 +122,6 @@ class StudentT(_Reading):
         return self._unlinked(eta + scale / np.sqrt(weights) * stdtrit(df, shares))
 
     def _ranges(self, y: Floats) -> Ranges:
-        sizes = np.abs(y - np.median(y))
-        spread = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+        spread = _median_deviation(y)
         # A smaller scale would be the solver's rounding.
         return {"df": _DEGREES, "scale": (spread, 1e-8 * spread, 1e8 * spread)}
