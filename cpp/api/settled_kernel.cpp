@@ -80,7 +80,8 @@ class Translation {
                      : every(features_);
     require(!own.empty() && std::ranges::min(own) >= 0 && std::ranges::max(own) < features_,
             "a kernel must read at least one column, and only columns that x has");
-    const Index first = std::ranges::search(columns_, own).begin() - columns_.begin();
+    const Index first =
+        std::search(columns_.begin(), columns_.end(), own.begin(), own.end()) - columns_.begin();
     if (first == std::ssize(columns_)) columns_.insert(columns_.end(), own.begin(), own.end());
     return {kind, first, std::ssize(own)};
   }
