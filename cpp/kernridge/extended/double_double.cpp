@@ -48,8 +48,9 @@ KERNRIDGE_INLINE Wide factorial_series(const Wide& x, int first, int stride, int
     sum = ordered_sum(step_down(order), term.high);
     sum.low = sum.low + term.low;
   }
-  const double inverse = 1 / coefficient;
-  return product(sum, Number{inverse, -std::fma(inverse, coefficient, -1) * inverse});
+  const double inverse = 1 / coefficient, nearly_one = inverse * coefficient;
+  const double excess = (nearly_one - 1) + product_error(inverse, coefficient, nearly_one)[0];
+  return product(sum, Number{inverse, -excess * inverse});
 }
 
 }  // namespace

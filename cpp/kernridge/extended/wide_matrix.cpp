@@ -1,7 +1,5 @@
 #include "kernridge/extended/wide_matrix.hpp"
 
-#include <cmath>
-
 namespace kernridge::extended {
 namespace {
 
@@ -29,7 +27,8 @@ Number plus(Number a, Number b) {
 
 Number times(Number a, Number b) {
   const double high = a.high * b.high;
-  return unrounded_sum(high, std::fma(a.high, b.high, -high) + (a.high * b.low + a.low * b.high));
+  const double error = product_error(a.high, b.high, high)[0];  // MinGW's std::fma is not exact
+  return unrounded_sum(high, error + (a.high * b.low + a.low * b.high));
 }
 
 WideMatrix::WideMatrix(Index rows, Index cols) : WideMatrix(Matrix::Zero(rows, cols)) {}
