@@ -1,5 +1,5 @@
 foreach(variant IN LISTS KERNRIDGE_VARIANTS)
-  foreach(topic integers kernels linalg shortcuts solvers)
+  foreach(topic integers kernels linalg shortcuts solvers structure)
     add_executable(test_${topic}_${variant} test_${topic}.cpp)
     target_link_libraries(test_${topic}_${variant} PRIVATE kernridge_core_${variant})
     kernridge_warnings(test_${topic}_${variant})
