@@ -35,6 +35,7 @@ _TYPICAL_NOISE = 0.9
 _DRIFTING = 0.5
 # The interval that is compared with the function's own error bar.
 _REFERENCE = np.array([0.025, 0.975])
+_REFERENCE_WIDTH = float(np.ptp(ndtri(_REFERENCE)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ class Errors:
         offsets = errors * np.where(errors < 0, below, above)
         # Residuals say nothing of places that no row came near. There the posterior is a floor.
         unexplored = np.sqrt(np.maximum(rows.variance[:, target] - self.usual_variance, 0))
-        reached = (offsets[:, -1] - offsets[:, -2]) / np.ptp(ndtri(_REFERENCE))
+        reached = (offsets[:, -1] - offsets[:, -2]) / _REFERENCE_WIDTH
         shortfall = np.maximum(unexplored - reached, 0)
         return offsets[:, :-2] + shortfall[:, None] * ndtri(probabilities)  # type: ignore[no-any-return]
 

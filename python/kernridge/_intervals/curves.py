@@ -50,7 +50,15 @@ class Curve:
         return cls(np.array(spaced), np.zeros(len(spaced) + 1), False)
 
     def __call__(self, x: Floats) -> Floats:
-        return np.einsum("ik,k->i", self.shares(x), self.values)  # type: ignore[no-any-return]
+        if not len(self.knots):
+            known = np.zeros(len(x))
+        elif self.categorical:
+            places = self.knots[:-1].searchsorted(x)
+            known = self.values[places] * (self.knots[places] == x)
+        else:
+            known = np.interp(x, self.knots, self.values[:-1])
+        np.copyto(known, self.values[-1], where=np.isnan(x))
+        return known
 
     def shares(self, x: Floats) -> Floats:
         """How much of each of `values` each row takes."""

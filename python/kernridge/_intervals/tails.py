@@ -1,6 +1,8 @@
 """The quantiles of a new error, from a sample of errors that may be small or come in groups."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
@@ -19,6 +21,13 @@ _OFF_CENTRE = 0.25, 0.5
 _TINY = 1e-200
 
 
+class _Reading(NamedTuple):
+    weight: float
+    places: Floats  # of the errors, in Student's t
+    offsets: Floats  # the errors less their median
+    median: float
+
+
 @dataclass(frozen=True, eq=False)
 class Tails:
     errors: Floats  # ascending
@@ -32,17 +41,25 @@ class Tails:
         is the quantile i/(n + 1), as in conformal prediction. Between and beyond them, quantiles
         are linear in Student's t.
         """
-        wanted = stdtrit(self.freedom, probabilities)
+        wanted, found = stdtrit(self.freedom, probabilities), np.zeros(len(probabilities))
+        for weight, places, offsets, median in self._readings:
+            stretch = np.maximum(np.abs(wanted) / places[-1], 1)
+            found += weight * (median + np.interp(wanted, places, offsets) * stretch)
+        return found
+
+    @cached_property
+    def _readings(self) -> list[_Reading]:
+        """Both tails pooled, and then each by itself."""
         sizes = np.sort(np.abs(self.errors))
-        both_signs = np.concatenate([-sizes[::-1], [0], sizes])
-        pooled = self._read(both_signs, 2 * self.freedom + 1, wanted)
+        pooled = np.concatenate([-sizes[::-1], [0], sizes]), 2 * self.freedom + 1
         if self.freedom < 2:
-            return pooled
-        own = 1 / (1 + (_ERRORS_FOR_OWN_TAILS / self.freedom) ** 2)
+            return [self._reading(1.0, *pooled)]
         shared = self._shared_error()
-        own *= 1 - shared
-        pooled *= 1 + shared
-        return own * self._read(self.errors, self.freedom, wanted) + (1 - own) * pooled
+        own = (1 - shared) / (1 + (_ERRORS_FOR_OWN_TAILS / self.freedom) ** 2)
+        return [
+            self._reading((1 - own) * (1 + shared), *pooled),
+            self._reading(own, self.errors, self.freedom),
+        ]
 
     def _shared_error(self) -> float:
         """From 0 if the errors lie around zero, to 1 if they all lie to one side, as when a wild
@@ -51,7 +68,7 @@ class Tails:
         low, middle, high = np.quantile(self.errors, [0.025, 0.5, 0.975])
         return float(np.interp(abs(middle) / (high - low + _TINY), _OFF_CENTRE, [0, 1]))
 
-    def _read(self, ordered: Floats, worth: float, wanted: Floats) -> Floats:
+    def _reading(self, weight: float, ordered: Floats, worth: float) -> _Reading:
         """As far as a group's rows move as one, the sample reaches no further into the tails than
         `worth` independent errors would."""
 
@@ -61,9 +78,8 @@ class Tails:
 
         known = (1 - self.correlation) * places(len(ordered), len(self.errors))
         known += self.correlation * places(worth, self.freedom)
-        centre = np.median(ordered)
-        stretch = np.maximum(np.abs(wanted) / known[-1], 1)
-        return centre + (np.interp(wanted, known, ordered) - centre) * stretch  # type: ignore[no-any-return]
+        median = float(np.median(ordered))
+        return _Reading(weight, known, ordered - median, median)
 
 
 def correlation_in_groups(errors: Floats, groups: Indices) -> float:
