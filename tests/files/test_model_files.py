@@ -211,8 +211,8 @@ def write(path, header, arrays):
 def test_foreign_and_newer_files(tmp_path):
     path = tmp_path / "model.npz"
     header, arrays = contents("KernelRidge")
-    with pytest.raises(ModelFileError, match=r"version 4.*Upgrade"):
-        load(write(path, header | {"version": 4}, arrays))
+    with pytest.raises(ModelFileError, match=r"version 5.*Upgrade"):
+        load(write(path, header | {"version": 5}, arrays))
     with pytest.raises(ModelFileError, match="does not hold numbers"):
         load(write(path, header, arrays | {"a0": np.array([print], dtype=object)}))
     np.savez(path, X=X)
@@ -286,7 +286,7 @@ def answers(model, rows):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(FIXTURES.parent.glob("version[23]/*.expected.npz")),
+    sorted(FIXTURES.parent.glob("version[234]/*.expected.npz")),
     ids=lambda path: f"{path.parent.name}-{path.name}",
 )
 def test_later_files_still_load(path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .._data.columns import Encoded
 from .._intervals.calibration import Calibration
 from .._intervals.held_out import ErrorModel, HeldOutRows
 from .._model.fitted import FittedModel
@@ -13,6 +14,7 @@ from .._runtime.types import Floats, Indices
 from ..kernels._settled import SettledKernel
 from .held_back import HeldBack
 from .holes import across_gaps
+from .sample import sufficient_sample, with_error_bars_from
 
 
 def has_variance(kernel: SettledKernel) -> bool:
@@ -40,6 +42,9 @@ class Assessment:
     rows: Indices | None = None  # their places in the table
     # The root mean square error on each kind of far row, under the words that end "a new row".
     far: dict[str, float] = field(default_factory=dict)
+    # The training rows on whose error bars the intervals are calibrated, unless it is all of them.
+    sample: Indices | None = None
+    _sampled: FittedModel | None = field(default=None, repr=False)
 
     @property
     def has_nothing_to_calibrate(self) -> bool:
@@ -67,6 +72,12 @@ class Assessment:
         if self.known_errors is None and not model.family._counts:
             self.known_errors = Calibration.fit(self._with_variances(model))
         return self.known_errors
+
+    def as_calibrated(self, model: FittedModel) -> FittedModel:
+        """The model whose variances `errors` expects."""
+        if self.sample is not None and self._sampled is None:
+            self._sampled = with_error_bars_from(model, self.sample)
+        return self._sampled or model
 
     def for_a_file(self, model: FittedModel) -> "Assessment":
         """A file holds the results, and not the rows that they were made from."""
@@ -97,5 +108,9 @@ class Assessment:
         if not has_variance(model.kernel):
             noise = held.mean_squared_errors() * held.weights.mean()
             return replace(held, variance=np.zeros_like(held.y), noise=noise)
-        variance = source.unit_variance(model) if source else held.variance
+        variance = held.variance
+        if source:
+            self.sample = sufficient_sample(model, source.rows)
+            rest = source.without_them(model) if self.sample is None else self.as_calibrated(model)
+            variance = rest.unit_covariance(Encoded(held.X), False)
         return replace(held, variance=variance * amplitude, noise=held.noise * amplitude)

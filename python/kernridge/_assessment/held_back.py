@@ -10,7 +10,7 @@ from .._exact.routing import solve_exact
 from .._intervals.held_out import HeldOutRows
 from .._model.fitted import FittedModel
 from .._model.posterior import FLAT_PRIOR
-from .._runtime.types import Data, Floats, Indices, Points
+from .._runtime.types import Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +22,12 @@ class HeldBack:
 
     def held_out(self, model: FittedModel) -> HeldOutRows:
         """Without variances, which may need a factor that the predictions do not."""
-        rest, (X, table) = self._posterior_of_the_rest(model), self._read(model)
+        rest, X = self._posterior_of_the_rest(model), model.encoded_rows[self.rows]
         own, columns = model.linked_rows.take(self.rows), model.kernel.columns
         assert rest.y is not None
         alphas = np.where(rest.alphas > FLAT_PRIOR, rest.alphas, 0)
         found = solve_exact(rest.kernel, rest.points, rest.y, rest.weights, alphas, rest.options)
-        predictions = replace(model, expansion=found.expansion(rest.points)).predict(table)
+        predictions = replace(model, expansion=found.expansion(rest.points)).predict(Encoded(X))
         return HeldOutRows(
             X,
             own.y,
@@ -39,17 +39,12 @@ class HeldBack:
             self.units,
         )
 
-    def unit_variance(self, model: FittedModel) -> Floats:
-        rest = replace(model, posterior=self._posterior_of_the_rest(model))
-        return rest.unit_covariance(self._read(model)[1], False)
+    def without_them(self, model: FittedModel) -> FittedModel:
+        """For its error bars alone."""
+        return replace(model, posterior=self._posterior_of_the_rest(model))
 
     def _posterior_of_the_rest(self, model: FittedModel) -> ExactPosterior:
         assert isinstance(model.posterior, ExactPosterior)
         weights = model.posterior.weights.copy()
         weights[self.rows] = 0
         return replace(model.posterior, weights=weights)
-
-    def _read(self, model: FittedModel) -> tuple[Points, Data]:
-        """The rows, and the same in the place of a table."""
-        X = (model.expansion.points if model.rows is None else model.rows)[self.rows]
-        return X, Encoded(X)

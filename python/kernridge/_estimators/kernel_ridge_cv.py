@@ -539,6 +539,7 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         return self._assessment.errors(self._fitted)
 
     def _function_variance(self, table: Data, *, tight: bool) -> Floats:
-        if has_variance(self._fitted.kernel):
-            return super()._function_variance(table, tight=tight)
-        return np.zeros((table.shape[0], self._fitted.targets))
+        if not has_variance(self._fitted.kernel):
+            return np.zeros((table.shape[0], self._fitted.targets))
+        model = self._fitted if tight else self._assessment.as_calibrated(self._fitted)
+        return model.unit_variance_of_readings(table, tight=tight) * self._posterior.amplitude

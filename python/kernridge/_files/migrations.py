@@ -3,6 +3,8 @@
 A migration works on the stored JSON wherever it can, so that it outlasts the classes.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from .archive import Archive
 from .fields import Reading
 from .records import EXACT_POSTERIOR, VERSION, fitted_model
 from .values import Encoder, decode
+
+_Step = Callable[[dict[str, Any], Archive], dict[str, Any]]
 
 _FITTED_KEYS = ("kernel", "expansion", "posterior", "flat", "float32")
 # For each distance kernel of version 1: its class, further arguments, and the f and p of its
@@ -122,13 +126,16 @@ def _from_version_1(model: dict[str, Any], archive: Archive) -> dict[str, Any]:
     return model | {"state": state, "requests": {}}
 
 
-def _from_version_2(stored: Any, archive: Archive) -> Any:
-    """Adds the new keys to each record that gained any, however deep it lies."""
+def _in_each_record(change: _Step, stored: Any, archive: Archive) -> Any:
+    """However deep it lies, and the innermost first."""
     if isinstance(stored, list):
-        return [_from_version_2(item, archive) for item in stored]
+        return [_in_each_record(change, item, archive) for item in stored]
     if not isinstance(stored, dict) or (len(stored) == 1 and "items" not in stored):
         return stored  # a plain value
-    stored = {key: _from_version_2(value, archive) for key, value in stored.items()}
+    return change({k: _in_each_record(change, own, archive) for k, own in stored.items()}, archive)
+
+
+def _from_version_2(stored: dict[str, Any], archive: Archive) -> dict[str, Any]:
     for known, added in _ADDED_IN_VERSION_3.items():
         stored = added | stored if known in stored else stored
     if "searched_rows" in stored and isinstance(
@@ -152,9 +159,15 @@ def _targets(stored: dict[str, Any], archive: Archive) -> Any:
     return archive.add(y)
 
 
+def _from_version_3(stored: dict[str, Any], _: Archive) -> dict[str, Any]:
+    return stored | {"sample": None} if "held_back" in stored else stored
+
+
 def migrated(model: dict[str, Any], version: Any, archive: Archive) -> dict[str, Any]:
     if version not in range(1, VERSION + 1):
         raise ValueError(f"there is no format version {version!r}")
-    for step in (_from_version_1, _from_version_2)[version - 1 :]:
+    later = [partial(_in_each_record, change) for change in (_from_version_2, _from_version_3)]
+    steps: list[_Step] = [_from_version_1, *later]
+    for step in steps[version - 1 :]:
         model = step(model, archive)
     return model

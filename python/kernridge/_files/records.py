@@ -27,7 +27,7 @@ from ..kernels._waves import Waves
 from .fields import Array, Each, Either, Field, OneOf, Plain, Points, Reading, Record
 from .values import Encoder
 
-VERSION = 3
+VERSION = 4
 
 FLAG, TEXT, NUMBER = Plain(bool), Plain(str), Plain(float)
 FINITE, COUNT = Plain(float, math.isfinite), Plain(int, lambda count: count >= 0)
