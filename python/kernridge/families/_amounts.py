@@ -14,6 +14,9 @@ _CURE = "Drop those rows, or use family='poisson' or 'negative_binomial', which 
 _SHAPES = 1.0, 1e-3, 1e12
 # This many nodes give a mean to a thousandth where the noise reaches zero, and otherwise to 1e-8.
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
+_SHARES = NODE_WEIGHTS / NODE_WEIGHTS.sum()
+# The nodes of this many values stay in the second cache level.
+_AT_ONCE = 1024
 # A central difference over this much of the function is right to about ten digits.
 _STEP = 1e-5
 
@@ -149,10 +152,14 @@ class BoxCox(Family):
 
     def _over_noise(self, eta: Floats, *, slope: bool) -> Floats:
         assert self.power is not None
-        sigma, unit, total = self.sigma or 0.0, self.unit or 1, np.zeros_like(eta)
+        sigma, unit = self.sigma or 0.0, self.unit or 1
         if self.power == 0:
             return self._unlinked(eta + sigma**2 / 2)
-        for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
-            y = self._unlinked(eta + sigma * node)
-            total += weight * (y / np.where(y > 0, y / unit, 1) ** self.power if slope else y)
-        return total
+        if eta.size > _AT_ONCE:
+            parts = np.split(eta.ravel(), range(_AT_ONCE, eta.size, _AT_ONCE))
+            each = [self._over_noise(part, slope=slope) for part in parts]
+            return np.concatenate(each).reshape(eta.shape)
+        y = self._unlinked(eta[..., None] + sigma * NODES)
+        y = y / np.where(y > 0, y / unit, 1) ** self.power if slope else y
+        # Unlike a matrix product, this sums a row in the same order wherever it stands.
+        return np.asarray(np.add.reduce(y * _SHARES, -1))
