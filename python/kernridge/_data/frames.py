@@ -24,7 +24,7 @@ def is_frame(data: Data) -> bool:
 
 def is_lazy(data: Data) -> bool:
     """Whether this is a Dask collection."""
-    return type(data).__module__.partition(".")[0] in ("dask", "dask_expr")
+    return type(data).__module__.startswith(("dask.", "dask_expr."))
 
 
 def is_float32(data: Data) -> bool:
@@ -65,8 +65,7 @@ def as_table(name: str, data: Data) -> Data:
 def refuse_unpaired(tables: dict[str, Data]) -> None:
     """For tables whose rows must go together."""
     for name, data in tables.items():
-        # Asking takes longer than some small fits can spare.
-        if not isinstance(data, np.ndarray | None) and nw.dependencies.is_polars_lazyframe(data):
+        if nw.dependencies.is_polars_lazyframe(data):
             raise TypeError(
                 f"{name} is a polars LazyFrame, whose rows may come in another order each time. "
                 "Call collect() once, and take X, y and any weights from the result."

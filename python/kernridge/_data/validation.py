@@ -74,10 +74,10 @@ def as_points(name: str, data: Data, *, copy: bool = False, packed: bool = False
 
 def record_features(estimator: Any, X: Data) -> None:
     """Sets n_features_in_ and feature_names_in_, for a table that has passed its checks."""
-    estimator._integer_labels = integer_labels(X)
     if type(X) is np.ndarray:
-        estimator.n_features_in_ = X.shape[1]
+        estimator.n_features_in_, estimator._integer_labels = X.shape[1], None
         return
+    estimator._integer_labels = integer_labels(X)
     validate_data(estimator, X, skip_check_array=True)
     if names := column_names(X):  # scikit-learn does not see those of every library
         estimator.feature_names_in_ = np.array(names, object)

@@ -68,7 +68,8 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _query_table(self, X: Data) -> Data:
         """New rows for the model's methods, which read them only once."""
-        return self._model.read(self._matched(X))
+        table = self._matched(X)
+        return self._fitted.read(table)
 
     def _matched(self, X: Data) -> Data:
         """X as a table that has the columns of the fit."""

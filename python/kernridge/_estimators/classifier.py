@@ -66,8 +66,8 @@ class IndicatorClassifier(ClassifierMixin, KernelEstimator):  # type: ignore[mis
         return self.regressor_
 
     @property
-    def _model(self) -> FittedModel:
-        return self._regressor._model  # type: ignore[no-any-return]
+    def _fitted(self) -> FittedModel:  # type: ignore[override]
+        return self.regressor_._fitted  # type: ignore[no-any-return]
 
     def _scores(self, X: Data) -> Floats:
         """rows × indicators."""

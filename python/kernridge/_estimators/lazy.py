@@ -27,6 +27,8 @@ def in_memory(*, on_X: Callable[[Data], Data] | None = None, **tables: Data) -> 
     """The tables, with any Dask collections computed together so that their rows are paired.
 
     X is the first. `on_X` is applied to it, or to each of its partitions where it lies."""
+    if on_X is None and all(own is None or type(own) is np.ndarray for own in tables.values()):
+        return tuple(tables.values())
     tables = _undelayed(**tables)
     refuse_unpaired(tables)
     if on_X is not None and not is_lazy(tables["X"]):

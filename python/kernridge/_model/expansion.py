@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._data.points import dense
-from .._runtime.types import Floats, Indices, Points
+from .._runtime.types import Floats, Indices, Points, WithCaches
 from ..kernels._settled import SettledKernel
 from ..kernels._smooth import Functionals
 from . import extended
@@ -32,7 +32,7 @@ class SlopeTerms:
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class Expansion(WithCaches):
     """Each optional field but the last is a more accurate way to evaluate the same function."""
 
     points: Points
@@ -70,6 +70,10 @@ class Expansion:
     def _supported(self, values: Points) -> Points:
         return values if self._support is None else values[self._support]
 
+    @cached_property
+    def _summed(self) -> tuple[Points, Floats]:
+        return self._supported(self.points), self._supported(self.dual)
+
     def _extended_dual(self, low: LowParts) -> Extended:
         return Extended(self._supported(self.dual), self._supported(low.dual))
 
@@ -86,7 +90,7 @@ class Expansion:
             sums = extended.product(kernel, X, points, dual)
             return (sums + Extended(self.intercept, self.low.intercept)).high
         else:
-            values = kernel.product(X, self._supported(self.points), self._supported(self.dual))
+            values = kernel.product(X, *self._summed)
         values += self.intercept
         return values
 

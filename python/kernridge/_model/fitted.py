@@ -1,7 +1,7 @@
 """The one record that a fit produces, and all that can be read from it at new rows."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -12,13 +12,14 @@ from .._data.byte_points import BytePoints, widened
 from .._data.columns import Columns, Encoded
 from .._data.plan import Plan
 from .._data.points import values_per_row
+from .._data.records import Records
 from .._data.rows import Rows
 from .._data.stand_ins import StandIns
-from .._data.validation import is_float32, is_plain, take_rows
+from .._data.validation import is_float32, take_rows
 from .._runtime.loader import core
 from .._runtime.memory import BLOCK_BYTES, require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Indices, Mask, Points
+from .._runtime.types import Data, Floats, Indices, Mask, Points, WithCaches
 from ..families import Family, Gaussian
 from ..families._arguments import Observed
 from ..kernels._settled import SettledKernel, require_finite
@@ -40,7 +41,7 @@ _BLOCK_VALUES_PER_COEFFICIENT = 4
 
 
 @dataclass(frozen=True, eq=False)
-class FittedModel:
+class FittedModel(WithCaches):
     """Its methods take tables whose columns have been matched to the training ones, and their
     results have the targets on the last axis. They are on the scale of the family's link."""
 
@@ -55,10 +56,7 @@ class FittedModel:
     effects: Effects | None = None
     observed: Observed | None = None  # an exact model's y, where the kernel fitted something else
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
-
-    @property
+    @cached_property
     def targets(self) -> int:
         return len(self.expansion.intercept)
 
@@ -115,18 +113,15 @@ class FittedModel:
         to be read a block at a time."""
         if type(table) is np.ndarray and self.reader.columns is None:
             return table
-        if 8 * table.shape[0] * table.shape[1] > BLOCK_BYTES or sparse.issparse(table):
+        is_sparse = type(table) is not Records and sparse.issparse(table)
+        if is_sparse or 8 * table.shape[0] * table.shape[1] > BLOCK_BYTES:
             return table
         matrix = self.encode(table, also)
         return Encoded(matrix, self.output_dtype(table), complete=core.all_finite(matrix))
 
-    def _may_have_gaps(self, table: Data) -> bool:
-        return self.stand_ins is not None and not (type(table) is Encoded and table.complete)
-
     def _over_gaps(self, function: Callable[[Points], Floats], table: Data) -> Floats:
-        if not self._may_have_gaps(table) or (is_plain(table) and np.isfinite(table).all()):
+        if self.stand_ins is None or (type(table) is Encoded and table.complete):
             return function(self.kernel.encode("X", table))
-        assert self.stand_ins
         return self.stand_ins.mean(function, self.reader.encode("X", table))
 
     def points(self, table: Data) -> Points:
@@ -169,21 +164,18 @@ class FittedModel:
         of rows, so that memory does not grow with their number. It is given their points, or with
         `encoded` the rows themselves."""
 
-        def read(block: Data) -> Floats:
-            on_rows = function if encoded else lambda X: function(self.kernel.points("X", X))
-            return self._over_gaps(on_rows, block)
-
+        on_rows = function if encoded else lambda X: function(self.kernel.points("X", X))
         rows, features = table.shape
         if isinstance(self.expansion.points, BytePoints):
             features /= 8  # new rows are likely to be bytes too
         if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
-            return _narrowed(read(table), dtype)
+            return _narrowed(self._over_gaps(on_rows, table), dtype)
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
         stored = values_per_row(table) if stays_sparse else features
         result: Any = np.empty((rows, width), dtype)
         least = max(least_rows, _LEAST_ROWS_WITH_SCRATCH if scratch else 1)
         for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
-            result[block] = _narrowed(read(take_rows(table, block)), dtype)
+            result[block] = _narrowed(self._over_gaps(on_rows, take_rows(table, block)), dtype)
         return result
 
     def values(self, X: Points) -> Floats:
@@ -191,8 +183,8 @@ class FittedModel:
         return self.expansion.values(self.kernel, X)
 
     def _rows_for_a_product(self, table: Data) -> int:
-        room = _BLOCK_VALUES_PER_COEFFICIENT * self.expansion.dual.size
-        return int(room // (table.shape[1] + self.targets))
+        dual = self.expansion.dual
+        return int(_BLOCK_VALUES_PER_COEFFICIENT * dual.size // (table.shape[1] + dual.shape[1]))
 
     def predict(self, table: Data, dtype: type = np.float64) -> Any:
         least = self._rows_for_a_product(table)
@@ -360,16 +352,15 @@ class FittedModel:
         """For what is not linear in the function. A row with gaps gets the mean of its completions'
         results, which is not the result at their mean."""
         result = read(self, table)
-        if self.family._has_link and self._may_have_gaps(table):
-            for rows, mean, _ in self._completed(read, table):
-                result[rows] = mean
+        for rows, mean, _ in self._completed(read, table) if self.family._has_link else ():
+            result[rows] = mean
         return result
 
     def _completed(
         self, read: Callable[["FittedModel", Data], Floats], table: Data
     ) -> Iterator[tuple[Indices, Floats, Floats]]:
         """Blocks of rows with gaps, and the mean and the variance over their completions."""
-        if (stand_ins := self.stand_ins) is None or not self._may_have_gaps(table):
+        if (stand_ins := self.stand_ins) is None or (type(table) is Encoded and table.complete):
             return
         plain = replace(self, stand_ins=None)
         for block in row_slices(table.shape[0], 3 * (table.shape[1] + self.targets)):

@@ -57,7 +57,7 @@ class StackedModel(FittedModel):
     def long(self) -> FittedModel:
         return FittedModel(**{own.name: getattr(self, own.name) for own in fields(FittedModel)})
 
-    @property
+    @cached_property
     def targets(self) -> int:
         return len(self.units)
 

@@ -1,5 +1,6 @@
 """Names for the array types that the package passes around."""
 
+from dataclasses import fields
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,3 +15,10 @@ Data: TypeAlias = Any
 
 # Checked points: a C-ordered float64 array, `BytePoints`, or a canonical float64 CSR matrix.
 Points: TypeAlias = Any
+
+
+class WithCaches:
+    """A dataclass whose pickles and copies leave out what it has cached."""
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}

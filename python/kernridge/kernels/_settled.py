@@ -1,7 +1,7 @@
 """A kernel settled on a table: how it reads rows, and the two primitives on its points."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from .._data.validation import as_points
 from .._runtime.loader import core
 from .._runtime.memory import require_memory, row_slices
 from .._runtime.progress import track
-from .._runtime.types import Data, Floats, Indices, Mask, Points
+from .._runtime.types import Data, Floats, Indices, Mask, Points, WithCaches
 from ._algebra import Constant, Sum, WhiteNoise
 from ._base import Kernel
 from ._blocks import Blocks, on_blocks
@@ -87,16 +87,13 @@ def _noise_slopes(expression: Kernel) -> list[float]:
 
 
 @dataclass(frozen=True, eq=False)
-class SettledKernel:
+class SettledKernel(WithCaches):
     """A table is encoded as floats, X, whose features are the points that the primitives take."""
 
     expression: Kernel
     width: int  # the table's number of columns
     columns: Columns | None = None  # their meaning, if they may hold more than finite numbers
     gamma: float = field(default=1.0, kw_only=True)  # as a named kernel was given it
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def _compiled(self, share: bool) -> Program:
         features = Features(self.width, _keeps_table(self.expression))
