@@ -23,7 +23,7 @@ from .._runtime.types import Data, Floats, Points
 from ..families._arguments import Observed, family_of
 from ..kernels._arguments import kernel_name, kernel_of, uses_of
 from ..kernels._settled import SettledKernel
-from .bayesian import BayesianRegressor
+from .intervals import IntervalRegressor
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in, with_more_rows
 from .observing import basis_of, observed_of
@@ -41,7 +41,7 @@ def _holds_its_rows(estimator: "KernelRidge") -> bool:
     return True
 
 
-class KernelRidge(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+class KernelRidge(MultiOutputMixin, IntervalRegressor):  # type: ignore[misc]
     """Exact kernel ridge regression: solve (K + αI)c = y, and predict Σ cᵢ k(xᵢ, x).
 
     It takes the arguments of scikit-learn's `KernelRidge`, with the same defaults.

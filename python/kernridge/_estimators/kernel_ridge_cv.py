@@ -1,7 +1,7 @@
 """The estimator that tunes itself."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +11,10 @@ from .._assessment.assessment import Assessment, Scores, has_variance
 from .._assessment.held_back import HeldBack
 from .._assessment.record import doubt, far_errors, held_out_rows
 from .._assessment.slopes import assess_slopes
-from .._data import parameters as check
-from .._data.columns import ANY_USE, Columns, Encoded, Uses
+from .._data.columns import Encoded
 from .._data.stand_ins import StandIns
-from .._data.validation import TrainingData, as_points, training_data
+from .._data.validation import TrainingData, training_data
 from .._intervals.held_out import ErrorModel
-from .._model.solution import ERROR_BARS
 from .._model.stack import StackedModel
 from .._report import outputs as of_outputs
 from .._report.summary import lengths_by_column, summary
@@ -25,37 +23,23 @@ from .._runtime.types import Data, Floats, Indices
 from .._search.choice import choose
 from .._search.families import Problem, Searched, search_for
 from .._search.request import Request
-from .._search.results import as_start, length_scale
-from .._search.settings import EFFORTS
+from .._search.results import length_scale
 from .._search.slopes import SlopeSearch, standard_noise
-from .._search.trials import Start
 from .._search.tune import Tuned
-from ..families import Family, Gaussian, NegativeBinomial
-from ..families._arguments import Observed, family_of
+from ..families import Gaussian
+from ..families._arguments import Observed
 from ..kernels import Kernel
-from ..kernels._arguments import kernel_name, own_copy, uses_of
-from .bayesian import BayesianRegressor
+from .intervals import IntervalRegressor
 from .kernel_ridge import KernelRidge
 from .lazy import fit_on_cluster, in_memory, is_on_cluster
 from .more_rows import observed_in
 from .observing import basis_of, observed_of
 from .outputs import fit_outputs, is_stacked
+from .search_arguments import asked_family, own_kernels, request_of, uses_in
 from .slopes import SlopeData, refuse_with_gradients, slope_data
+from .warm_start import earlier_search, layout_of
 
-# A warm start lasts until the rows have grown or shrunk by this factor.
-_GROWTH = 1.5
 _ON_FIRST_USE = "best_score_", "target_scores_", "loo_predictions_"
-
-
-@dataclass(frozen=True)
-class _EarlierSearch:
-    best: Start
-    family: Family
-    layout: list[Any]
-    rows: int  # how many there were when the whole search last ran
-
-    def suits(self, layout: list[Any], rows: int) -> bool:
-        return layout == self.layout and self.rows / _GROWTH <= rows <= self.rows * _GROWTH
 
 
 def _copied(kernel: Any) -> Any:
@@ -63,13 +47,7 @@ def _copied(kernel: Any) -> Any:
     return copy.deepcopy(kernel) if isinstance(kernel, Kernel) else kernel
 
 
-def _layout(model: Any, columns: Columns | None, targets: int) -> list[Any]:
-    """The names and kinds of the columns, and the number of targets."""
-    kinds = [own.kind for own in columns.items] if columns else ["number"] * model.n_features_in_
-    return [list(getattr(model, "feature_names_in_", [])), model._integer_labels, kinds, targets]
-
-
-class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+class KernelRidgeCV(MultiOutputMixin, IntervalRegressor):  # type: ignore[misc]
     """Exact kernel ridge regression that tunes itself and calibrates its intervals.
 
     Give it a table as you hold it: numbers, text, categories, dates and missing values. The result
@@ -258,10 +236,10 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
             refuse_with_gradients({"exposure": exposure is not None, "cv": self.cv is not None})
             refuse_with_gradients({"correlated outputs": self.outputs == "correlated"})
             with self._fitting():
-                request = self._request(groups is not None)
-                uses = self._uses(request, X)
+                request = request_of(self, groups is not None)
+                uses = uses_in(request, X)
                 data = slope_data(self, X, y, sample_weight, gradients, jacobian, uses)
-                self._fit_slopes(replace(request, kernels=self._own_kernels(request)), data, groups)
+                self._fit_slopes(replace(request, kernels=own_kernels(self, request)), data, groups)
             return self
         if is_on_cluster(X):
             tables = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
@@ -280,23 +258,23 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
         labels: bool,
     ) -> dict[str, tuple[Indices, Floats]]:
         """Returns what was predicted for each kind of far row."""
-        earlier = self._earlier_search()
+        earlier = earlier_search(self)
         with self._fitting():
-            request = replace(self._request(groups is not None), labels=labels)
+            request = replace(request_of(self, groups is not None), labels=labels)
             X, y, sample_weight, groups, exposure = in_memory(
                 X=X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure
             )
             data = self._read(request, X, y, sample_weight)
             basis = basis_of(self, data, data.columns)
-            request = replace(request, kernels=self._own_kernels(request), basis=basis)
-            asked = self._family(exposure is not None)
+            request = replace(request, kernels=own_kernels(self, request), basis=basis)
+            asked = asked_family(self, exposure is not None)
             if is_stacked(self, data):
                 fit_outputs(self, data, y, request, asked, groups)
                 return {}
             observed = observed_of(data, asked or Gaussian(), y, exposure)
             problem = Problem(data.X, observed, data.columns, request, groups, self.cv)
             start, self._searched_rows = None, len(data)
-            if earlier and earlier.suits(_layout(self, data.columns, data.y.shape[1]), len(data)):
+            if earlier and earlier.suits(layout_of(self, data.columns, data.y.shape[1]), len(data)):
                 start, self._searched_rows = earlier.best, earlier.rows
             with serial_blas():
                 before = earlier.family if earlier else None
@@ -402,72 +380,8 @@ class KernelRidgeCV(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
     def _takes_gaps(self) -> bool:
         return self.kernel is None and self.gammas is None
 
-    def _earlier_search(self) -> _EarlierSearch | None:
-        if not (check.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()):
-            return None
-        kernel, targets = self._fitted.kernel, self._fitted.targets
-        best = as_start(kernel, np.atleast_1d(self.alpha_), self.kernel is not None)
-        return _EarlierSearch(
-            best, self.family_, _layout(self, kernel.columns, targets), self._searched_rows
-        )
-
-    def _family(self, has_exposure: bool) -> Family | None:
-        """None leaves it to be chosen."""
-        if isinstance(self.family, str) and self.family == "auto":
-            return NegativeBinomial() if has_exposure else None
-        return family_of(self.family, "auto")
-
-    def _request(self, grouped: bool) -> Request:
-        kernels = self.kernel
-        if kernels is not None:
-            kernels = list(kernels) if isinstance(kernels, list | tuple | np.ndarray) else [kernels]
-            if not kernels or (len(kernels) > 1 and "precomputed" in map(kernel_name, kernels)):
-                raise ValueError(
-                    f"kernel must be one or more kernels, or 'precomputed' alone, but it is "
-                    f"{self.kernel!r}."
-                )
-        check.choice("error_bars", self.error_bars, ERROR_BARS)
-        criterion = check.choice("criterion", self.criterion, ("auto", "loo", "likelihood"))
-        if criterion == "likelihood" and (grouped or self.cv is not None):
-            raise ValueError(
-                "criterion='likelihood' holds nothing out, so it would ignore groups and cv. "
-                "Use criterion='auto'."
-            )
-        alphas = None if self.alphas is None else np.unique(check.numbers("alphas", self.alphas))
-        if alphas is not None and len(alphas) > 1 and alphas[0] == 0:
-            raise ValueError("alphas may be 0, which asks for interpolation, or all above 0.")
-        gammas = None if self.gammas is None else check.numbers("gammas", self.gammas, strict=True)
-        return Request(
-            kernels and [copy.deepcopy(k) if hasattr(k, "theta") else k for k in kernels],
-            None if alphas is None else alphas.tolist(),
-            None if gammas is None else gammas.tolist(),
-            check.numbers("degree", self.degree).tolist(),
-            self.coef0,
-            copy.copy(self.kernel_params),
-            check.flag("fit_intercept", self.fit_intercept),
-            check.flag("alpha_per_target", self.alpha_per_target),
-            criterion,
-            check.choice("effort", self.effort, EFFORTS),
-            check.flag("twins", self.twins),
-            check.memory_limit(self.memory_limit),
-        )
-
-    def _own_kernels(self, request: Request) -> list[Any] | None:
-        labels = self._integer_labels
-        return request.kernels and [
-            own_copy(k, labels) if isinstance(k, Kernel) else k for k in request.kernels
-        ]
-
-    def _uses(self, request: Request, X: Data) -> Uses | None:
-        kernels = request.kernels or ["rbf"]
-        learnt = [request.learns_lengths(kernel) for kernel in kernels]
-        uses = ANY_USE if any(learnt) else uses_of(*kernels)
-        if uses and not all(own or uses_of(k) for own, k in zip(learnt, kernels, strict=True)):
-            as_points("X", X)  # some kernel takes only numbers
-        return uses
-
     def _read(self, request: Request, X: Data, y: Data, sample_weight: Data) -> TrainingData:
-        uses, copies = self._uses(request, X), not request.is_precomputed
+        uses, copies = uses_in(request, X), not request.is_precomputed
         return training_data(self, X, y, sample_weight, copy=copies, uses=uses, gaps=True)
 
     def _assess(self, found: Tuned, data: TrainingData) -> Assessment:

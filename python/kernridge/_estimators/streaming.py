@@ -42,7 +42,7 @@ from ..kernels import Kernel
 from ..kernels._arguments import RADIAL, kernel_name
 from ..kernels._settled import MissingValuesError
 from ..kernels._spectrum import estimated_kernel
-from .bayesian import BayesianRegressor
+from .intervals import IntervalRegressor
 from .lazy import source_of
 from .observing import basis_of, source_for
 
@@ -74,7 +74,7 @@ def _is(argument: Any, *words: str) -> bool:
     return isinstance(argument, str) and argument in words
 
 
-class StreamingRegressor(MultiOutputMixin, BayesianRegressor):  # type: ignore[misc]
+class StreamingRegressor(MultiOutputMixin, IntervalRegressor):  # type: ignore[misc]
     _featurizer: Featurizer
     _reservoir: Reservoir | None
     _calibration: Calibration | None
