@@ -20,6 +20,8 @@ _COMPLETIONS = 32
 # The completions then come from the nearest 2% of the rows, and finding them costs less than
 # predicting from them.
 _MOST_DONORS = 1600
+# On this many rows, the fixed cost of a call no longer counts.
+_ROWS_AT_ONCE = 128
 # A mean of this many values gives none of them away.
 _LEAST_AVERAGED = 5
 
@@ -75,20 +77,28 @@ class StandIns:
             return np.empty(0, np.intp)
         return np.flatnonzero((np.isnan(X) & self.columns).any(axis=1))
 
-    def moments(self, function: Callable[[Floats], Floats], X: Floats) -> tuple[Floats, Floats]:
-        """The mean and the variance of a function of these rows, over their completions."""
+    def moments(
+        self, function: Callable[[Floats], Floats], X: Floats, *, by_row: bool = True
+    ) -> tuple[Floats, Floats]:
+        """The mean and the variance of a function of these rows, over their completions. If it
+        treats each row by itself, it is given several completions at once."""
         rows, columns = self.with_gaps(X), np.flatnonzero(self.columns)
-        nearest, cells = np.array([self._nearest(X[row]) for row in rows]), np.ix_(rows, columns)
-        mean = squares = np.zeros(())
-        for count, donors in enumerate(nearest.T, 1):
-            completed = X.copy()
-            completed[cells] = np.where(np.isnan(X[cells]), self.lent[0][donors], X[cells])
-            values = function(completed)
-            # Welford's update, which leaves a value that never changes as it is.
-            change = values - mean
-            mean = mean + change / count
-            squares = squares + change * (values - mean)
-        return mean, squares / max(nearest.shape[1] - 1, 1)
+        nearest = np.array([self._nearest(X[row]) for row in rows]).T
+        count, step = len(nearest), max(1, _ROWS_AT_ONCE // len(X)) if by_row else 1
+        given, first = X[rows[:, None], columns], np.zeros(())
+        total = squares = np.zeros(())
+        for start in range(0, count, step):
+            donors = nearest[start : start + step]
+            completed = np.repeat(np.asarray(X, float)[None], len(donors), axis=0)
+            filled = np.where(np.isnan(given), self.lent[0][donors], given)
+            completed[:, rows[:, None], columns] = filled
+            values = function(completed.reshape(-1, X.shape[1]))
+            values = values.reshape(len(donors), -1, *values.shape[1:])
+            # Measured from the first, a value that never changes stays as it is.
+            first = first if start else values[0]
+            changes = values - first
+            total, squares = total + changes.sum(axis=0), squares + (changes**2).sum(axis=0)
+        return first + total / count, (squares - total**2 / count) / max(count - 1, 1)
 
     def mean(self, function: Callable[[Points], Floats], X: Points) -> Floats:
         """For a function that treats each row by itself."""

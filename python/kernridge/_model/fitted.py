@@ -337,7 +337,9 @@ class FittedModel(WithCaches):
 
         X, stand_ins = self.reader.encode("X", table), self.stand_ins
         has_gaps = stand_ins is not None and len(stand_ins.with_gaps(X))
-        return stand_ins.moments(matrix, X)[0] if stand_ins and has_gaps else matrix(X)
+        if stand_ins and has_gaps:
+            return stand_ins.moments(matrix, X, by_row=False)[0]
+        return matrix(X)
 
     def variance_of_gaps(self, table: Data) -> Floats:
         """By how much the prediction varies with the values that a row lacks."""
