@@ -81,8 +81,7 @@ def read_cells(column: Any, *, categorical: bool = False) -> Cells:
         if declared:
             return _categories(column.to_list(), declared=True)
         if dtype == nw.Datetime and dtype.time_zone is not None:
-            in_utc = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return replace(read_cells(in_utc, categorical=categorical), zoned=True)
+            return Cells("date", _seconds(column.to_numpy()), zoned=True)  # which gives UTC
         # Through floats, whole numbers beside a null would lose the digits that tell ids apart.
         exact = (categorical and dtype.is_integer()) or dtype in (nw.Int128, nw.UInt128)
         column = np.array(column.to_list(), object) if exact else column.to_numpy()
@@ -96,7 +95,7 @@ def read_cells(column: Any, *, categorical: bool = False) -> Cells:
         case "m":
             return Cells("duration", _seconds(column))
         case "f" | "i" | "u" | "b" if not categorical:
-            return Cells("number", column.astype(np.float64))
+            return Cells("number", column.astype(np.float64, copy=False))
         case "c":
             raise ValueError("Complex data not supported")
     return _objects(column.tolist(), categorical)

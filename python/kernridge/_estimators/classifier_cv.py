@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
+from scipy.special import log_expit
 from sklearn.model_selection import check_cv
 
 from .._data.frames import is_lazy
@@ -205,6 +205,10 @@ class KernelRidgeClassifierCV(IndicatorClassifier):
     def _decisions(self, scores: Floats) -> Floats:
         pairs = zip(self._links, self._choices, strict=True)
         logits = [link.logits(scores[:, own]) for link, own in pairs]
-        return np.hstack(
-            [np.diff(z) if z.shape[1] == 2 else log_softmax(z, axis=1) for z in logits]
-        )
+        return np.concatenate([_log_odds_or_shares(own) for own in logits], axis=1)
+
+
+def _log_odds_or_shares(logits: Floats) -> Floats:
+    if logits.shape[1] == 2:
+        return logits[:, 1:] - logits[:, :1]
+    return np.asarray(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
