@@ -1,5 +1,7 @@
 """New rows as dicts, as one row of a frame, and with their columns in any order."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernridge as kr
+from kernridge.kernels import Categorical
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -63,6 +66,40 @@ def test_every_form_gives_the_same_answers(model, X, rows):
 def test_errors_name_the_column(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        kr.KernelRidgeCV(effort="quick"),
+        kr.KernelRidgeClassifierCV(effort="quick"),
+        kr.NystroemRidge(10, random_state=0),
+        kr.RandomFeatureRidge(10, random_state=0),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_only_text_that_is_not_read_may_be_left_out(estimator):
+    table = FRAME[["city", "size"]].assign(id=[f"home {k}" for k in range(40)], floors=1)
+    model = estimator.fit(table, y > 3)
+    new = table[:3].drop(columns="id")
+    for name in "predict", "predict_proba", "predict_interval", "predict_terms", "sample_y":
+        if method := getattr(model, name, None):
+            forms = new, pl.from_pandas(new), pa.table(new), new.to_dict("records")
+            for X in *forms, new.to_dict("list"):
+                assert_array_equal(method(X), method(table[:3]))
+            for column in "city", "floors":
+                with pytest.raises(ValueError, match=f"lacks the column '{column}'"):
+                    method(new.drop(columns=column))
+
+
+def test_the_plan_follows_the_fit_and_is_not_pickled():
+    model = kr.KernelRidge(kernel=Categorical(0.0, columns=["city"])).fit(FRAME[["city"]], y)
+    unread = pickle.dumps(model)
+    assert model.predict({"city": "Galt"}) == 0
+    assert len(pickle.dumps(model)) == len(unread)
+    model.partial_fit(pd.DataFrame({"city": ["Galt"]}), [4.0])
+    for own in model, pickle.loads(pickle.dumps(model)):
+        assert_allclose(own.predict({"city": "Galt"}), 2)
 
 
 def test_the_tuned_classifier_selects_too():

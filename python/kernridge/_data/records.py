@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -55,15 +55,13 @@ class Records(Arrays):
         return list(map(_objects, zip(*self.rows, strict=True)))
 
 
-def by_name(
-    X: Data,
-    names: list[str] | None,
-    *,
-    selects: bool,
-    optional: Callable[[], Collection[str]] = set,
-) -> Data:
-    """X with the columns `names`, in that order. If it `selects` them, X may have others, and may
-    lack those that `optional` gives. Otherwise a frame stays as it is, for the check of names."""
+# Gives the columns that new rows may lack. It is asked only if they lack some.
+Dispensable: TypeAlias = Callable[[], Collection[str | None]]
+
+
+def by_name(X: Data, names: list[str] | None, optional: Dispensable | None) -> Data:
+    """X with the columns `names`, in that order. With `optional` it may have others, and may lack
+    those. Otherwise scikit-learn's rules hold, and a frame stays as it is for their check."""
     if type(X) is not dict and names and nw.dependencies.is_pandas_series(X):
         # A Series with none of the names is a column, which the check of shapes refuses.
         if (labels := X.index.tolist()) == names:
@@ -78,14 +76,14 @@ def by_name(
                 "X gives its values by name, but the model was fitted on columns without names. "
                 "Pass a 2D array, or fit on a frame whose labels are text."
             )
-        rows = _rows(X if is_rows else [X], names, optional if selects else set)
+        rows = _rows(X if is_rows else [X], names, optional or set)
         keys = X[0] if is_rows else X
-        if not selects and len(keys) > len(names):
+        if optional is None and len(keys) > len(names):
             raise ValueError(difference_of_names(names, list(map(str, keys))))
         if is_rows or not any(map(_holds_several, map(type, rows[0]))):
             return Records(names, rows)
         return _of_columns(names, rows[0])
-    if names is None or not selects:
+    if names is None or optional is None:
         return X
     table = as_table("X", X)
     labels = column_labels(table) if is_frame(table) else []
@@ -124,7 +122,7 @@ def _holds_several(cell_type: type) -> bool:
 
 
 def _require(
-    given: Collection[Any], names: list[str], optional: Collection[str], what: str
+    given: Collection[Any], names: list[str], optional: Collection[str | None], what: str
 ) -> None:
     if absent := [name for name in names if name not in given and name not in optional]:
         raise ValueError(
@@ -142,9 +140,7 @@ def _objects(cells: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(cells, object)
 
 
-def _rows(
-    dicts: Sequence[Any], names: list[str], optional: Callable[[], Collection[str]]
-) -> list[list[Any]]:
+def _rows(dicts: Sequence[Any], names: list[str], optional: Dispensable) -> list[list[Any]]:
     rows: list[list[Any]] = []
     for row in dicts:
         if not _is_dict(row):

@@ -13,7 +13,7 @@ from .._data.records import Records, by_name
 from .._data.validation import match_features
 from .._model.fitted import FittedModel
 from .._runtime.progress import Progress
-from .._runtime.types import Data
+from .._runtime.types import Data, Mask
 
 
 class KernelEstimator(BaseEstimator):  # type: ignore[misc]
@@ -66,17 +66,27 @@ class KernelEstimator(BaseEstimator):  # type: ignore[misc]
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
-    def _query_table(self, X: Data) -> Data:
-        """New rows for the model's methods, which read them only once."""
-        table = self._matched(X)
-        return self._fitted.read(table)
+    def _query_table(self, X: Data, also: Mask | None = None) -> Data:
+        """New rows, read once for all of the model's methods. Beside the columns that it uses,
+        the caller may need `also` these."""
+        table = self._matched(X, also)
+        return self._fitted.read(table, also)
 
-    def _matched(self, X: Data) -> Data:
+    def _matched(self, X: Data, also: Mask | None = None) -> Data:
         """X as a table that has the columns of the fit."""
         self._require_fitted()
-        table = X if type(X) is np.ndarray else self._by_name(X)
+        table = X if type(X) is np.ndarray else self._by_name(X, also)
         return table if type(table) is Records else match_features(self, table)
 
-    def _by_name(self, X: Data) -> Data:
+    def _by_name(self, X: Data, also: Mask | None = None) -> Data:
         names = self.__dict__.get("feature_names_in_")
-        return by_name(X, None if names is None else names.tolist(), selects=self._selects_columns)
+        optional = (lambda: self._optional_columns(also)) if self._selects_columns else None
+        return by_name(X, None if names is None else names.tolist(), optional)
+
+    def _optional_columns(self, also: Mask | None) -> set[str | None]:
+        """Text that nothing reads, such as an id. A number that one search drops may serve the
+        next, so a service must always send it."""
+        model = self._fitted
+        columns, used = model.reader.columns, model.used | (also is not None and also)
+        pairs = zip(columns.items if columns else (), used, strict=False)
+        return {own.name for own, is_used in pairs if own.kind == "category" and not is_used}

@@ -129,8 +129,13 @@ class IntervalRegressor(BayesianRegressor):
     def _quantiles(
         self, X: Data, shares: Floats, sample_weight: Data, exposure: Data, diagonal: Data = None
     ) -> Any:
-        table, model = self._matched(X), self._model
-        count, features = table.shape
+        model, features = self._model, self.n_features_in_
+        with self._progress():
+            # In this order, a factor that calibration needs is freed before the model's is made.
+            errors = self._errors()
+        used = np.zeros(features, bool) if errors is None else errors.columns(features)
+        table = self._query_table(X, used)
+        count = table.shape[0]
         weights = None if sample_weight is None else as_weights(weight_table(sample_weight, count))
         if weights is not None and not weights.all():
             raise ValueError(
@@ -138,10 +143,6 @@ class IntervalRegressor(BayesianRegressor):
             )
         found = np.empty((count, len(shares), model.targets), model.output_dtype(table))
         with self._progress():
-            # In this order, a factor that calibration needs is freed before the model's is made.
-            errors = self._errors()
-            used = np.zeros(features, bool) if errors is None else errors.columns(features)
-            table = model.read(table, used)
             if diagonal is None or not isinstance(errors, GaussianErrors | None):
                 tight = isinstance(errors, GaussianErrors | None)
                 variance = self._function_variance(table, tight=tight)

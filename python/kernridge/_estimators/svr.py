@@ -18,7 +18,7 @@ from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
 from .._runtime.loader import core
 from .._runtime.memory import working_limit
-from .._runtime.types import Data, Floats, Indices, Points
+from .._runtime.types import Data, Floats, Indices, Mask, Points
 from ..kernels import Function
 from ..kernels._arguments import (
     kernel_name,
@@ -259,8 +259,8 @@ class SVR(KernelRegressor):
             )
         return matrix
 
-    def _matched(self, X: Data) -> Data:
-        return super()._matched(self._matrix_if_objects(X))
+    def _matched(self, X: Data, also: Mask | None = None) -> Data:
+        return super()._matched(self._matrix_if_objects(X), also)
 
     def _settle_kernel(self, points: Points, weights: Floats) -> SettledKernel:
         if self._objects is not None or kernel_name(self.kernel) == "precomputed":

@@ -81,7 +81,9 @@ def _continued(curve: Curve, log_horizon: Floats) -> Floats:
 
 def _promising(inputs: Floats, categorical: Mask, sizes: Floats) -> list[int]:
     varying = [j for j in np.flatnonzero(_varies(inputs)).tolist() if j != PREDICTION]
-    columns = [j for j in varying if j >= FIRST_COLUMN]
+    # A label that no two rows share, such as an id, says nothing of a new row.
+    ids = {j for j in varying if categorical[j] and len(np.unique(inputs[:, j])) == len(inputs)}
+    columns = [j for j in varying if j >= FIRST_COLUMN and j not in ids]
     if len(columns) > _MOST_COLUMNS:
         ranks = (np.argsort(np.argsort(sizes)) / len(sizes) - 0.5) * np.sqrt(12)
         promise = [_promise(inputs[:, j], bool(categorical[j]), ranks) for j in columns]
