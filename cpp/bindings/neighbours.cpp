@@ -61,8 +61,6 @@ void bind_sparse_likelihood(py::module_& module) {
       }))
       .def_static("bytes", &SparseLikelihood::bytes)
       .def_property_readonly("count", &SparseLikelihood::count)
-      .def("flops", [](const SparseLikelihood& likelihood, const Kernel& kernel,
-                       py::handle points) { return likelihood.flops(kernel, as_points(points)); })
       .def("evaluate",
            [](const SparseLikelihood& likelihood, const Kernel& kernel, py::handle points,
               const py::array& ridge, const py::array& columns) {

@@ -81,7 +81,6 @@ void bind_runtime(py::module_& module) {
   module.def("max_threads", max_threads);
   module.def("limit_threads", limit_threads);
   module.def("set_processor_quota", set_processor_quota);
-  module.def("thread_address_bytes", thread_address_bytes);
   module.def("control_group_headroom", control_group_headroom, py::arg("root") = "");
   module.def("control_group_processors", control_group_processors, py::arg("root") = "");
   module.def("address_space_headroom", address_space_headroom);

@@ -14,11 +14,13 @@ class Series {
   Series(const Kernel& kernel, const Points& points)
       : points_(points), column_(model_of(kernel, points).column), line_(points, column_) {}
 
-  series::Smoothed smooth(const Kernel& kernel, const Vector& ridge, ConstView y,
+  series::Smoothed smooth(const Kernel& kernel, const py::array& ridges, const py::array& columns,
                           series::Wanted wanted) const {
+    const Vector ridge = as_vector(ridges);
+    const ConstView y = as_view(columns);
     require(ridge.size() == line_.size() && y.rows() == line_.size(),
             "y and the ridge must have one row for each point");
-    return series::smooth(model(kernel), line_, ridge, y, wanted);
+    return interruptible([&] { return series::smooth(model(kernel), line_, ridge, y, wanted); });
   }
 
   Vector variance(const Kernel& kernel, const Vector& ridge, const Points& queries) const {
@@ -86,19 +88,13 @@ void bind_series(py::module_& module) {
       .def("likelihood",
            [](const Series& own, const Kernel& kernel, const py::array& ridge,
               const py::array& columns) {
-             const Vector noise = as_vector(ridge);
-             const ConstView y = as_view(columns);
-             const auto found =
-                 interruptible([&] { return own.smooth(kernel, noise, y, {.likelihood = true}); });
+             const auto found = own.smooth(kernel, ridge, columns, {.likelihood = true});
              return py::make_tuple(found.log_determinant, to_numpy(found.gram));
            })
       .def("gradient",
            [](const Series& own, const Kernel& kernel, const py::array& ridge,
               const py::array& columns) {
-             const Vector noise = as_vector(ridge);
-             const ConstView y = as_view(columns);
-             const auto found =
-                 interruptible([&] { return own.smooth(kernel, noise, y, {.slopes = true}); });
+             const auto found = own.smooth(kernel, ridge, columns, {.slopes = true});
              return py::make_tuple(
                  to_python(own.model(kernel).derivatives(kernel, found.slopes), false),
                  found.slopes.by_log_ridge);
@@ -106,11 +102,8 @@ void bind_series(py::module_& module) {
       .def("solve_and_invert",
            [](const Series& own, const Kernel& kernel, const py::array& ridge,
               const py::array& columns) {
-             const Vector noise = as_vector(ridge);
-             const ConstView y = as_view(columns);
-             const auto found = interruptible([&] {
-               return own.smooth(kernel, noise, y, {.solution = true, .diagonal = true});
-             });
+             const auto found =
+                 own.smooth(kernel, ridge, columns, {.solution = true, .diagonal = true});
              return py::make_tuple(to_numpy(found.solution), to_numpy(found.diagonal));
            })
       .def("variance",

@@ -60,7 +60,7 @@ std::unique_ptr<ExactSolver> low_rank_solver(ExactProblem&);
 std::unique_ptr<ExactSolver> sparse_solver(ExactProblem&);
 // An eigendecomposition for each of the sets whose combinations the rows are.
 std::unique_ptr<ExactSolver> crossed_solver(ExactProblem&);
-// Kalman's filter and smoother, for Matérn kernels on one column.
+// Kalman's filter and smoother, for Matérn kernels, cycles and lines on one column.
 std::unique_ptr<ExactSolver> state_space_solver(ExactProblem&);
 
 }  // namespace kernridge

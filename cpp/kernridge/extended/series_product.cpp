@@ -26,8 +26,7 @@ Wide rate_of(const Kernel& kernel, const series::Decay& decay) {
          (scales.empty() ? 1 : std::abs(scales[0]));
 }
 
-// Adds what the rows on one side give. State k holds Σ vⱼ·e⁻ᵘ·uᵏ/k! over those rows, at distances
-// u.
+// Adds what the rows on one side give. State k holds Σ vⱼ·e⁻ᵘ·uᵏ/k! over their distances u.
 void sweep(const Kernel& kernel, const series::Component& component, const series::Timeline& line,
            bool back, const WideMatrix& v, WideMatrix& out) {
   constexpr Number kTwoThirds{2.0 / 3, 0x1p-53 / 3};

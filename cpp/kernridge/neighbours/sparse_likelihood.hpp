@@ -21,8 +21,6 @@ class SparseLikelihood {
 
   // How many rows are scored.
   Index count() const { return count_; }
-  // Of `evaluate`.
-  double flops(const Kernel& kernel, const Points& points) const;
 
   // With U for the sparse factor's scored rows, so that UᵀU ≈ (K + diag(ridge))⁻¹.
   struct Value {
@@ -46,6 +44,9 @@ class SparseLikelihood {
     Index first, given, size;
   };
   struct Factored;
+
+  // Of `evaluate`.
+  double flops(const Kernel& kernel, const Points& points) const;
 
   template <class Work>
   void for_each_block(const Kernel& kernel, const Points& points, const Vector& ridge,

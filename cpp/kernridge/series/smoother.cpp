@@ -4,11 +4,11 @@
 // 1. Each is filtered as if its first state were known. That shows what it says of that state, and
 //    where it takes it, from which a scan finds P and m at every joint.
 // 2. Each is filtered from there, which gives the likelihood. A scan back finds λ and N at the
-// joints.
+//    joints.
 // 3. Each is filtered once more, and then walked back while it is in the cache.
 #include "kernridge/series/smoother.hpp"
-#include "kernridge/base/huge_pages.hpp"
 
+#include "kernridge/base/huge_pages.hpp"
 #include "kernridge/base/monitor.hpp"
 #include "kernridge/base/parallel.hpp"
 #include "kernridge/series/filter.hpp"
