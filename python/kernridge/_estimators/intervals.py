@@ -13,7 +13,7 @@ from .._intervals.held_out import ErrorModel, Predicted
 from .._intervals.missing import offsets_with_gaps
 from .._intervals.parametric import family_quantiles
 from .._runtime.memory import row_slices
-from .._runtime.types import Data, Floats, Mask
+from .._runtime.types import Data, Floats
 from .bayesian import BayesianRegressor
 from .lazy import require_one_number
 
@@ -142,9 +142,12 @@ class IntervalRegressor(BayesianRegressor):
                 "sample_weight must be above zero: a row of no precision could lie anywhere."
             )
         found = np.empty((count, len(shares), model.targets), model.output_dtype(table))
+        tight, reads_columns = (
+            errors is None or isinstance(errors, GaussianErrors),
+            bool(used.any()),
+        )
         with self._progress():
-            if diagonal is None or not isinstance(errors, GaussianErrors | None):
-                tight = isinstance(errors, GaussianErrors | None)
+            if diagonal is None or not tight:
                 variance = self._function_variance(table, tight=tight)
             else:
                 variance = self._variance_given(table, diagonal)
@@ -155,18 +158,18 @@ class IntervalRegressor(BayesianRegressor):
                 )
                 return model.like_y(found)
             # Curves hold some twenty values for each row.
-            for block in row_slices(count, 2 * features * used.any() + 4 * found[0].size + 50):
-                encoded = self._encoded(take_rows(table, block), used)
+            for block in row_slices(
+                count, (2 * features if reads_columns else 0) + 4 * found[0].size + 50
+            ):
+                own = take_rows(table, block)
+                encoded = (
+                    dense(model.encode(own, used)) if reads_columns else np.empty((own.shape[0], 0))
+                )
                 known = None if weights is None else weights[block]
                 rows = Predicted(encoded, predictions[block], variance[block], known)
                 offsets = offsets_with_gaps(errors, rows, shares, of_gaps[block])
                 found[block] = model.family._unlinked(predictions[block, None] + offsets)
         return model.like_y(found)
-
-    def _encoded(self, table: Data, used: Mask) -> Floats:
-        if not used.any():
-            return np.empty((table.shape[0], 0))
-        return dense(self._model.encode(table, used))
 
     def _quantiles_side_by_side(
         self, X: Data, quantiles: Floats, sample_weight: Data, exposure: Data

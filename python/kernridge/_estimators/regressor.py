@@ -48,7 +48,7 @@ class KernelRegressor(RegressorMixin, KernelEstimator):  # type: ignore[misc]
 
     def _eta(self, table: Data, exposure: Data) -> Floats:
         """The function on the scale of the link, with the exposure in it."""
-        model = self._model
+        model = self._fitted
         offsets = log_exposure(exposure, table.shape[0], model.family)
         return np.asarray(model.predict(table) + offsets)
 

@@ -179,7 +179,9 @@ class Calibration:
     def columns(self, count: int) -> Mask:
         read = [j for e in self.typical + (self.weighted or []) for j in e.spread.inputs]
         read += [] if self.clock is None else [FIRST_COLUMN + self.clock.column]
-        return np.isin(FIRST_COLUMN + np.arange(count), read)
+        used = np.zeros(FIRST_COLUMN + count, bool)
+        used[read] = True
+        return used[FIRST_COLUMN:]
 
     def offsets(self, rows: Predicted, probabilities: Floats) -> Floats:
         errors = self.typical

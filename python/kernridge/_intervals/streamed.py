@@ -1,15 +1,15 @@
 """Held-out residuals of an approximate model, from its sums and its sample of the rows."""
 
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
+from .._data.columns import Encoded
 from .._data.rows import concatenate
 from .._data.twins import find_twins
 from .._runtime.loader import core
-from .._runtime.types import Data, Indices, Mask, Points
+from .._runtime.types import Indices, Mask, Points
 from .._streaming.basis import unpack
 from .._streaming.featurizer import Featurizer
 from .._streaming.holdout import categorical_columns, held_out_folds
@@ -18,17 +18,11 @@ from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
 from .._streaming.reservoir import Reservoir
 from .._streaming.solve import solve_sums
 from .._streaming.sums import Sums
-from ..kernels._settled import SettledKernel
 from .held_out import HeldOutRows
 
 _BLURRED_TOGETHER = 5
 # Every fit pays for its calibration, so it sees at most so many rows, and fewer of many targets.
 _MOST_ROWS, _MOST_VALUES, _LEAST_ROWS = 3000, 100_000, 300
-
-
-class _TakingEncodedRows(SettledKernel):
-    def encode(self, name: str, table: Data) -> Points:
-        return table
 
 
 def calibrating_folds(reservoir: Reservoir, count: int) -> Indices:
@@ -62,11 +56,9 @@ def held_out_rows(
             except core.ConditioningError:  # a given alpha that only just suffices for all rows
                 continue
             model = fitted_model(featurizer, found, posterior.fit_intercept)
-            if kernel.columns is not None:
-                model = replace(model, kernel=_TakingEncodedRows(**kernel.__getstate__()))
             held.append(rows)
-            predictions.append(model.predict(rows.X))
-            variances.append(model.unit_covariance(rows.X, False) * posterior.amplitude)
+            predictions.append(model.predict(Encoded(rows.X)))
+            variances.append(model.unit_covariance(Encoded(rows.X), False) * posterior.amplitude)
     if not held:
         return None
     rows, categorical = concatenate(held), categorical_columns(kernel.columns, kernel.width)

@@ -171,7 +171,8 @@ class FittedModel(WithCaches):
         if 8 * rows * (features + width + scratch) <= BLOCK_BYTES:
             return _narrowed(self._over_gaps(on_rows, table), dtype)
         stays_sparse = self.expansion.primal is not None or sparse.issparse(self.expansion.points)
-        stored = values_per_row(table) if stays_sparse else features
+        held = table.matrix if type(table) is Encoded else table
+        stored = values_per_row(held) if stays_sparse else features
         result: Any = np.empty((rows, width), dtype)
         least = max(least_rows, _LEAST_ROWS_WITH_SCRATCH if scratch else 1)
         for block in track(row_slices(rows, stored + width + scratch, least), "predicting"):
@@ -312,7 +313,7 @@ class FittedModel(WithCaches):
             )
 
         result = np.empty((rows, rows, self.targets) if full else (rows, self.targets))
-        for alpha in np.unique(posterior.alphas).tolist():
+        for alpha in sorted(set(posterior.alphas.tolist())):
             own = for_alpha(alpha)
             if self.effects:
                 shortfall, root = self.shortfall(alpha)
