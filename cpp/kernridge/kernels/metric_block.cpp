@@ -28,7 +28,8 @@ class TanimotoBlock final : public MetricBlock {
  public:
   TanimotoBlock(const Metric& metric, const Points& rows, const Points& cols)
       : MetricBlock(metric, rows, cols),
-        dots_((rows.is_sparse() ? sparse_block : direct_block)(metric, rows, cols)) {}
+        dots_(rows.is_sparse() ? sparse_block(metric, rows, cols)
+                               : direct_block(metric, rows, cols)) {}
 
   void load_rows(Index first, Index count) override {
     dots_->load_rows(first, count);
@@ -65,6 +66,20 @@ double harmless_size(const Kernel& kernel, Index metric) {
   return size;
 }
 
+// Scaling a coordinate rounds it. Within a few length scales of the centre, that changes the kernel
+// by no more than its own rounding does.
+double scaling_reach(const Kernel& kernel, Index metric) {
+  constexpr double kLengthScales = 4;
+  double rate = 0;
+  for (const Node& node : kernel.nodes()) {
+    if (!node.is_profile() || node.argument != metric) continue;
+    const int power = profile_loops(node.operation).gamma_power;
+    if (power == 0) return 0;
+    rate = std::max(rate, std::pow(node.parameters.gamma, power / 2.0));
+  }
+  return kLengthScales / rate;
+}
+
 std::unique_ptr<MetricBlock> metric_block(const Kernel& kernel, Index index, const Points& rows,
                                           const Points& cols) {
   const Metric& metric = kernel.metrics()[index];
@@ -73,11 +88,17 @@ std::unique_ptr<MetricBlock> metric_block(const Kernel& kernel, Index index, con
   if (metric.kind == MetricKind::tanimoto)
     return std::make_unique<TanimotoBlock>(metric, rows, cols);
   if (rows.is_sparse()) return sparse_block(metric, rows, cols);
-  if (metric.kind == MetricKind::squared_distance &&
-      metric.width(rows.dimension) > kMostDirectFeatures) {
-    return expanded_block(metric, rows, cols, harmless_size(kernel, index));
+  if (metric.kind != MetricKind::squared_distance) return direct_block(metric, rows, cols);
+  const Index width = metric.width(rows.dimension);
+  const double harmless = harmless_size(kernel, index);
+  // Close pairs must be computed twice under a rough profile, and are many where scales differ.
+  const bool is_often_mended = harmless == 0 || !metric.scales.empty();
+  if (width > kMostDirectFeatures * (is_often_mended ? 2 : 1)) {
+    return expanded_block(metric, rows, cols, harmless);
   }
-  return direct_block(metric, rows, cols);
+  // On fewer features the profile takes nearly all the time.
+  const bool scales_first = !metric.scales.empty() && width > 3;
+  return direct_block(metric, rows, cols, scales_first ? scaling_reach(kernel, index) : 0);
 }
 
 }  // namespace

@@ -74,8 +74,10 @@ inline constexpr Index kMostDirectFeatures = 16;
 // this share of s. Below it too many digits have cancelled, and the pair is computed again.
 inline constexpr double kTrustedShare = 1.0 / 16;
 
-// Sums the term over features as written. Always accurate.
-std::unique_ptr<MetricBlock> direct_block(const Metric&, const Points& rows, const Points& cols);
+// Sums the term over features as written. Always accurate. For a squared distance with scales,
+// points within `reach` of the centre, in scaled units, are scaled before they are subtracted.
+std::unique_ptr<MetricBlock> direct_block(const Metric&, const Points& rows, const Points& cols,
+                                          double reach = 0);
 // Squared distances as ‖x‖² + ‖z‖² - 2x·z about a centre, which is faster with many features.
 // Where s is below `harmless_size`, the digits that cancel do not reach the kernel's value.
 std::unique_ptr<MetricBlock> expanded_block(const Metric&, const Points& rows, const Points& cols,
