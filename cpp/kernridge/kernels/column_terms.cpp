@@ -38,6 +38,12 @@ class Grouping {
     for (const Index operand : branch.operands) {
       if (!joins(tree_.branches()[operand], group)) others.push_back(operand);
     }
+    // Categories that multiply one profile are cheaper as a part of its exponent.
+    if (!group.is_sum && branch.operands.size() == 2 && others.size() == 1 &&
+        group.terms[0].shape == ColumnTerm::category && group.terms[0].offset == 0) {
+      group.terms.clear();
+      others = branch.operands;
+    }
     const bool has_group = !group.terms.empty();
     if (has_group) {
       nodes.push_back({Operation::identity, std::ssize(metrics_) + std::ssize(groups)});

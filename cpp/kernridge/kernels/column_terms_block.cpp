@@ -28,15 +28,6 @@ double constant_for(const ColumnTerm& term, const Points& points) {
   return std::max(std::min(a, b), std::min(std::max(a, b), c));
 }
 
-KERNRIDGE_INLINE Packet if_equal(Packet x, Packet z, Packet same, Packet other) {
-#ifdef EIGEN_VECTORIZE_AVX512
-  // Eigen would turn the comparison's mask into a packet, and back.
-  return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(x, z, _CMP_EQ_OQ), other, same);
-#else
-  return pselect(pcmp_eq(x, z), same, other);
-#endif
-}
-
 const Metric kWholeRows{};
 
 template <bool IsSum>

@@ -34,7 +34,17 @@ KERNRIDGE_INLINE void polynomial_in_step(P (&x)[Chains], const std::array<T, Siz
   for (int k = 0; k < Chains; ++k) x[k] = value[k];
 }
 
+template <class P>
+KERNRIDGE_INLINE P if_equal(P x, P z, P same, P other) {
+  return pselect(pcmp_eq(x, z), same, other);
+}
+
 #if defined(EIGEN_VECTORIZE_AVX512)
+
+// Eigen would turn the comparison's mask into a packet, and back.
+KERNRIDGE_INLINE Packet if_equal(Packet x, Packet z, Packet same, Packet other) {
+  return _mm512_mask_mov_pd(same, _mm512_cmp_pd_mask(x, z, _CMP_NEQ_UQ), other);
+}
 
 // 2ᵗ for t ≤ 0: a table of sixteenths times a polynomial in the rest.
 KERNRIDGE_INLINE Packet exp2_nonpositive(Packet t) {

@@ -34,11 +34,18 @@ KERNRIDGE_INLINE void with_arguments(const Shape& profile, const double* metric,
 
 // Replaces each argument by the profile's value.
 template <class Shape, int Chains>
-KERNRIDGE_INLINE void evaluate(const Shape& profile, Packet (&x)[Chains]) {
+KERNRIDGE_INLINE void evaluate(const Shape& profile, Packet (&x)[Chains],
+                               const double* damped_by = nullptr, double damping = 0) {
   if constexpr (requires { &Shape::exponent; }) {
     Packet powers[Chains];
     KERNRIDGE_UNROLL
     for (int k = 0; k < Chains; ++k) powers[k] = profile.exponent(x[k]);
+    if (damped_by) {
+      KERNRIDGE_UNROLL
+      for (int k = 0; k < Chains; ++k) {
+        powers[k] = padd(powers[k], decay_exponent(damping, load(damped_by + k * kLanes)));
+      }
+    }
     exp2_in_step(powers);
     KERNRIDGE_UNROLL
     for (int k = 0; k < Chains; ++k) x[k] = profile.value(x[k], powers[k]);
@@ -50,11 +57,12 @@ KERNRIDGE_INLINE void evaluate(const Shape& profile, Packet (&x)[Chains]) {
 
 template <int Chains, class Shape, class Argument>
 KERNRIDGE_INLINE void blend_packets(const Shape& profile, Argument argument, const Blend& blend,
-                                    bool is_plain, const double* from, double* to) {
+                                    bool is_plain, const double* from, double* to, Index at) {
   Packet x[Chains];
+  to += at;
   KERNRIDGE_UNROLL
   for (int k = 0; k < Chains; ++k) x[k] = argument(load(from + k * kLanes));
-  evaluate(profile, x);
+  evaluate(profile, x, blend.damped_by ? blend.damped_by + at : nullptr, blend.damping);
   if (!is_plain) {
     KERNRIDGE_UNROLL
     for (int k = 0; k < Chains; ++k) x[k] = pmadd(x[k], splat(blend.factor), splat(blend.offset));
@@ -78,16 +86,16 @@ void apply(const KernelParameters& parameters, const Blend& given, const double*
                    // Copies, which no store can be suspected of changing.
                    const Shape profile = with_parameters<Shape>(parameters);
                    const Blend blend = given;
-                   double* const out = to + first;
                    const bool is_plain = blend.is_plain();
                    // Independent chains hide the latency of the polynomials.
                    constexpr int kChains = 6;
                    Index i = 0;
                    for (; i + kChains * kLanes <= length; i += kChains * kLanes) {
-                     blend_packets<kChains>(profile, argument, blend, is_plain, from + i, out + i);
+                     blend_packets<kChains>(profile, argument, blend, is_plain, from + i, to,
+                                            first + i);
                    }
                    for (; i < length; i += kLanes)
-                     blend_packets<1>(profile, argument, blend, is_plain, from + i, out + i);
+                     blend_packets<1>(profile, argument, blend, is_plain, from + i, to, first + i);
                  });
 }
 
@@ -119,7 +127,8 @@ void extra_slope(const KernelParameters& parameters, const double* metric, doubl
 
 template <class Shape>
 constexpr ProfileLoops loops() {
-  ProfileLoops found{apply<Shape>, linearise<Shape>, nullptr, Shape::kGammaPower};
+  ProfileLoops found{apply<Shape>, linearise<Shape>, nullptr, Shape::kGammaPower,
+                     requires { &Shape::exponent; }};
   if constexpr (requires { &Shape::extra_slope; }) found.extra_slope = extra_slope<Shape>;
   return found;
 }

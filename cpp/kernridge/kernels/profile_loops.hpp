@@ -9,6 +9,10 @@ namespace kernridge {
 struct Blend {
   enum Mode { assign, add, multiply } mode = assign;
   double offset = 0, factor = 1;
+  // If given, v is first multiplied by exp(-damping·m), for these values m of another metric.
+  // A profile that `decays` does so for nothing, by adding to its own exponent.
+  const double* damped_by = nullptr;
+  double damping = 0;
 
   bool is_plain() const { return mode == assign && offset == 0 && factor == 1; }
 };
@@ -28,6 +32,7 @@ struct ProfileLoops {
 
   // The profile depends on gamma only through gamma^power·m, so ∂k/∂log(gamma) = power·m·∂k/∂m.
   int gamma_power;
+  bool decays;
 };
 
 const ProfileLoops& profile_loops(Operation profile);

@@ -34,12 +34,16 @@ class Program::Writer {
     blend.factor *= branch.factor;
     const Index own_block = blend.mode == Blend::assign ? to : unused;
     if (node.is_profile()) {
-      const Index metric = node.argument, from = kept_in_[metric] ? kept_in_[metric] : own_block;
-      add_pass(is_filled_[metric] ? kNoMetric : metric, node, blend, from, to);
-      is_filled_[metric] = true;
+      add_profile(node, blend, own_block, to);
       return;
     }
     const bool is_sum = node.operation == Operation::sum;
+    if (!is_sum && branch.operands.size() == 2) {
+      const Branch &a = tree_.branches()[branch.operands[0]],
+                   &b = tree_.branches()[branch.operands[1]];
+      if (can_damp(a, b)) return write_damped(a, b, blend, to, unused);
+      if (can_damp(b, a)) return write_damped(b, a, blend, to, unused);
+    }
     if (is_sum ? blend.mode != Blend::multiply : blend.mode != Blend::add && blend.offset == 0) {
       return write_operands(branch, is_sum, blend, to, unused);
     }
@@ -48,6 +52,30 @@ class Program::Writer {
   }
 
  private:
+  // Its metric goes in block `spare`, unless others read it too.
+  void add_profile(const Node& node, const Blend& blend, Index spare, Index to) {
+    const Index metric = node.argument, from = kept_in_[metric] ? kept_in_[metric] : spare;
+    add_pass(is_filled_[metric] ? kNoMetric : metric, node, blend, from, to);
+    is_filled_[metric] = true;
+  }
+
+  bool can_damp(const Branch& leaf, const Branch& damper) const {
+    const Node& node = nodes_[leaf.node];
+    return nodes_[damper.node].operation == Operation::exponential && damper.offset == 0 &&
+           node.is_profile() && profile_loops(node.operation).decays && leaf.offset == 0;
+  }
+
+  // A product such as Matern × Categorical takes one exponential and one pass.
+  void write_damped(const Branch& leaf, const Branch& damper, Blend blend, Index to, Index unused) {
+    const Node& other = nodes_[damper.node];
+    const Index block = kept_in_[other.argument] ? kept_in_[other.argument] : unused;
+    add_profile({Operation::identity, other.argument}, {}, block, block);
+    blend.factor *= leaf.factor * damper.factor;
+    blend.damping = other.parameters.gamma;
+    add_profile(nodes_[leaf.node], blend, blend.mode == Blend::assign ? to : unused + 1, to);
+    program_.passes_.back().damped_by = block;
+  }
+
   void write_operands(const Branch& branch, bool is_sum, Blend blend, Index to, Index unused) {
     for (const Index operand : branch.operands) {
       write(operand, blend, to, unused);

@@ -29,12 +29,11 @@ class Program {
       double *from = start(pass.from), *to = start(pass.to);
       if (pass.metric != kNoMetric) fill(pass.metric, from, step(pass.from));
       if (!pass.apply) continue;
-      if (stride == length) {
-        pass.apply(pass.parameters, pass.blend, from, to, runs * length);
-        continue;
-      }
-      for (Index r = 0; r < runs; ++r, from += step(pass.from), to += step(pass.to)) {
-        pass.apply(pass.parameters, pass.blend, from, to, length);
+      Blend blend = pass.blend;
+      const Index together = stride == length ? runs : 1;
+      for (Index r = 0; r < runs; r += together, from += step(pass.from), to += step(pass.to)) {
+        if (pass.damped_by) blend.damped_by = start(pass.damped_by) + r * length;
+        pass.apply(pass.parameters, blend, from, to, together * length);
       }
     }
   }
@@ -60,6 +59,7 @@ class Program {
     ProfileLoops::Apply apply;
     KernelParameters parameters;
     Blend blend;
+    Index damped_by = 0;  // the block of the blend's other metric, or zero for none
   };
   class Writer;
 

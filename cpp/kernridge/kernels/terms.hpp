@@ -65,7 +65,7 @@ struct Mismatch {
 
   template <class P, class At>
   KERNRIDGE_INLINE P add(P sum, P x, P z, At at) const {
-    return pselect(pcmp_eq(x, z), sum, padd(sum, scales ? at(scales) : pset1<P>(1.0)));
+    return if_equal(x, z, sum, padd(sum, scales ? at(scales) : pset1<P>(1.0)));
   }
   template <class P, class At>
   KERNRIDGE_INLINE P derivative(P, P, At) const {
