@@ -109,6 +109,19 @@ void bind_kernels(py::module_& module) {
                return result;
              });
 
+  py::class_<TurnedPoints>(module, "TurnedPoints", py::module_local())
+      .def(py::init([](py::handle points) { return TurnedPoints(as_points(points)); }));
+
+  module.def("few_rows_product", [](const Kernel& kernel, py::handle rows, py::handle cols,
+                                    const TurnedPoints& turned, const py::array& vectors) {
+    const Points x = as_points(rows), z = as_points(cols);
+    const ConstView v = as_view(vectors);
+    py::array result = new_matrix(x.count, v.cols());
+    const View out = as_writable(result);
+    interruptible([&] { few_rows_product(kernel, x, z, &turned, v, out); });
+    return result;
+  });
+
   module.def("symmetric_kernel_product", [](const Kernel& kernel, py::handle points,
                                             const py::array& vectors) {
     const Points x = as_points(points);

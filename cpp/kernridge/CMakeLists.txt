@@ -10,7 +10,7 @@ endif()
 
 # A unity build compiles each folder as one file, so that Eigen's templates are instantiated once.
 # The innermost loops stay apart, because in a large file the compiler stops inlining.
-set(apart "^(tiles/.*|kernels/(column_terms_block|direct_block|expanded_block|integer_block|profile_loops|single_kernel)|multipole/chebyshev_basis|series/(product|smoother)|slopes/smooth_kernel)$")
+set(apart "^(tiles/.*|kernels/(column_terms_block|direct_block|expanded_block|integer_block|profile_loops|single_kernel|turned_points)|multipole/chebyshev_basis|series/(product|smoother)|slopes/smooth_kernel)$")
 foreach(source IN LISTS sources)
   file(RELATIVE_PATH name ${CMAKE_CURRENT_SOURCE_DIR} ${source})
   cmake_path(REMOVE_EXTENSION name)

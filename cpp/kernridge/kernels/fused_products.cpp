@@ -13,7 +13,10 @@ namespace {
 constexpr Index kFewRows = 4;
 // Short products are also split along the sum, until there are this many tasks.
 constexpr Index kEnoughTasks = 16;
-constexpr Index kShortestSplit = 16 * kBlockUnit;
+// One row meets this many points at a time, and every split is a multiple of it.
+constexpr Index kRowRun = 8 * kBlockUnit;
+constexpr Index kShortestSplit = 2 * kRowRun;
+static_assert(kRowRun % TurnedPoints::kGroup == 0);
 
 struct Worker {
   Worker(const Kernel& kernel, const Points& rows, const Points& cols)
@@ -27,7 +30,8 @@ struct Worker {
 template <class Part>
 void sum_in_parts(Index height, Index cols, double flops, View out, const Part& part) {
   const Index blocks = ceil_div(out.rows(), height);
-  const Index span = std::max(kShortestSplit, ceil_div(cols, ceil_div(kEnoughTasks, blocks)));
+  const Index span =
+      std::max(kShortestSplit, round_up(ceil_div(cols, ceil_div(kEnoughTasks, blocks)), kRowRun));
   const Index splits = ceil_div(cols, span);
   Matrix later_parts(out.rows(), out.cols() * (splits - 1));
   Stage stage("multiplying", double(blocks * splits));
@@ -59,20 +63,14 @@ void add_row_product(const double* k, ConstView v, Vector& sum) {
   }
 }
 
-void few_rows_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
-                      double flops, View out) {
-  constexpr Index kRun = 512;
-  sum_in_parts(1, cols.count, 3 * flops, out, [&](Index row, Index first, Index end, View to) {
-    alignas(64) double k[kRun];
-    Vector sum = Vector::Zero(v.cols());
-    for (Index col = first; col < end; col += kRun) {
-      const Index count = std::min(kRun, end - col);
-      kernel_row(kernel, rows, row, cols, col, count, k);
-      add_row_product(k, view(v.middleRows(col, count)), sum);
-      checkpoint();
-    }
-    to = sum.transpose();
-  });
+// False if there is nothing to sum, and so `out` is zero.
+bool starts_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
+                    View out) {
+  kernel.check(rows, cols);
+  require(v.rows() == cols.count && out.rows() == rows.count && out.cols() == v.cols(),
+          "the coefficients do not match the points");
+  if (cols.count == 0) out.setZero();
+  return out.size() > 0 && cols.count > 0;
 }
 
 double whole_product_flops(const Kernel& kernel, const Points& points, Index columns) {
@@ -85,21 +83,42 @@ double triangle_product_flops(const Kernel& kernel, const Points& points, Index 
 
 }  // namespace
 
+void few_rows_product(const Kernel& kernel, const Points& rows, const Points& cols,
+                      const TurnedPoints* turned, ConstView v, View out) {
+  if (!starts_product(kernel, rows, cols, v, out)) return;
+  require(!rows.is_sparse() && (!turned || turned->has_shape_of(cols)),
+          "the points must be dense, and match their turned copy");
+  if (!TurnedPoints::can_evaluate(kernel)) turned = nullptr;
+  // Along one point's features, a metric runs at about a third of the speed of a block.
+  const double flops = double(rows.count) * double(cols.count) * (turned ? 1.5 : 3) *
+                       whole_product_flops(kernel, {cols.count, cols.dimension}, v.cols());
+  sum_in_parts(1, cols.count, flops, out, [&](Index row, Index first, Index end, View to) {
+    alignas(64) double k[kRowRun];
+    Buffer<double> scratch;
+    Vector sum = Vector::Zero(v.cols());
+    for (Index col = first; col < end; col += kRowRun) {
+      const Index count = std::min(kRowRun, end - col);
+      if (turned) {
+        turned->kernel_row(kernel, rows.row(row), col, count, k, scratch);
+      } else {
+        kernel_row(kernel, rows, row, cols, col, count, k);
+      }
+      add_row_product(k, view(v.middleRows(col, count)), sum);
+      checkpoint();
+    }
+    to = sum.transpose();
+  });
+}
+
 void kernel_product(const Kernel& kernel, const Points& rows, const Points& cols, ConstView v,
                     View out) {
-  kernel.check(rows, cols);
-  require(v.rows() == cols.count && out.rows() == rows.count && out.cols() == v.cols(),
-          "the coefficients do not match the points");
-  if (out.size() == 0 || cols.count == 0) {
-    out.setZero();
-    return;
+  if (rows.count <= kFewRows && !rows.is_sparse()) {
+    return few_rows_product(kernel, rows, cols, nullptr, v, out);
   }
+  if (!starts_product(kernel, rows, cols, v, out)) return;
   const auto flops_as_on = [&](const Points& points) {
     return double(rows.count) * double(cols.count) * whole_product_flops(kernel, points, v.cols());
   };
-  if (rows.count <= kFewRows && !rows.is_sparse()) {
-    return few_rows_product(kernel, rows, cols, v, flops_as_on({cols.count, cols.dimension}), out);
-  }
   // Asking also packs whole numbers, on all threads.
   const double flops = std::max(flops_as_on(rows), flops_as_on(cols));
   const BlockShape shape = block_shape(rows, v.cols());

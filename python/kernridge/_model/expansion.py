@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._data.points import dense
+from .._runtime.loader import core
 from .._runtime.types import Floats, Indices, Points, WithCaches
 from ..kernels._settled import SettledKernel
 from ..kernels._smooth import Functionals
@@ -13,6 +14,11 @@ from . import extended
 from .extended import Extended
 from .monomials import PolynomialFunction
 from .queries import Slopes
+
+# More rows than this fill enough of a panel to be quicker as a block.
+_FEW_ROWS = 8
+# A second copy of the points is kept only up to 32 MB. Wider points are as quick without one.
+_MOST_TURNED_VALUES, _WIDEST_TURNED = 4_000_000, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +80,14 @@ class Expansion(WithCaches):
     def _summed(self) -> tuple[Points, Floats]:
         return self._supported(self.points), self._supported(self.dual)
 
+    @cached_property
+    def _turned(self) -> "core.TurnedPoints | None":
+        """A copy of the points by column, which a few rows meet sooner."""
+        points = self._summed[0]
+        is_table = isinstance(points, np.ndarray) and points.dtype == float
+        is_small = 0 < points.size <= _MOST_TURNED_VALUES and points.shape[1] <= _WIDEST_TURNED
+        return core.TurnedPoints(points) if is_table and is_small else None
+
     def _extended_dual(self, low: LowParts) -> Extended:
         return Extended(self._supported(self.dual), self._supported(low.dual))
 
@@ -89,6 +103,10 @@ class Expansion(WithCaches):
             points, dual = self._supported(self.points), self._extended_dual(self.low)
             sums = extended.product(kernel, X, points, dual)
             return (sums + Extended(self.intercept, self.low.intercept)).high
+        elif X.shape[0] <= _FEW_ROWS and kernel.function is None and self._turned:
+            points, c = self._summed
+            rows = kernel.prepare(X, points)
+            values = core.few_rows_product(kernel.native, rows, points, self._turned, c)
         else:
             values = kernel.product(X, *self._summed)
         values += self.intercept
