@@ -2,12 +2,8 @@
 
 import ctypes
 import gc
-import json
 import math
-import os
 import re
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -80,16 +76,6 @@ def race(
             time.sleep(SETTLE_SECONDS)
             results[name].times.append(best_of_turn(work, longest=longest))
     return results
-
-
-def in_release(folder: Path | None, script: str, *arguments: Any) -> Any:
-    """The JSON that a script of this folder prints, with the release in `folder`, or with this."""
-    command = [sys.executable, Path(__file__).with_name(script), *map(str, arguments)]
-    path = {"PYTHONPATH": str(folder.resolve())} if folder else {}
-    found = json.loads(subprocess.check_output(command, env=os.environ | path))
-    if folder and not Path(found["file"]).is_relative_to(folder.resolve()):
-        raise SystemExit(f"kernridge came from {found['file']}, and not from {folder}.")
-    return found
 
 
 def agreement(actual: Any, expected: Any, allowed: float, scale: float = 1.0) -> float:

@@ -19,7 +19,6 @@ DOCS = Path(__file__).parents[1] / "docs"
 class Selection:
     only: str | None = None  # the one table or plot to make
     write: bool = True
-    previous: Path | None = None  # a folder that holds another release, to compare with
 
 
 SELECTION = Selection()

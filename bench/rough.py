@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from sklearn import kernel_ridge
 from sklearn.gaussian_process.kernels import Matern
 
 from fast_product import clustered
-from harness import Result, agreement, in_release, measure, race, rmse
+from harness import Result, agreement, measure, race, rmse
 from kernridge import KernelRidge, KernelRidgeCV
 from kernridge._runtime.loader import core
 from kernridge._runtime.types import Floats
-from report import SELECTION, duration, size, table, times
+from report import duration, size, table
 from workloads import satellite, workload
 
 # For each number of columns: the length scale of matern32, and the numbers of rows.
@@ -151,19 +150,7 @@ def _tuning() -> Iterator[list[str]]:
         yield [name, duration(run.seconds), size(run.megabytes), *cells]
 
 
-def _protein(previous: Path | None) -> Iterator[list[str]]:
-    folders = [previous] * bool(previous) + [None]
-    runs = [in_release(folder, "rough_protein.py", PROTEIN_ROWS) for folder in folders]
-    for run in runs:
-        error = agreement(np.array(run["answer"]), runs[0]["answer"], 2e-8)
-        name = "this release" if run is runs[-1] else run["version"]
-        cells = duration(run["seconds"]), times(runs[0]["seconds"] / run["seconds"])
-        yield [name, *cells, size(run["megabytes"]), run["solver"], f"{error:.0e}"]
-
-
 def main() -> None:
     table("rough fits", ["", "time", "units", "memory", "method", "error"], _fits())
     header = ["", "time", "memory", "MAE", "RMSE", "interval score", "95% coverage"]
     table("rough tuning", header, _tuning())
-    header = ["", "time", "speed-up", "memory", "solver", "difference"]
-    table("rough protein", header, _protein(SELECTION.previous))

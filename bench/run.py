@@ -31,7 +31,7 @@ def run() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="SUITE[:TABLE]", help="default: all suites")
-    parser.add_argument("--previous", type=Path, help="another release's folder, to compare with")
+    parser.add_argument("--previous", type=Path, help="for regression: another release's folder")
     parser.add_argument("--dry-run", action="store_true", help="print, and leave the docs alone")
     options = parser.parse_args()
     names = options.names or [name for name in known if name != "regression" or options.previous]
@@ -41,7 +41,6 @@ def run() -> None:
             parser.error(f"there is no {suite} {table}".strip() + "; --help lists what there is")
         if suite == "regression" and not options.previous:
             parser.error("regression needs --previous, a folder that holds the package kernridge")
-    report.SELECTION.previous = options.previous
     for suite, table in chosen:
         report.SELECTION.only, report.SELECTION.write = table or None, not options.dry_run
         start = time.perf_counter()

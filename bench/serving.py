@@ -17,14 +17,20 @@ import kernridge
 import tables
 from harness import agreement, race
 from kernridge import KernelRidgeCV, export_onnx
-from report import duration, table, times
+from report import duration, size, table, times
 
-_LIST_MODULES = "import kernridge, sys; print(*(m for m in sys.modules if m.startswith('sklearn')))"
+_LIST_MODULES = "import sys; print(*(m for m in sys.modules if m.startswith('sklearn')))"
 
 
 def _line(request: str, ours, other_name: str, other, rounds: int = 2) -> list[str]:
-    own, peer = (r.seconds for r in race({"ours": ours, "other": other}, rounds, 1.0).values())
-    return [request, duration(own), f"{other_name}: {duration(peer)}", times(own / peer)]
+    own, peer = race({"ours": ours, "other": other}, rounds, 1.0).values()
+    cost = duration(own.seconds), size(own.megabytes)
+    return [
+        request,
+        *cost,
+        f"{other_name}: {duration(peer.seconds)}",
+        times(own.seconds / peer.seconds),
+    ]
 
 
 def _python(code: str) -> str:
@@ -48,8 +54,9 @@ def _rows(rows: int = 5000) -> Iterator[list[str]]:
         found = model.predict(X)
         agreement(found, expected[: len(found)], 1e-8, y.std())
         yield _line(request, partial(model.predict, X), "CatBoost", partial(boosted, theirs))
-    model.predict_interval(one)
-    for request, X in ("one row", one), ("20,000 rows", every[:20000]):
+    lower, upper = model.predict_interval(data.X_test)
+    agreement(np.mean((lower <= data.y_test) & (data.y_test <= upper)), 0.95, 0.02)
+    for request, X in ("one pandas row", one), ("one dict", record), ("20,000 rows", every[:20000]):
         interval, predict = partial(model.predict_interval, X), partial(model.predict, X)
         yield _line(f"intervals for {request}", interval, "`predict`", predict, 1)
     with tempfile.TemporaryDirectory() as folder:
@@ -61,10 +68,13 @@ def _rows(rows: int = 5000) -> Iterator[list[str]]:
     request = f"one row in onnxruntime, within {error:.0e} of std(y)"
     yield _line(request, run, "`predict`", partial(model.predict, record), 1)
     compileall.compile_dir(kernridge.__path__[0], quiet=1)  # as pip does when it installs
-    modules = ", ".join(name for name in _python(_LIST_MODULES).split() if "._" not in name)
-    ours, theirs = (partial(_python, f"import {names}") for names in ("kernridge", modules))
-    yield _line("`import kernridge`", ours, "scikit-learn", theirs, 1)
+    for code in "import kernridge", "from kernridge import KernelRidgeCV":
+        loaded = _python(f"{code}; {_LIST_MODULES}").split()
+        modules = ", ".join(name for name in loaded if "._" not in name)
+        ours, theirs = partial(_python, code), partial(_python, f"import {modules}")
+        line = _line(f"`{code}`", ours, "scikit-learn", theirs, 4)
+        yield [*line[:2], "", *line[3:]]  # its memory is another process's
 
 
 def main() -> None:
-    table("serving", ["request", "time", "beside", "ratio"], _rows())
+    table("serving", ["request", "time", "memory", "beside", "ratio"], _rows())

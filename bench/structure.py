@@ -1,4 +1,4 @@
-"""Series, grids and clustered maps, beside the tool that a specialist would use."""
+"""Series and grids, beside the tool that a specialist would use."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,14 +8,14 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.gaussian_process.kernels import RBF, Matern
 
-from harness import Result, agreement, in_release, race
-from kernridge import KernelRidge, KernelRidgeCV
+from harness import Result, agreement, measure, race
+from kernridge import KernelRidge, KernelRidgeCV, kernels
 from kernridge._runtime.types import Floats
-from report import SELECTION, duration, size, table, times
+from report import duration, size, table, times
 
 ALPHA, NOISE, LENGTH = 0.01, 0.1, 100.0
 FITTED_TIMES, TUNED_TIMES, SIDE, GRID_LENGTH = (10_000, 1_000_000), 100_000, 500, 10.0
-LARGE = {"stations": 300_000, "clusters": 1_000_000}
+STATION_LENGTHS = (20.0, [0, 1]), (10.0, [2])
 # celerite2 writes Matérn 3/2 as the limit of a damped wave. A higher frequency than this is farther
 # from that limit, and a lower one loses more to rounding.
 WAVE = 1e-5
@@ -112,21 +112,25 @@ def _beside_peers() -> Iterator[list[str]]:
     yield _grid()
 
 
-def _large() -> Iterator[list[str]]:
-    for name, rows in LARGE.items():
-        ours, cells = in_release(None, "structure_fits.py", name, rows), []
-        error = agreement(ours["residual"], 0, 1e-8)
-        if SELECTION.previous:
-            earlier = in_release(SELECTION.previous, "structure_fits.py", name, rows)
-            agreement(np.array(ours["answer"]), earlier["answer"], 2e-8)
-            cells = [duration(earlier["seconds"]), times(earlier["seconds"] / ours["seconds"])]
-        own = duration(ours["seconds"]), size(ours["megabytes"]), ours["solver"], f"{error:.0e}"
-        yield [f"{name}, {rows:,}", *own, *cells]
+def _stations(sites: int = 300, days: int = 1000) -> Iterator[list[str]]:
+    """A tenth of the readings are missing."""
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.uniform(0, 100, (sites, 2)).repeat(days, axis=0), np.tile(np.arange(days), sites)]
+    X = X[rng.random(len(X)) > 0.1]
+    y = np.sin(X[:, 0] / 20) * np.cos(X[:, 2] / 30) + NOISE * rng.normal(size=len(X))
+    space, time = (kernels.Matern(length, nu=1.5, columns=c) for length, c in STATION_LENGTHS)
+    model, rows = (
+        KernelRidge(ALPHA, kernel=space * time, fit_intercept=True),
+        np.s_[:: len(X) // 16],
+    )
+    run = measure(partial(model.fit, X, y))
+    K = np.prod([Matern(length)(X[rows][:, c], X[:, c]) for length, c in STATION_LENGTHS], axis=0)
+    fitted = K @ model.dual_coef_ + model.intercept_ + ALPHA * model.dual_coef_[rows]
+    cells = duration(run.seconds), size(run.megabytes), f"{model.solver_}, {model.n_iter_} steps"
+    yield [f"{len(X):,} readings", *cells, f"{agreement(fitted, y[rows], 1e-8, y.std()):.0e}"]
 
 
 def main() -> None:
     header = ["", "time", "memory", "peer", "its time", "speed-up", "difference"]
     table("structure", header, _beside_peers())
-    header = ["", "time", "memory", "method", "residual"]
-    header += ["previous release", "speed-up"] * bool(SELECTION.previous)
-    table("large structure", header, _large())
+    table("stations", ["", "time", "memory", "method", "residual"], _stations())
