@@ -19,7 +19,7 @@ from workloads import satellite, workload
 SCALING = {2: (0.03, [10**4, 10**5, 10**6]), 1: (1e-4, [10**5, 10**6, 10**7])}
 ALPHA, NOISE = 0.01, 0.1
 SATELLITE = {"alpha": 0.003, "kernel": "matern12", "length_scale": 0.3, "fit_intercept": True}
-UNIT_ROWS, FACTORED_ROWS, PROTEIN_ROWS = 10_000, 8000, 29_267
+UNIT_ROWS, FACTORED_ROWS = 10_000, 8000
 CHECKED_ROWS = 16
 
 

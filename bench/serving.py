@@ -25,12 +25,8 @@ _LIST_MODULES = "import sys; print(*(m for m in sys.modules if m.startswith('skl
 def _line(request: str, ours, other_name: str, other, rounds: int = 2) -> list[str]:
     own, peer = race({"ours": ours, "other": other}, rounds, 1.0).values()
     cost = duration(own.seconds), size(own.megabytes)
-    return [
-        request,
-        *cost,
-        f"{other_name}: {duration(peer.seconds)}",
-        times(own.seconds / peer.seconds),
-    ]
+    beside = f"{other_name}: {duration(peer.seconds)}"
+    return [request, *cost, beside, times(own.seconds / peer.seconds)]
 
 
 def _python(code: str) -> str:
@@ -55,7 +51,7 @@ def _rows(rows: int = 5000) -> Iterator[list[str]]:
         agreement(found, expected[: len(found)], 1e-8, y.std())
         yield _line(request, partial(model.predict, X), "CatBoost", partial(boosted, theirs))
     lower, upper = model.predict_interval(data.X_test)
-    agreement(np.mean((lower <= data.y_test) & (data.y_test <= upper)), 0.95, 0.02)
+    agreement(((lower <= data.y_test) & (data.y_test <= upper)).mean(), 0.95, 0.02)
     for request, X in ("one pandas row", one), ("one dict", record), ("20,000 rows", every[:20000]):
         interval, predict = partial(model.predict_interval, X), partial(model.predict, X)
         yield _line(f"intervals for {request}", interval, "`predict`", predict, 1)

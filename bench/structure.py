@@ -119,10 +119,8 @@ def _stations(sites: int = 300, days: int = 1000) -> Iterator[list[str]]:
     X = X[rng.random(len(X)) > 0.1]
     y = np.sin(X[:, 0] / 20) * np.cos(X[:, 2] / 30) + NOISE * rng.normal(size=len(X))
     space, time = (kernels.Matern(length, nu=1.5, columns=c) for length, c in STATION_LENGTHS)
-    model, rows = (
-        KernelRidge(ALPHA, kernel=space * time, fit_intercept=True),
-        np.s_[:: len(X) // 16],
-    )
+    model = KernelRidge(ALPHA, kernel=space * time, fit_intercept=True)
+    rows = np.s_[:: len(X) // 16]
     run = measure(partial(model.fit, X, y))
     K = np.prod([Matern(length)(X[rows][:, c], X[:, c]) for length, c in STATION_LENGTHS], axis=0)
     fitted = K @ model.dual_coef_ + model.intercept_ + ALPHA * model.dual_coef_[rows]
