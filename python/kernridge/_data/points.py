@@ -86,6 +86,17 @@ def copy_groups(points: Points) -> tuple[Indices, Indices]:
     return np.unique(groups, return_index=True)[1], groups
 
 
+def merged_copies(
+    points: Points, weights: Floats, column: int | None = None
+) -> tuple[Points, Floats]:
+    """Copies of a row as one heavier row. With a `column`, no other is compared."""
+    if column is None:
+        firsts, groups = copy_groups(points)
+    else:
+        _, firsts, groups = np.unique(points[:, column], return_index=True, return_inverse=True)
+    return points[firsts], np.bincount(groups, weights).astype(np.float64)
+
+
 def group_means(values: Floats, weights: Floats, groups: Indices) -> tuple[Floats, Floats]:
     """The weighted mean of each group's rows, and each group's total weight."""
     totals = np.bincount(groups, weights).astype(np.float64)

@@ -19,6 +19,7 @@ from .._intervals.gaussian import GaussianErrors
 from .._intervals.held_out import ErrorModel
 from .._intervals.streamed import held_out_rows
 from .._model.fitted import FittedModel
+from .._model.posterior import FLAT_PRIOR
 from .._model.solution import SolverOptions
 from .._runtime.threads import serial_blas
 from .._runtime.types import Data, Floats
@@ -29,7 +30,7 @@ from .._streaming.following import Stream, add_batch
 from .._streaming.holdout import fold_count
 from .._streaming.kernel_rule import GivenKernel
 from .._streaming.model import fitted_model
-from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
+from .._streaming.posterior import FeaturePosterior
 from .._streaming.recipe import Recipe, choose_basis
 from .._streaming.reservoir import Reservoir
 from .._streaming.reweighting import ChangedSource, StreamedFit, Working, observed_rows, whitened

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._data.points import copy_groups
+from .._data.points import merged_copies
 from .._model.solution import SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory, require_memory, working_limit
@@ -138,11 +138,9 @@ def nearest_if_better(
         return None
     if not has_nearest_rows(kernel, points):
         return None
-    # Copies of a row are one heavier row.
-    firsts, groups = copy_groups(points[counted])
-    if prefers_factor(len(firsts), _CHEAP_FACTOR_ROWS):
+    distinct, weights = merged_copies(points[counted], weights[counted])
+    if prefers_factor(len(weights), _CHEAP_FACTOR_ROWS):
         return None
-    ridge = alpha / np.bincount(groups, weights[counted])
-    nearest = NearestVariance(kernel, points[counted][firsts], ridge, options)
-    is_loose = prefers_factor(len(firsts), np.inf) and not nearest.is_tight
+    nearest = NearestVariance(kernel, distinct, alpha / weights, options)
+    is_loose = prefers_factor(len(weights), np.inf) and not nearest.is_tight
     return None if is_loose else nearest

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.points import copy_groups, for_core, shifted
+from .._data.points import for_core, merged_copies, shifted
 from .._model.monomials import Monomials
 from .._model.posterior import FLAT_PRIOR, Bound, Covariance, Posterior
 from .._model.queries import Values, inner
@@ -193,10 +193,10 @@ class ExactPosterior(Posterior):
 
     def _in_dual(self, points: Points, weights: Floats, alpha: float) -> Covariance:
         kernel, fit_intercept = self.kernel, self.options.fit_intercept
-        firsts, groups = copy_groups(points)
-        if has_copies := len(firsts) < len(weights):
-            # They are one heavier row.
-            points, weights = points[firsts], np.bincount(groups, weights).astype(np.float64)
+        merged = merged_copies(points, weights)
+        if has_copies := len(merged[1]) < len(weights):  # otherwise the rows keep their order
+            points, weights = merged
+        del merged  # the factor may need its memory
         ridge = alpha / weights
         self._require_memory(core.factor_bytes(len(ridge)))
         # The variance at a row is below its ridge. That matters where copies disagree, since the

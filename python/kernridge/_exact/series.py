@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._data.points import merged_copies
 from .._model.solution import SolverOptions
 from .._runtime.loader import core
 from .._runtime.memory import fits_in_memory
@@ -76,10 +77,8 @@ def series_if_better(
     scales = core.column_scales(kernel.native, points)
     if not scales.any() or (can_factor and rows**2 < cost[0]):
         return None
-    # Copies of a row are one heavier row.
-    times = points[counted][:, scales.argmax()]
-    _, firsts, groups = np.unique(times, return_index=True, return_inverse=True)
-    distinct, ridge = points[counted][firsts], alpha / np.bincount(groups, weights[counted])
+    distinct, weights = merged_copies(points[counted], weights[counted], int(scales.argmax()))
+    ridge = alpha / weights
     # Only the factor can go on in extended precision.
     if can_factor and ridge.min() < smallest_pivot(kernel.diagonal(distinct)):
         return None

@@ -8,13 +8,14 @@ from scipy import sparse
 from .._data.columns import Encoded
 from .._data.rows import concatenate
 from .._data.twins import find_twins
+from .._model.posterior import FLAT_PRIOR
 from .._runtime.loader import core
 from .._runtime.types import Indices, Mask, Points
 from .._streaming.basis import unpack
 from .._streaming.featurizer import Featurizer
 from .._streaming.holdout import categorical_columns, held_out_folds
 from .._streaming.model import fitted_model
-from .._streaming.posterior import FLAT_PRIOR, FeaturePosterior
+from .._streaming.posterior import FeaturePosterior
 from .._streaming.reservoir import Reservoir
 from .._streaming.solve import solve_sums
 from .._streaming.sums import Sums

@@ -4,9 +4,10 @@ import numpy as np
 
 from .._model.expansion import Expansion
 from .._model.fitted import FittedModel
+from .._model.posterior import FLAT_PRIOR
 from .basis import pack
 from .featurizer import Featurizer
-from .posterior import FLAT_PRIOR, FeaturePosterior
+from .posterior import FeaturePosterior
 from .sums import Fit
 
 

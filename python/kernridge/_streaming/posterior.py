@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._model.posterior import FLAT_PRIOR as FLAT_PRIOR
-from .._model.posterior import Covariance, Posterior
+from .._model.posterior import FLAT_PRIOR, Covariance, Posterior
 from .._model.queries import Query, Values
 from .._runtime.types import Floats
 from .basis import Basis, unpack
