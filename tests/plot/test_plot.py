@@ -62,11 +62,34 @@ def test_one_term_is_drawn_along_its_own_column(ax):
     slope, (along, curve) = X[:, 1] @ model.dual_coef_, ax.lines[0].get_data()
     assert_allclose(curve, slope * along)
     points, band = ax.collections
-    std = model.predict_terms(np.c_[0 * along, along], return_std=True)[1][:, 1]
+    about_the_mean = np.c_[0 * along, along - along.mean()]
+    std = model.predict_terms(about_the_mean, return_std=True)[1][:, 1]
     assert_allclose(band.get_paths()[0].vertices[:, 1].max(), (curve + 1.959964 * std).max())
     assert_allclose(points.get_offsets()[:, 1], slope * X[:, 1] + y - model.predict(X))
     with pytest.raises(ValueError, match="term=2 is not a position"):
         plot_fit(model, X, term=2, ax=ax)
+
+
+@pytest.mark.parametrize("term", [0, 1, 2])
+def test_the_band_of_a_term_leaves_out_its_level(ax, term):
+    X, y, _ = problem(40, 3)
+    terms = [100 * RBF(5.0, columns=[0]), RBF(1.0, columns=[1])]
+    model = KernelRidge(0.1, kernel=sum(terms), fit_intercept=True, fixed_effects=[2]).fit(X, y)
+    plot_fit(model, X, term=term, ax=ax)
+    along, curve = ax.lines[0].get_data()
+
+    def prior(place, a, b):
+        """The flat prior of a fixed effect is a wide one."""
+        if place == 2:
+            return 1e6 * np.outer(a, b)
+        return [100, 1][place] * np.exp(-0.5 * ((a[:, None] - b) / [5, 1][place]) ** 2)
+
+    system = sum(prior(j, X[:, j], X[:, j]) for j in range(3)) + 1e6 + 0.1 * np.eye(40)
+    centre = np.eye(len(along)) - 1 / len(along)
+    cross = centre @ prior(term, along, X[:, term])
+    own = centre @ prior(term, along, along) @ centre - cross @ np.linalg.solve(system, cross.T)
+    upper = ax.collections[0].get_paths()[0].vertices[len(along) + 2 : -1, 1][::-1]
+    assert_allclose(upper - curve, 1.959964 * np.sqrt(model.amplitude_ * own.diagonal()), atol=1e-4)
 
 
 @pytest.mark.parametrize("hold", [lambda frame: frame, pl.from_pandas, pa.table])

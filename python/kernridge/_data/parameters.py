@@ -25,6 +25,11 @@ def positive(name: str, value: Any) -> float:
     return number(name, value, 0, strict=True)
 
 
+def level(value: Any) -> None:
+    if positive("level", value) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {value!r}.")
+
+
 def whole(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, but it is {value!r}.")

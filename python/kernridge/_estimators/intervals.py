@@ -51,8 +51,7 @@ class IntervalRegressor(BayesianRegressor):
         lower, upper : ndarray of shape (n_rows,) or (n_rows, n_targets)
             The ends of the interval.
         """
-        if check.positive("level", level) >= 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+        check.level(level)
         if is_lazy(X):
             self._prepare_partitions(sample_weight)
             return self._lazily(

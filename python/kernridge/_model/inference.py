@@ -10,7 +10,7 @@ from .._data.points import dense
 from .._runtime.memory import row_slices
 from .._runtime.progress import track
 from .._runtime.types import Data, Floats
-from ..kernels import Constant, Kernel, Linear, Product
+from ..kernels import Constant, Kernel, Linear, Product, Sum
 from ..kernels._derived import column_list, source_of
 from ..kernels._settled import SettledKernel
 from ..kernels._waves import Waves
@@ -39,32 +39,43 @@ def effects_with_errors(model: FittedModel, intercept: bool) -> dict[str, tuple[
     return dict(list(zip(names, zip(estimates, errors, strict=True), strict=True))[not intercept :])
 
 
-def term_variances(model: FittedModel, table: Data) -> Floats:
-    """In the shape of `FittedModel.terms`."""
+def term_variances(model: FittedModel, table: Data, *, centred: bool = False) -> Floats:
+    """In the shape of `FittedModel.terms`. A term that is `centred` has its mean over these rows
+    taken away, and with it the doubt about its level."""
     posterior, count = model.finite_posterior, model.expansion.dual.shape[0]
     X, kernels = model.filled(table), model.kernel.of_terms()
     own = model.encoded_rows
     waves = model.kernel.expression if isinstance(model.kernel.expression, Waves) else None
     terms = len(waves.counts) if waves and waves.counts else max(len(kernels), 1)
+    blocks = list(row_slices(X.shape[0], 4 * count, _LEAST_ROWS))
 
-    def covariances(term: int, rows: slice) -> tuple[Floats, Floats]:
+    def variances(term: int, alpha: float) -> Floats:
         kernel = model.kernel if len(kernels) < 2 else kernels[term]
-        new = kernel.points("X", X[rows])
+        new = kernel.points("X", X)
         old = model.expansion.points if len(kernels) < 2 else kernel.points("X", own)
-        cross = np.ascontiguousarray(kernel.matrix(new, old).T)
-        if waves and waves.counts:
-            cross *= (np.arange(terms).repeat(waves.counts) == term)[:, None]
-        return cross, np.zeros(cross.shape[1]) if waves else kernel.diagonal(new)
+        prior, mean = np.zeros(X.shape[0]) if waves else kernel.diagonal(new), 0.0
+        if centred:
+            mean = sum(kernel.matrix(new[rows], old).sum(axis=0) for rows in blocks) / len(prior)
+        if centred and not waves:
+            with_mean = kernel.matrix(new, new).mean(axis=1)
+            prior = prior - 2 * with_mean + with_mean.mean()
+        found = np.empty(len(prior))
+        for rows in track(blocks, "solving"):
+            cross = np.ascontiguousarray((kernel.matrix(new[rows], old) - mean).T)
+            if waves and waves.counts:
+                cross *= (np.arange(terms).repeat(waves.counts) == term)[:, None]
+            found[rows] = posterior.variance_of(alpha, cross, prior[rows], 0.0)
+        return found
 
     result = np.zeros((X.shape[0], terms + bool(model.effects), model.targets))
     for alpha in np.unique(posterior.alphas).tolist():
         each = np.zeros(result.shape[:2])
-        for rows in track(row_slices(X.shape[0], 4 * count, _LEAST_ROWS), "solving"):
-            for term in range(terms):
-                each[rows, term] = posterior.variance_of(alpha, *covariances(term, rows), 0.0)
+        for term in range(terms):
+            each[:, term] = variances(term, alpha)
         if model.effects:
             shortfall, root = model.shortfall(alpha)
-            each += ((shortfall.terms(table) @ root) ** 2).sum(axis=-1)
+            missed = shortfall.terms(table) @ root
+            each += ((missed - centred * missed.mean(axis=0)) ** 2).sum(axis=-1)
         result[..., posterior.alphas == alpha] = np.maximum(each, 0)[..., None]
     return result * posterior.amplitude
 
@@ -101,9 +112,9 @@ def _factor(term: Kernel) -> float:
 def in_words(term: Kernel, most: float = math.inf) -> str:
     """Beyond the `most` columns, it gives only their number."""
     if isinstance(term, Product) and not all(isinstance(own, Constant) for own in term.kernels):
-        return " × ".join(
-            in_words(own, most) for own in term.kernels if not isinstance(own, Constant)
-        )
+        factors = [own for own in term.kernels if not isinstance(own, Constant)]
+        each = ((in_words(own, most), isinstance(own, Sum)) for own in factors)
+        return " × ".join(f"({words})" if is_sum else words for words, is_sum in each)
     listed: list[Any] = [c for own in term._walk() for c in column_list(own.columns) or []]
     sources = [source_of(c) for own in listed for c in getattr(own, "inputs", [own])]
     names = [f"x{own}" if isinstance(own, int) else own for own in sources]

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binom
 
+from .._data import parameters as check
 from .._data.frames import refuse_unpaired
 from .._data.validation import as_table, target_table
 from .._runtime.types import Data
-from ._models import observed_targets, require_level
+from ._models import observed_targets
 from ._names import AS_TEXT, names_of, position
 
 _CALIBRATION_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -59,7 +60,7 @@ def plot_calibration(
     """
     if not hasattr(model, "predict_quantiles"):
         raise TypeError(f"A {type(model).__name__} has no intervals. Use KernelRidgeCV.")
-    require_level(level)
+    check.level(level)
     refuse_unpaired({"X": X, "y": y})
     X = as_table("X", X)
     extra = {} if exposure is None else {"exposure": exposure}

@@ -1,5 +1,6 @@
 """The fitted function along one column."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from scipy.special import ndtri
 from .._data import parameters as check
 from .._data.validation import require_rows
 from .._estimators.lazy import in_memory
+from .._model.inference import term_variances
 from .._runtime.types import Data, Floats
 from ._legend import legend_above_data
 from ._models import (
     has_error_bars,
     observed_targets,
     require_a_function_of_columns,
-    require_level,
     table_of_model,
     uses_of_model,
 )
@@ -63,7 +64,8 @@ def plot_fit(
         The position or name of the column of y.
     term : int, default=None
         Draw only this one of the kernel's additive terms, by its position in `predict_terms`. It
-        is on the scale of the family's link, has no intercept, and its band is for the term itself.
+        is on the scale of the family's link, and has no intercept. Its band is that of its shape:
+        of the term less its mean along the line.
     level : float or None, default=0.95
         The share of observations that the band should hold. None draws no band, and neither
         does a model that has no error bars.
@@ -112,15 +114,15 @@ def plot_fit(
     if term is None and level is not None and has_error_bars(model):
         band = np.hstack([of_target(e) for e in model.predict_interval(line.rows(values), level)])
     elif term is not None and level is not None and has_error_bars(model):
-        require_level(level)
-        std = of_target(model.predict_terms(line.rows(values), return_std=True)[1])[:, [term]]
+        check.level(level)
+        std = of_target(_std_of_shapes(model, line.rows(values)))[:, [term]]
         band = fit[:, None] + std * ndtri([(1 - level) / 2, (1 + level) / 2])
 
     ax = ax or pyplot.subplots(layout="constrained")[1]
     if points is not None:
         _draw_points(ax, line, points, "partial residuals" if is_partial else "data")
     name, share = "fit" if term is None else f"term {term}", f"{100 * (level or 0):g}%"
-    held = f"{share} of new observations" if term is None else f"{share} band of the term"
+    held = f"{share} of new observations" if term is None else f"{share} band of its shape"
     _draw_fit(ax, places, fit, band, cut, name, held)
     if bumps and cut:
         base = np.atleast_1d(model.intercept_)[output]
@@ -144,6 +146,14 @@ def _first_column(model: Any, term: int, bumps: bool) -> int:
         terms = [kernel.expression for kernel in kernels]
         raise ValueError(f"term={term!r} is not a position among the kernel's terms, {terms}.")
     return int(np.argmax(kernels[term].used))
+
+
+def _std_of_shapes(model: Any, X: Data) -> Floats:
+    """Terms can trade a constant with one another, and that doubt can dwarf a term's curve."""
+    fitted, read = model._model, partial(term_variances, centred=True)
+    with model._progress():
+        variances = fitted.of_each_target(read, model._query_table(X), power=2)
+    return np.asarray(np.sqrt(fitted.like_y(variances)))
 
 
 def _draw_points(ax: Axes, line: Slice, heights: Floats, label: str) -> None:

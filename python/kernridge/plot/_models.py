@@ -6,7 +6,6 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import parameters as check
 from .._data.columns import Uses
 from .._data.frames import as_table
 from .._data.validation import as_targets, target_table
@@ -46,11 +45,6 @@ def observed_targets(y: Data, shape: tuple[int, ...]) -> Floats:
     if observed.shape != shape:
         raise ValueError(f"y has {observed.shape[1]} columns, but the model has {shape[1]}.")
     return observed
-
-
-def require_level(level: float) -> None:
-    if check.positive("level", level) >= 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
 
 
 def has_error_bars(model: Any) -> bool:
