@@ -12,7 +12,7 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as an ONNX graph in float64, which runs without Python.
 
     The graph has one input for each named column. It gives a regressor's mean, or a classifier's
-    probabilities and label. It needs the extra `kernridge[onnx]`.
+    probabilities and label. It needs the extra `onnx`.
 
     Parameters
     ----------
@@ -33,7 +33,7 @@ def export_onnx(model: Any, path: str | os.PathLike[str]) -> None:
     try:
         from .._onnx.model import onnx_model
     except ModuleNotFoundError as error:
-        raise ImportError("export_onnx needs onnx: pip install 'kernridge[onnx]'.") from error
+        raise ImportError("export_onnx needs onnx: pip install onnx.") from error
     fitted, own = model._model, vars(model)
     names = own.get("feature_names_in_", [None] * model.n_features_in_)
     graph = onnx_model(fitted, names, own.get("_code"), own.get("_links", ()))

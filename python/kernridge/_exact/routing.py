@@ -49,13 +49,9 @@ def solve_exact(
 ) -> Solution:
     """Solves for each column of y with its alpha, factoring once for each distinct value. A
     `dual_method` stands in for `in_dual`."""
-    if options.solver not in ("auto", "cholesky") and not (
-        kernel.is_definite and not kernel.function and alphas.min() > 0
-    ):
+    if options.solver not in ("auto", "cholesky") and (need := _unmet_need(kernel, alphas)):
         raise ValueError(
-            f"solver={options.solver!r} needs alpha > 0 and a built-in kernel that is positive "
-            f"definite, but alpha is {alphas.min():g} and the kernel is {kernel.name}. "
-            "Use solver='auto' or solver='cholesky'."
+            f"solver={options.solver!r} needs {need}. Use solver='auto' or solver='cholesky'."
         )
     if max(alphas.tolist()) / float(weights.max()) > 1e300:
         raise ValueError("alpha over the largest sample_weight must be below 1e300. Lower alpha.")
@@ -73,6 +69,17 @@ def solve_exact(
     X = kernel.subset(X, rows)
     found = solve_exact(kernel, X, y[rows], weights[rows], alphas, options, dual_method)
     return found.with_rows(among_all_rows)
+
+
+def _unmet_need(kernel: SettledKernel, alphas: Floats) -> str | None:
+    """Of the solvers that do not factor the whole matrix."""
+    if kernel.function:
+        return f"a compiled kernel, but {kernel.in_python} is evaluated in Python"
+    if kernel.is_precomputed:
+        return "the kernel itself, but this one is a precomputed matrix"
+    if not kernel.is_definite:
+        return f"a kernel that is sure to be positive definite, but {kernel.expression!r} is not"
+    return None if alphas.min() > 0 else "alpha > 0, but alpha is 0"
 
 
 def _most_accurate(

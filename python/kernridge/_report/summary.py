@@ -26,6 +26,10 @@ def _names(model: Any) -> list[Any]:
     return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
 
 
+def _shown_names(model: Any) -> list[str]:
+    return [f"x{own}" if isinstance(own, int) else own for own in _names(model)]
+
+
 def _shares(expression: Kernel, share: float) -> dict[int, float]:
     """By its id, how much of the whole's variance passes through each kernel in the expression."""
     found, children = {id(expression): share}, expression._children
@@ -97,7 +101,8 @@ def _column_lines(model: Any) -> list[str]:
     influence = {
         j: e for j, e in _influence(fitted, dense(model._tuning_rows.X)).items() if read[j]
     }
-    table = [("column", "effect on y", "how it is read")]
+    shown, scale = _shown_names(model), "the link" if fitted.family._has_link else "y"
+    table = [("column", f"effect on {scale}", "how it is read")]
     for column, effect in list(influence.items())[:_SHOWN_COLUMNS]:
         said = list(dict.fromkeys(notes.get(column, [])))
         if names[column] in lengths:
@@ -105,7 +110,7 @@ def _column_lines(model: Any) -> list[str]:
             said.insert(0, f"length scale {figure(lengths[names[column]])}{unit}")
         elif columns and kinds[column] == "category":
             said.insert(0, f"{len(columns.items[column].levels)} levels")
-        table.append((str(names[column]), figure(effect), ", ".join(said)))
+        table.append((shown[column], figure(effect), ", ".join(said)))
     widths = [max(len(row[place]) for row in table) for place in (0, 1)]
     lines = [f"{a:<{widths[0]}}  {b:>{widths[1]}}  {c}".rstrip() for a, b, c in table]
     unused = np.flatnonzero(~read).tolist()
@@ -115,7 +120,7 @@ def _column_lines(model: Any) -> list[str]:
     reasons: dict[str, list[str]] = {}
     for j in unused:
         reason = why_unused(dense(rows[:, [j]])[:, 0], kinds[j] == "category")
-        reasons.setdefault(reason, []).append(str(names[j]))
+        reasons.setdefault(reason, []).append(shown[j])
     lines += [f"Left out: {', '.join(own)} ({reason})." for reason, own in reasons.items()]
     return lines
 
@@ -155,7 +160,7 @@ def summary(model: Any, label: str) -> str:
         lines[-1] = f"It was fitted to gradients{whose}."
     if model._model.kernel.name != "precomputed":
         lines += [
-            *term_lines(model._model, dense(rows.X), _names(model)),
+            *term_lines(model._model, dense(rows.X), _shown_names(model)),
             "",
             *_column_lines(model),
         ]

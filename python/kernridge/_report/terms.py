@@ -1,7 +1,5 @@
 """The terms of a kernel, told to a person."""
 
-from typing import Any
-
 import numpy as np
 
 from .._data.columns import Encoded
@@ -13,7 +11,7 @@ from .readers import figure, periods_of, rates, unit_of
 _SHOWN_TERMS, _SHOWN_LENGTHS, _SAMPLED_ROWS = 8, 4, 500
 
 
-def term_lines(model: FittedModel, X: Floats, names: list[Any]) -> list[str]:
+def term_lines(model: FittedModel, X: Floats, names: list[str]) -> list[str]:
     """Each term with its share of the variance of the predictions at X, and its shortest lengths.
     A kernel of one term has none, since the table of columns says the same."""
     terms = model.kernel.expression.terms

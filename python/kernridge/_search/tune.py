@@ -182,8 +182,9 @@ def _by_row_number(data: Rows, request: Request) -> tuple[Rows, Request]:
     """A precomputed kernel as a function of row numbers, which can be sampled like any table."""
     matrix = training_points(PRECOMPUTED, data.X)
 
-    def look_up(rows: Floats, cols: Floats) -> Any:
+    def precomputed(rows: Floats, cols: Floats) -> Any:
+        """Reports call a function by its name."""
         return matrix[np.ix_(rows[:, 0].astype(np.intp), cols[:, 0].astype(np.intp))]
 
     numbered = replace(data, X=np.arange(len(data), dtype=float)[:, None])
-    return numbered, replace(request, kernels=[Function(look_up, on_blocks=True)])
+    return numbered, replace(request, kernels=[Function(precomputed, on_blocks=True)])

@@ -9,7 +9,10 @@ from .._data import parameters as check
 from .._runtime.types import Floats, Mask
 from ._base import Family, LogLinked, Ranges
 
-_CURE = "Drop those rows, or use family='poisson' or 'negative_binomial', which take zeros."
+_CURE = (
+    "Drop those rows, or use family='gaussian' or 'student_t', which take any number. "
+    "BoxCox(power=0.5) takes zeros, but nothing below."
+)
 # From an amount that is nearly always next to zero, to one with a noise of a millionth.
 _SHAPES = 1.0, 1e-3, 1e12
 # This many nodes give a mean to a thousandth where the noise reaches zero, and otherwise to 1e-8.

@@ -140,6 +140,12 @@ class SettledKernel(WithCaches):
         return Smooth(Unfolded.of(self._program, dimension), dimension)
 
     @property
+    def in_python(self) -> Kernel:
+        """The first part for which it has a `function`, whether that is a user's code or not."""
+        kernel: Kernel = self._program.in_python[0][0]
+        return kernel
+
+    @property
     def python_part(self) -> str | None:
         """A user's code in it, for a message that refuses that."""
         code = (kernel for kernel, _ in self._program.in_python if kernel._is_code)
@@ -310,8 +316,8 @@ class SettledKernel(WithCaches):
         if self.function is None:
             return self, points
         rows = points.shape[0]
-        cure = "Use a named kernel, or fewer rows."
-        require_memory(12 * rows**2, f"A callable kernel on {rows} rows", cure, memory_limit)
+        what = f"The whole matrix of {rows} rows, since {self.in_python} is evaluated in Python,"
+        require_memory(12 * rows**2, what, "Use a compiled kernel, or fewer rows.", memory_limit)
         return PRECOMPUTED, symmetric(self.matrix(points, points), "The callable kernel's matrix")
 
     def subset(self, points: Points, rows: Any) -> Points:
