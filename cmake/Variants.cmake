@@ -10,6 +10,11 @@ else()
     # These warn about their own AVX-512 header. The other variants keep both warnings.
     list(APPEND KERNRIDGE_FLAGS_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
   endif()
+  if(WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # It aligns the stack to 16 bytes, and then moves wider registers there as if they were aligned.
+    list(APPEND KERNRIDGE_FLAGS_avx2 -Wa,-muse-unaligned-vector-move)
+    list(APPEND KERNRIDGE_FLAGS_avx512 -Wa,-muse-unaligned-vector-move)
+  endif()
 endif()
 
 set(architecture "${CMAKE_SYSTEM_PROCESSOR}")

@@ -8,7 +8,7 @@
 #include "kernridge/base/parallel.hpp"
 
 #ifdef _WIN32
-#define NOMINMAX
+#define NOMINMAX 1  // as MinGW has defined it already
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 #else
