@@ -41,6 +41,12 @@ def model():
         (WIDER.to_dict("records"), 3),
         (WIDER.to_dict("list") | {"note": "x"}, 3),
         ({name: WIDER[name].to_numpy() for name in WIDER}, 3),
+        (WIDER.to_dict(), 3),
+        (WIDER.to_dict("series"), 3),
+        (dict(zip(WIDER, pa.table(WIDER).columns, strict=True)), 3),
+        (list(WIDER.itertuples()), 3),
+        ([row for _, row in WIDER.iterrows()], 3),
+        ({name: np.array(cell) for name, cell in WIDER.iloc[0].items()}, 1),
         (WIDER.iloc[0], 1),
         (WIDER.iloc[0].to_dict() | {"sold": str(NEW.sold[0])}, 1),
     ],
@@ -60,12 +66,30 @@ def test_every_form_gives_the_same_answers(model, X, rows):
         ([NEW.iloc[0].to_dict(), {"size": 1, "city": "Elk"}], "row 1 lacks the column 'sold'"),
         (WIDER.rename(columns={"note": "city"}), "several columns named 'city'"),
         (NEW.to_dict("list") | {"size": [1, 2]}, "have 2 and 3 values"),
+        (NEW.to_dict("series") | {"size": NEW["size"][::-1]}, "label their rows differently"),
         (NEW.iloc[0].to_dict() | {"size": "big"}, "column 'size'"),
     ],
 )
 def test_errors_name_the_column(model, X, message):
     with pytest.raises(ValueError, match=message):
         model.predict(X)
+
+
+def test_a_set_is_no_column(model):
+    with pytest.raises(TypeError, match="a set for 'size'"):
+        model.predict(NEW.to_dict("list") | {"size": {3.0, 1.0, 2.0}})
+
+
+@pytest.mark.parametrize("gap", ["", " ", np.ma.masked])
+def test_a_missing_date_by_itself(model, gap):
+    row = NEW.iloc[0].to_dict()
+    assert model.predict(row | {"sold": gap}) == model.predict(row | {"sold": None})
+
+
+def test_a_drop_in_refuses_a_further_key_in_any_row():
+    model = kr.KernelRidge().fit(NUMBERS, y)
+    with pytest.raises(ValueError, match="unseen at fit time:\n- c"):
+        model.predict([{"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}])
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,8 @@ class Plan:
     def _by_column(self, table: Data, matrix: Floats, chosen: Mask) -> Floats:
         readers = {j: self._readers[j] for j in np.flatnonzero(chosen).tolist()}
         cells = read_columns(table, {j: own.kind == "category" for j, own in readers.items()})
-        cells |= {j: with_dates_read(cells[j]) for j, own in readers.items() if own.kind == "date"}
+        dates = (j for j, own in readers.items() if own.kind == "date")
+        cells |= {j: with_dates_read(cells[j], expected=True) for j in dates}
         if changed := [j for j, own in readers.items() if not own.takes(cells[j])]:
             before, now = self.columns[changed[0]], cells[changed[0]]
             raise ValueError(

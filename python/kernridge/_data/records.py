@@ -67,9 +67,11 @@ def by_name(X: Data, names: list[str] | None, optional: Dispensable | None) -> D
         if (labels := X.index.tolist()) == names:
             return Records(names, [X.tolist()])
         if not set(names).isdisjoint(labels):
-            _refuse_repeats(labels, names)
-            X = [dict(zip(labels, X.tolist(), strict=True))]
-    is_rows = type(X) is not dict and isinstance(X, list | tuple) and X and _is_dict(X[0])
+            X = [_labelled(X, names)]
+    is_listed = type(X) is not dict and isinstance(X, list | tuple) and X
+    if is_listed and names and type(X[0]) is not dict and _has_labels(X[0], names):
+        X = [_labelled(row, names) for row in X]
+    is_rows = is_listed and _is_dict(X[0])
     if is_rows or _is_dict(X):
         if names is None:
             raise ValueError(
@@ -77,8 +79,7 @@ def by_name(X: Data, names: list[str] | None, optional: Dispensable | None) -> D
                 "Pass a 2D array, or fit on a frame whose labels are text."
             )
         rows = _rows(X if is_rows else [X], names, optional or set)
-        keys = X[0] if is_rows else X
-        if optional is None and len(keys) > len(names):
+        if optional is None and len(keys := max(X, key=len) if is_rows else X) > len(names):
             raise ValueError(difference_of_names(names, list(map(str, keys))))
         if is_rows or not any(map(_holds_several, map(type, rows[0]))):
             return Records(names, rows)
@@ -116,6 +117,19 @@ def _is_dict(data: Data) -> bool:
     return type(data) is dict or (isinstance(data, Mapping) and not hasattr(data, "shape"))
 
 
+def _labelled(row: Any, names: list[str]) -> Any:
+    """A Series or a named tuple as a dict. Anything else stays as it is."""
+    if nw.dependencies.is_pandas_series(row):
+        _refuse_repeats(labels := row.index.tolist(), names)
+        return dict(zip(labels, row.tolist(), strict=True))
+    return row._asdict() if hasattr(row, "_asdict") else row
+
+
+def _has_labels(row: Any, names: list[str]) -> bool:
+    """One that lacks some goes by position, since `itertuples` renames what is no identifier."""
+    return _is_dict(own := _labelled(row, names)) and all(name in own for name in names)
+
+
 @cache
 def _holds_several(cell_type: type) -> bool:
     return issubclass(cell_type, Iterable) and not issubclass(cell_type, str | bytes)
@@ -151,20 +165,43 @@ def _rows(dicts: Sequence[Any], names: list[str], optional: Dispensable) -> list
     return rows
 
 
+def _values(column: Any) -> NDArray[Any]:
+    if isinstance(column, np.ndarray) and column.ndim == 1:
+        return column
+    if hasattr(column, "to_pylist"):  # Arrow's cells are not Python's own
+        return _objects(column.to_pylist())
+    return _objects(column.values() if _is_dict(column) else column)
+
+
+def _require_paired(columns: dict[str, Any]) -> None:
+    """Values make a row by their position, which must agree with any labels that they have."""
+    if sets := [name for name, own in columns.items() if isinstance(own, set | frozenset)]:
+        raise TypeError(f"X holds a set for {listed(sets)}, and sets have no order. Give lists.")
+    labels = {tuple(own.keys()): name for name, own in columns.items() if hasattr(own, "keys")}
+    if len(labels) > 1:
+        raise ValueError(
+            f"X's columns {listed([*labels.values()])} label their rows differently. Pass "
+            "pd.DataFrame(X) to pair the values by label, or lists to pair them by position."
+        )
+
+
 def _of_columns(names: list[str], columns: list[Any]) -> Arrays:
     """Each holds the values of several rows, or one value for all of them."""
-    several = {
-        name: own if isinstance(own, np.ndarray) and own.ndim == 1 else _objects(own)
+    columns = [own[()] if isinstance(own, np.ndarray) and not own.ndim else own for own in columns]
+    given = {
+        name: own
         for name, own in zip(names, columns, strict=True)
-        if _holds_several(own.__class__)
+        if _holds_several(own.__class__) and own is not np.ma.masked
     }
+    _require_paired(given)
+    several = {name: _values(own) for name, own in given.items()}
     lengths = {len(own): name for name, own in several.items()}
     if len(lengths) > 1:
         raise ValueError(
             f"X's columns {listed([*lengths.values()])} have {listed([*lengths])} values. Give "
             "each a value for every row."
         )
-    (rows,), pairs = lengths, zip(names, columns, strict=True)
+    (rows,), pairs = lengths or [1], zip(names, columns, strict=True)
     return Arrays(
         names, [several[n] if n in several else _objects([own] * rows) for n, own in pairs]
     )

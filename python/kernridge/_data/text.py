@@ -35,15 +35,17 @@ _TIME = re.compile(_CLOCK, re.IGNORECASE)
 _FEW_LEVELS = 20
 
 
-def with_dates_read(cells: Cells) -> Cells:
-    """As dates if all its text is ISO 8601 or blank, and otherwise as it is."""
+def with_dates_read(cells: Cells, *, expected: bool = False) -> Cells:
+    """As dates if all its text is ISO 8601 or blank, and otherwise as it is. Blanks alone are
+    missing dates only where dates are `expected`."""
     if cells.declared or not cells.levels:
         return cells
     try:
         dates = read_cells(np.array([iso_date(str(level)) for level in cells.levels]))
     except ValueError:
         return cells
-    return replace(dates, values=cells.by_row(dates.values)) if dates.kind == "date" else cells
+    are_dates = expected or dates.kind == "date"
+    return replace(dates, values=cells.by_row(dates.values)) if are_dates else cells
 
 
 def iso_date(text: str) -> datetime.datetime | None:
