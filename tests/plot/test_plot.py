@@ -14,7 +14,7 @@ from sklearn.inspection import PartialDependenceDisplay
 from sklearn.metrics import PredictionErrorDisplay
 from sklearn.model_selection import cross_val_predict
 
-from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV
+from kernridge import KernelRidge, KernelRidgeClassifier, KernelRidgeCV, RandomFeatureRidge
 from kernridge.kernels import RBF, Categorical, Days, Filled, Linear, Missing
 from kernridge.plot import plot_fit, plot_map, plot_validation
 from support import problem
@@ -68,6 +68,17 @@ def test_one_term_is_drawn_along_its_own_column(ax):
     assert_allclose(points.get_offsets()[:, 1], slope * X[:, 1] + y - model.predict(X))
     with pytest.raises(ValueError, match="term=2 is not a position"):
         plot_fit(model, X, term=2, ax=ax)
+
+
+def test_a_term_of_random_features(ax):
+    X, y, _ = problem(40, 2)
+    kernel = RBF(columns=[0]) + Linear(columns=[1])
+    model = RandomFeatureRidge(0.1, kernel=kernel, n_components=21, random_state=0).fit(X, y)
+    along, curve = plot_fit(model, X, term=1, ax=ax).lines[0].get_data()
+    terms, std = model.predict_terms(np.c_[along, along - along.mean()], return_std=True)
+    assert_allclose(curve - curve.mean(), terms[:, 1], atol=1e-12)
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert_allclose(top, (curve + 1.959964 * std[:, 1]).max())
 
 
 @pytest.mark.parametrize("term", [0, 1, 2])

@@ -14,6 +14,7 @@ from .._data.validation import require_rows
 from .._estimators.lazy import in_memory
 from .._model.inference import term_variances
 from .._runtime.types import Data, Floats
+from ..kernels._spectrum import estimated_kernel
 from ._legend import legend_above_data
 from ._models import (
     has_error_bars,
@@ -140,7 +141,7 @@ def _first_column(model: Any, term: int, bumps: bool) -> int:
         raise TypeError(f"A {type(model).__name__} has no terms. Pass the regressor itself.")
     if bumps:
         raise ValueError("The bumps belong to the whole kernel. Ask for term or bumps, not both.")
-    kernels, effects = model._model.kernel.of_terms(), model._model.effects
+    kernels, effects = estimated_kernel(model._model.kernel).of_terms(), model._model.effects
     kernels += [effects.basis.reader] if effects else []
     if check.whole("term", term, 0) >= len(kernels):
         terms = [kernel.expression for kernel in kernels]
