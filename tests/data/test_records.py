@@ -75,6 +75,13 @@ def test_errors_name_the_column(model, X, message):
         model.predict(X)
 
 
+@pytest.mark.parametrize("form", ["records", "list"])
+def test_fitting_needs_a_frame(form):
+    for fit in kr.KernelRidgeCV().fit, kr.NystroemRidge().partial_fit:
+        with pytest.raises(TypeError, match=r"Pass pd.DataFrame\(X\)"):
+            fit(FRAME.to_dict(form), y)
+
+
 def test_a_set_is_no_column(model):
     with pytest.raises(TypeError, match="a set for 'size'"):
         model.predict(NEW.to_dict("list") | {"size": {3.0, 1.0, 2.0}})

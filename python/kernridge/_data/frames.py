@@ -1,5 +1,6 @@
 """What is the same for the tables of every library: their names, their columns and their rows."""
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -54,6 +55,11 @@ def as_table(name: str, data: Data) -> Data:
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} must be a table with rows of equal length. {error}") from None
+    if array.ndim < 2 and array.size and isinstance(array.flat[0], Mapping):
+        raise TypeError(
+            f"{name} is given as dicts, which only the methods that predict can read, alone or in "
+            f"a list. Pass pd.DataFrame({name})."
+        )
     # Beside one string or duration, numpy would make every number in a list the same.
     return (
         np.array(data, object)
