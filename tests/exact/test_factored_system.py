@@ -56,7 +56,7 @@ def test_leaving_out_equals_refitting(case, labels):
     system, _, X, y, _, weights = case
     dual, residuals, variance = system.solve(y)[0], np.empty_like(y), np.empty(40)
     for sets in group_members(labels):
-        covariance = left_out_covariance(system.projection(), sets)
+        covariance = left_out_covariance(system.projection()[sets[:, :, None], sets[:, None]])
         residuals[sets], variance[sets] = covariance @ dual[sets], covariance.diagonal(0, 1, 2)
     options = {"alpha": ALPHA, "fit_intercept": system.fit_intercept, "kernel": "rbf"}
     expected = reference.left_out_predictions(X, y, labels, weights, **options)

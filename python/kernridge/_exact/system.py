@@ -173,9 +173,8 @@ class FactoredSystem(Generic[Factor_co]):
         return 1 / (self.factor.inverse_diagonal() - shares)
 
 
-def left_out_covariance(projection: Floats, sets: Indices) -> Floats:
-    """(P_SS)⁻¹ for each set S of rows, which is the same for a whole set that is left out."""
-    precision = projection[sets[:, :, None], sets[:, None, :]]
+def left_out_covariance(precision: Floats) -> Floats:
+    """(P_SS)⁻¹ from each P_SS, which is the same for a whole set S of rows that is left out."""
     try:
         return np.asarray(decompose(np.linalg.inv, precision), np.float64)
     except np.linalg.LinAlgError:  # the other rows leave this set to rounding

@@ -31,7 +31,7 @@ from ..table import Table
 from ..trials import TINY, CrossFit, Score
 from .base import Evaluation, Objective, Reading, semidefinite
 from .effects import SystemWithEffects, effects_of
-from .inverses import Spectrum, TiledInverse, spectrum_pays
+from .inverses import SpectralInverse, Spectrum, TiledInverse, spectrum_pays
 
 
 @dataclass(eq=False)
@@ -59,10 +59,20 @@ class _Block:
                 covariance = self.system.left_out_variance()[sets.rows, None]
                 residuals = covariance * self.dual[sets.rows]
             else:
-                covariance = left_out_covariance(self.projection, sets.rows)
+                covariance = left_out_covariance(self._precision_of(sets.rows))
                 residuals = covariance @ self.dual[sets.rows]
             found.append((sets, covariance, residuals))
         return found
+
+    def _precision_of(self, sets: Indices) -> Floats:
+        """P's block for each set. A spectrum makes P only for sets that overlap, as splits may."""
+        system = self.system
+        if not isinstance(system.factor, SpectralInverse) or self.rows.splits is not None:
+            return self.projection[sets[:, :, None], sets[:, None, :]]
+        u = system.solved_ones[sets]
+        return (
+            system.factor.inverse_blocks(sets) - u * u.swapaxes(1, 2) / system.intercept_precision
+        )
 
     def likelihood_weights(self, shares: Floats) -> tuple[Any, Floats, Floats]:
         """M = P - Σ c·cᵀ / amplitude, as a matrix plus left·rightᵀ."""

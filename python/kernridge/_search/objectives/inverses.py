@@ -8,7 +8,7 @@ from ..._data.points import column_spreads, dense
 from ..._exact.rounding import EPS
 from ..._runtime.lapack import decompose
 from ..._runtime.loader import core
-from ..._runtime.types import Floats, Points
+from ..._runtime.types import Floats, Indices, Points
 from ...kernels._settled import SettledKernel
 
 
@@ -105,6 +105,12 @@ class SpectralInverse:
     def inverse(self) -> Floats:
         vectors = self._spectrum.vectors
         return core.matmul(vectors * self._gains, vectors.T) + np.diag(self._rest)
+
+    def inverse_blocks(self, sets: Indices) -> Floats:
+        """Its block for each set of rows, which is far less work than the whole."""
+        vectors = self._spectrum.vectors[sets]
+        rest = self._rest[sets, None] * np.eye(sets.shape[1])
+        return np.asarray((vectors * self._gains) @ vectors.transpose(0, 2, 1) + rest)
 
 
 def spectrum_pays(kernel: SettledKernel, rows: int, alphas: int, columns: int) -> bool:

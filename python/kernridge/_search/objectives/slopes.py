@@ -129,7 +129,7 @@ class _Evaluation(Evaluation):
             projection = self._system.factor.inverse()
         residuals, variance = np.empty_like(dual), np.empty(len(dual))
         for sets in group_members(self._objective.sets):
-            covariance = left_out_covariance(projection, sets)
+            covariance = left_out_covariance(projection[sets[:, :, None], sets[:, None, :]])
             residuals[sets] = covariance @ dual[sets]
             variance[sets] = covariance.diagonal(axis1=1, axis2=2)
         return residuals, variance
