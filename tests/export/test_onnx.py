@@ -53,7 +53,8 @@ def run(tmp_path):
 
 
 def assert_same(found, expected):
-    assert_allclose(found, expected, rtol=0, atol=1e-10, strict=True, equal_nan=False)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(found, expected, rtol=0, atol=1e-10, equal_nan=False)
 
 
 OTHERS = [

@@ -139,7 +139,8 @@ def _least_squares(data: Rows, request: Request) -> Floats:
     columns = np.hstack([effects, np.ones((len(data), int(request.fit_intercept)))])
     roots = np.sqrt(data.weights)[:, None]
     return np.asarray(
-        effects @ np.linalg.lstsq(columns * roots, data.y * roots)[0][: effects.shape[1]]
+        effects
+        @ np.linalg.lstsq(columns * roots, data.y * roots, rcond=None)[0][: effects.shape[1]]
     )
 
 

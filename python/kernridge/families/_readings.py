@@ -102,7 +102,10 @@ class StudentT(_Reading):
         return replace(self, scale=None) if is_small else None
 
     def _first_eta(self, y: Floats, weights: Floats) -> Floats:
-        return np.full_like(y, np.quantile(y, 0.5, weights=weights[:, None], method="inverted_cdf"))
+        # The weighted median, which numpy has only from version 2.
+        order = np.argsort(y[:, 0])
+        totals = np.cumsum(weights[order])
+        return np.full_like(y, y[order[np.searchsorted(totals, totals[-1] / 2)], 0])
 
     def _working(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """The weights are those of the EM algorithm, which never lowers the posterior."""
