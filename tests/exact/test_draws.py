@@ -98,7 +98,7 @@ def test_auto_does_not_take_neighbours_that_fail_the_check(monkeypatch):
 
 def test_nearest_is_refused_where_it_has_no_meaning():
     X, y = survey(30)
-    rows = sparse.random_array((30, 100), density=0.05, rng=0)
+    rows = sparse.random_array((30, 100), density=0.05, random_state=0)
     for model, Z in (NystroemRidge(kernel=RBF()).fit(X, y), X), (KernelRidge().fit(rows, y), rows):
         with pytest.raises(ValueError, match="method='auto'"):
             model.sample_y(Z, method="nearest")

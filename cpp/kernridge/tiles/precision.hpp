@@ -11,6 +11,7 @@ namespace kernridge {
 // to = scale·from, though their panels may differ in height. Spare rows become from's, or zero.
 template <class T>
 void copy_panels(Panels<double> from, Panels<T> to, double scale = 1) {
+  if (to.cols == 0) return;  // and the pointers may be null
   if (const Index used = to.rows % to.kHeight) to.row_range(to.rows - used, used).set_zero();
   for (Index i = 0; i < to.rows; i += kPanelRows) {
     const double* values = &from(i, 0);
