@@ -8,7 +8,6 @@ plausible values by the root of det(I + Λ⁻¹·F) (MacKay, Bayesian interpolat
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from .._runtime.types import Floats
 from . import settings
@@ -24,7 +23,7 @@ class Tuning:
     @classmethod
     def by_laplace(cls, information: Floats, stiffness: Floats) -> "Tuning":
         root, prior = np.linalg.cholesky(information + stiffness), np.linalg.cholesky(stiffness)
-        count = len(root) - np.trace(cho_solve((root, True), stiffness, check_finite=False))
+        count = len(root) - np.trace(np.linalg.solve(information + stiffness, stiffness))
         return cls(
             max(float(count), 0), 2 * float(np.log(root.diagonal() / prior.diagonal()).sum())
         )
