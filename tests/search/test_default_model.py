@@ -273,4 +273,4 @@ def test_a_column_is_left_out_only_if_it_has_no_effect(slope):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(300, 2))
     y = np.sin(2 * X[:, 0]) + slope * X[:, 1] + 0.1 * rng.normal(size=300)
-    assert ("Left out: 1" in KernelRidgeCV().fit(X, y).summary()) == (not slope)
+    assert ("Left out: x1" in KernelRidgeCV().fit(X, y).summary()) == (not slope)
