@@ -14,6 +14,8 @@ from sklearn.linear_model import RidgeCV
 from threadpoolctl import threadpool_limits
 
 from kernridge import KernelRidgeCV
+from kernridge._search import settings
+from kernridge._search.descent import Descent
 from kernridge._search.merit import Tuning
 from kernridge.kernels import RBF, Between, Kernel
 from support import assert_close, problem
@@ -41,6 +43,34 @@ def test_noise_is_not_fitted(rows, columns):
     rng = np.random.default_rng(columns)
     X, y = rng.normal(size=(rows + 500, columns)), rng.normal(size=rows + 500)
     assert KernelRidgeCV().fit(X[:rows], y[:rows]).score(X[rows:], y[rows:]) > -0.06
+
+
+def test_picking_a_few_columns_of_many_gives_noise_no_credit():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(650, 250)), rng.normal(size=650)
+        model = KernelRidgeCV().fit(X[:150], y[:150])
+        assert -model.best_score_ > 0.9 * y[:150].var()
+        assert covered(model, X[150:], y[150:]) > 0.88
+
+
+@pytest.mark.parametrize(("most", "is_paid"), [(8, True), (700, False)])
+def test_numbers_that_a_sum_cannot_tune_again_are_still_paid_for(monkeypatch, most, is_paid):
+    monkeypatch.setattr(settings, "MOST_PARAMETERS", most)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 8))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.2 * rng.normal(size=80)
+    charges, run = [], Descent.run
+
+    def watched(descent, *arguments):
+        trial = run(descent, *arguments)
+        if trial.contest == "short":
+            charges.append(trial.choices - descent._start.choices)
+        return trial
+
+    monkeypatch.setattr(Descent, "run", watched)
+    KernelRidgeCV().fit(X, y)
+    assert charges[0] > settings.PRICE if is_paid else charges == [0]
 
 
 def test_many_small_effects_are_found_as_ridge_regression_finds_them():

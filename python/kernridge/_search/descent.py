@@ -148,11 +148,14 @@ class Descent:
         if self._by_error:  # which is a noisier guide than the likelihood, and fits more by chance
             tuning = Tuning(2 * tuning.count, tuning.occam)
         choices = start.choices + self._objective.price_of_work(start.kernel)
+        paid = settings.PRICE * start.inherited * prior.is_crowded
         return start.scored(
+            choices=start.choices + paid,
+            inherited=0.0,
             kernel=start.kernel.with_theta(point.place[1:]),
             alphas=np.full(len(score.error), self._alpha(point.place)),
             score=score,
-            merit=merit(score, tuning, choices, self._objective.request),
+            merit=merit(score, tuning, choices + paid, self._objective.request),
             tuned=tuning.count,
             cross_fit=point.evaluation.cross_fit(),
         )

@@ -35,7 +35,8 @@ class JointPrior:
         # As columns, of which the first is alpha's; or None for all.
         self.directions: Floats | None = None
         self.units = self._steps  # the size of a usual move along each
-        if start.free is Free.WIDTH or (size > settings.MOST_PARAMETERS and not start.written):
+        self.is_crowded = size > settings.MOST_PARAMETERS and not start.written
+        if start.free is Free.WIDTH or self.is_crowded:
             alone = [0, *np.flatnonzero(roles == "weight")]
             together = [roles == "length"] if "length" in roles else []
             self.directions = (

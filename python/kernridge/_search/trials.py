@@ -29,6 +29,8 @@ class Start:
     # The price of what was chosen by looking at y and is not in theta, such as a period or some of
     # the columns. It is twice the logarithm of the number of alternatives.
     choices: float = 0.0
+    # How many numbers earlier descents tuned. They are paid for if too many to be tuned again.
+    inherited: float = 0.0
     contest: str = ""  # a search keeps the best of each
     flat_prior: bool = False
     stays: bool = False  # it is scored as it is, with no descent

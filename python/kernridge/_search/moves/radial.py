@@ -173,7 +173,7 @@ def screened(scene: Scene) -> Iterator[Start]:
     if rates.any() and len(rates) > 1:
         kept = np.sort(np.argsort(-rates, kind="stable")[: settings.MOST_LENGTHS])
         kept = kept if len(kept) == len(rates) else kept[rates[kept] > 0]
-        price = _price_of_choosing(len(kept), len(rates))
+        price = price_of_choosing(len(kept), len(rates))
         rates = np.sqrt(rates / rates.sum() + 0.02 / len(rates))
         for stretch in 1, 3:
             lengths = np.minimum(stretch * table.spreads(table.numbers) / rates, fast)
@@ -192,7 +192,7 @@ def _screened(scene: Scene) -> tuple[Floats, Floats]:
     return effects.shares, effects.lengths * spreads
 
 
-def _price_of_choosing(kept: int, among: int) -> float:
+def price_of_choosing(kept: int, among: int) -> float:
     return float(2 * (gammaln(among + 1) - gammaln(kept + 1) - gammaln(among - kept + 1)))
 
 
@@ -219,13 +219,15 @@ def warps(scene: Scene) -> Iterator[Start]:
     if (base := plain(scene)) is None:
         return
     (columns, _, lengths), own = lengths_of(scene, base), lengths_by_number(scene, base)
-    for k in np.argsort(lengths, kind="stable")[: settings.MOST_WARPS]:
+    kept = np.argsort(lengths, kind="stable")[: settings.MOST_WARPS]
+    for k in kept:
         if columns[k] in scene.table.numbers and (warp := scene.table.warp(columns[k])):
             # One that was idle may matter once it is warped.
             length = min(lengths[k], 10 * lengths.min()) * scene.table.spreads([warp])[0]
             own[warp], own[columns[k]] = length * np.sqrt(2), own[columns[k]] * np.sqrt(2)
     if len(own) > len(columns):
-        yield scene.after(base, with_lengths(base.kernel, own))
+        price = price_of_choosing(len(kept), len(columns))
+        yield scene.after(base, with_lengths(base.kernel, own), price)
 
 
 def l1(scene: Scene) -> Iterator[Start]:
@@ -248,6 +250,7 @@ def metric(scene: Scene) -> Iterator[Start]:
         return
     columns, spreads, lengths = lengths_of(scene, base)
     kept = np.sort(np.argsort(lengths, kind="stable")[: settings.MOST_MAPPED])
+    price = price_of_choosing(len(kept), len(columns))
     kept = kept[lengths[kept] < settings.IDLE * lengths.min()]
     if (
         has_joint(columns)
@@ -264,7 +267,7 @@ def metric(scene: Scene) -> Iterator[Start]:
     inner = named(radial._shorthand, common, None, [])
     kernel = product([Mapped(inner, np.eye(len(kept)), columns=scaled), categorical])
     # The lengths that scale its columns were tuned too.
-    yield scene.after(base, kernel, settings.PRICE * base.tuned)
+    yield scene.after(base, kernel, price + settings.PRICE * base.tuned)
 
 
 def fewer_columns(scene: Scene) -> Iterator[Start]:
@@ -275,7 +278,7 @@ def fewer_columns(scene: Scene) -> Iterator[Start]:
     kept = np.flatnonzero(lengths < settings.NEGLIGIBLE * max(lengths.min(), 1))
     if len(kept) < len(columns):
         own = {columns[k]: lengths[k] * spreads[k] for k in kept}
-        price = _price_of_choosing(len(kept), len(columns))
+        price = price_of_choosing(len(kept), len(columns))
         yield scene.after(base, with_lengths(base.kernel, own), price)
 
 
@@ -295,7 +298,7 @@ def without_noise(scene: Scene) -> Iterator[Start]:
             found = forced.run(settings.STEPS, usual_gain(scene.size))
             # It has picked about as many columns as it has tuned numbers.
             picked = min(round(found.tuned), len(lengths) // 2)
-            yield replace(found, choices=_price_of_choosing(picked, len(lengths)))
+            yield replace(found, choices=price_of_choosing(picked, len(lengths)))
 
 
 def revived(scene: Scene) -> Iterator[Start]:

@@ -60,8 +60,9 @@ def cycles(scene: Scene) -> Iterator[Start]:
     # The shape of a day may depend on the day of the week.
     waves += [a * b for a, b in combinations(waves, 2) if a.columns == b.columns][:1]
     terms = [product([wave, drift, factors(base.kernel)[1]]) for wave in waves]
-    # A period is chosen from about n/2 frequencies.
-    price = 2 * np.log(len(table.rows) / 2) * sum(not fixed for _, _, fixed in seen)
+    # A period is chosen from about n/2 frequencies along each column.
+    alternatives = len(table.rows) / 2 * len(table.numbers)
+    price = 2 * np.log(alternatives) * sum(not fixed for _, _, fixed in seen)
     for weight, reach in (0.01, 2.0), (0.3, 2.0), (0.3, 0.1):
         level = Matern(reach * table.spreads(along), 0.5, columns=along)
         kernel = Sum(slow, *(weighted(term, weight) for term in [*terms, 0.3 * level]))

@@ -31,6 +31,7 @@ from .radial import (
     numbers_of,
     on_categories,
     plain,
+    price_of_choosing,
     product,
     same,
     with_lengths,
@@ -102,6 +103,7 @@ def additive(scene: Scene) -> Iterator[Start]:
     weights = np.sqrt([rates[column] / (rates[kept[0]] or 1) for column in kept]) + 0.05
     read = {c: table.warp(c) or c for c in kept if c in table.numbers}
     one, noise = Constant(value_bounds="fixed"), base.score.error.mean() / 2
+    price = price_of_choosing(len(kept), len(rates))
     for total, rough in settings.ADDITIVE_STARTS:
         singles = []
         for column, weight in zip(kept, total * weights / weights.sum(), strict=True):
@@ -113,7 +115,7 @@ def additive(scene: Scene) -> Iterator[Start]:
                     Laplacian(6 * spread, columns=own) if rough else Matern(3 * spread, columns=own)
                 )
             singles.append(one + single)
-        yield scene.start(product(singles), noise / 2 * total / (1 + total))
+        yield scene.start(product(singles), noise / 2 * total / (1 + total), choices=price)
 
 
 def weighted(kernel: Kernel, weight: float) -> Kernel:
@@ -137,7 +139,8 @@ def pair(scene: Scene) -> Iterator[Start]:
             first.kernel + weighted(second.kernel, weight),
             first.alphas + weight * second.alphas,
         )
-        yield Start(kernel, alphas, choices=max(first.choices, second.choices))
+        price = max(first.choices, second.choices)
+        yield Start(kernel, alphas, choices=price, inherited=first.tuned + second.tuned)
 
 
 def short_scale(scene: Scene) -> Iterator[Start]:
@@ -145,7 +148,8 @@ def short_scale(scene: Scene) -> Iterator[Start]:
     if (base := plain(scene)) and (best := scene.best()):
         rough = with_profile(base.kernel._widened(0.1), "matern12", [])
         weight = best.alpha / scene.objective.typical_weight / 2 or 1e-6
-        yield Start(best.kernel + weighted(rough, weight), best.alphas / 2, choices=best.choices)
+        kernel = best.kernel + weighted(rough, weight)
+        yield Start(kernel, best.alphas / 2, choices=best.choices, inherited=best.tuned)
 
 
 def another_scale(scene: Scene) -> Iterator[Start]:
@@ -176,7 +180,7 @@ def trend(scene: Scene) -> Iterator[Start]:
         line = Linear(columns=table.standardised(numbers))
         # A forecast follows a line for ever, so there its slope pays as a tuned number does.
         price = best.choices + settings.PRICE * (table.clock is not None)
-        yield Start(best.kernel + weight * line, best.alphas, best.free, price)
+        yield Start(best.kernel + weight * line, best.alphas, best.free, price, best.tuned)
 
 
 def for_new_levels(scene: Scene) -> Iterator[Start]:
