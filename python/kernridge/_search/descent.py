@@ -145,6 +145,9 @@ class Descent:
                 if start.flat_prior
                 else Tuning(laplace.count, occam)
             )
+            # Two descents of one written kernel then differ by their likelihood alone.
+            if start.written and self._objective.request.criterion == "likelihood":
+                tuning = Tuning(laplace.count, Tuning.by_count(len(prior.units), score.rows).occam)
         if self._by_error:  # which is a noisier guide than the likelihood, and fits more by chance
             tuning = Tuning(2 * tuning.count, tuning.occam)
         choices = start.choices + self._objective.price_of_work(start.kernel)
