@@ -20,7 +20,8 @@ struct Problem {
       : x(normal(dimension, n)),
         v(normal(n, targets)),
         kernel("rbf", parameters(dimension)),
-        system{kernel, {n, dimension, x.data()}, Vector::Constant(n, 0.01)} {}
+        points{n, dimension, x.data()},
+        system{kernel, points, Vector::Constant(n, 0.01)} {}
 
   static Matrix normal(Index rows, Index cols) {
     std::mt19937_64 random(rows);
@@ -42,6 +43,7 @@ struct Problem {
 
   Matrix x, v;
   Kernel kernel;
+  Points points;
   RidgeSystem system;
 };
 
@@ -102,7 +104,7 @@ template <bool Symmetric>
 void fused_product(benchmark::State& state) {
   const Index n = state.range(0), targets = state.range(2);
   const Problem problem(n, state.range(1), targets);
-  const Points& points = problem.system.points;
+  const Points& points = problem.points;
   Matrix out(n, targets);
   double seconds = 0;
   for (auto _ : state) {
