@@ -20,7 +20,8 @@ namespace {
 // leaves far less, unless the ridge is within a few digits of being lost in the kernel.
 constexpr double kLargestMismatch = 1e-9;
 // Measured for each row: moving it into lanes, each entry of P, and each state of each column.
-constexpr double kRowFlops = 300, kCovarianceFlops = 640.0 / simd::kLanes, kMeanFlops = 60;
+// Narrower vectors slow a flop as they slow the filter, so these hold on every processor.
+constexpr double kRowFlops = 300, kCovarianceFlops = 80, kMeanFlops = 60;
 
 template <int Order>
 class Smoother {
